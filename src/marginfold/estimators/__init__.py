@@ -1,0 +1,1 @@
+"""The scikit-learn interface: validation and labels around the solvers."""

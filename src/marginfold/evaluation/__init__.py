@@ -1,0 +1,1 @@
+"""Estimates for new data, and the comparison of methods."""

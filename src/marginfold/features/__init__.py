@@ -1,0 +1,1 @@
+"""Features of sensor windows, and their selection."""

@@ -1,0 +1,1 @@
+"""The Ho–Kashyap iteration, on one training set or on many folds at once."""

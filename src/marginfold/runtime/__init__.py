@@ -1,0 +1,1 @@
+"""How code is compiled and run: the Numba cache, threads and interruption."""

@@ -1,0 +1,1 @@
+"""Hinge, pinball and hard-margin SVMs as one problem with different bounds."""

@@ -1,0 +1,1 @@
+"""Folds, held-out scores and the choice of a candidate."""
