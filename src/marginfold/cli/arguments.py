@@ -1,0 +1,112 @@
+"""The options of every command. Command NAME is run by `run(args)` in the module `cli.NAME`."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any, NoReturn
+
+from marginfold.cli.terminal import tell
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        tell(f"{self.prog}: {message} (see {self.prog} --help).")
+        self.exit(2)
+
+
+def build_parser() -> ArgumentParser:
+    """Return the parser of the whole command line."""
+    parser = _Parser(prog="marginfold", description="Margin classifiers that tune themselves.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, declare in dict(train=_train, predict=_predict, compare=_compare, demo=_demo).items():
+        declare(commands.add_parser(name, help=declare.__doc__, description=declare.__doc__))
+    return parser
+
+
+def _train(parser: ArgumentParser) -> None:
+    """Tune a classifier, estimate its accuracy on new data, and save it."""
+    _labelled_data(parser)
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="MODEL", help="model file to write"
+    )
+    add = _method(parser)
+    add("--method", choices=["svm", "ho-kashyap"], default="svm", help="default: svm")
+    add("--kernel", choices=["linear", "rbf", "poly"], default="linear", help="default: linear")
+    add("--class-weight", choices=["balanced"], help="give rare classes as much weight as common")
+    add("--scoring", metavar="NAME", help="what to tune for, such as balanced_accuracy or roc_auc")
+    _results(parser)
+
+
+def _predict(parser: ArgumentParser) -> None:
+    """Apply a model to new data."""
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a file that train wrote")
+    parser.add_argument("data", type=Path, metavar="DATA", help="rows like those it was trained on")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output"
+    )
+    _file_format(parser)
+
+
+def _compare(parser: ArgumentParser) -> None:
+    """Compare Ho-Kashyap and the hard-margin, soft-margin and pinball SVMs on your data."""
+    _labelled_data(parser)
+    _protocol(_method(parser))
+    _results(parser)
+
+
+def _demo(parser: ArgumentParser) -> None:
+    """Run that comparison on simulated rail signatures."""
+    _results(parser)
+
+
+def _labelled_data(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "data",
+        type=Path,
+        metavar="DATA",
+        help="CSV, TSV, Excel, Parquet, ARFF, LIBSVM, .npz, or a folder for each class of windows",
+    )
+    add = parser.add_argument_group("columns, by name or by position from 1").add_argument
+    add("--target", metavar="COL", help="the class; default: one named so, or else the last")
+    add("--group", metavar="COL", help="rows with the same value here stay in one fold")
+    add("--drop", metavar="COL", action="append", default=[], help="leave out; may be repeated")
+    add(
+        "--keep", metavar="COL", action="append", default=[], help="use, though it looks like an ID"
+    )
+    add = parser.add_argument_group("sensor windows").add_argument
+    add("--window", metavar="COL", help="in a table with a row for each sample, names the window")
+    add("--order", metavar="COL", help="the time or position of each sample")
+    add("--features", metavar="A,B", help="families of features; default: all")
+    add("--channels", choices=["real", "complex"], help="complex pairs them; default: real")
+    _file_format(parser)
+
+
+def _file_format(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("where a file is ambiguous").add_argument
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--header", choices=["yes", "no"], help="whether the table starts with column names")
+    add("--encoding", metavar="NAME", help="such as utf-8 or cp1252")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark")
+    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add("--missing", metavar="TEXT", action="append", default=[], help="also means 'no value'")
+
+
+def _method(parser: ArgumentParser) -> Any:
+    add = parser.add_argument_group("method").add_argument
+    add("--select", action="store_true", help="give each class its own features and tuning")
+    add("--jobs", type=int, metavar="N", help="threads to use; default: every core")
+    return add
+
+
+def _protocol(add: Any) -> None:
+    add(
+        "--protocol",
+        choices=["nested", "paper"],
+        default="nested",
+        help="paper selects and tunes on all rows, which is optimistic; default: nested",
+    )
+
+
+def _results(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("results").add_argument
+    add("--report", type=Path, metavar="F.html", help="also write a report with figures")
+    add("--json", action="store_true", help="print one JSON object in place of the summary")

@@ -1,0 +1,53 @@
+"""Run one command, and turn whatever stops it into one sentence and an exit status."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from marginfold.cli.arguments import build_parser
+from marginfold.cli.terminal import tell
+
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `marginfold` with these arguments, and return its exit status."""
+    args = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            _show_each_warning_once()
+            # Imported only now, so that help and usage errors load nothing heavy.
+            import_module(f"marginfold.cli.{args.command}").run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        tell("marginfold: interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more on exit, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (ValueError, OSError, MemoryError) as error:
+        tell(f"marginfold: {_sentence(error)}")
+        return BAD_INPUT
+    return 0
+
+
+def _sentence(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this data."
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    return " ".join(str(error).split())
+
+
+def _show_each_warning_once() -> None:
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            tell(f"marginfold: warning: {message}")
+
+    warnings.showwarning = show

@@ -1,0 +1,131 @@
+"""The whole way from raw rows to a class: signal features, preparation, classifier."""
+
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from marginfold.runtime.arrays import Array, Matrix
+
+
+class Chain(ClassifierMixin, BaseEstimator):
+    """A classifier together with the preparation of its input, as `marginfold train` saves it.
+
+    Parameters
+    ----------
+    preparation : transformer
+        Imputes, encodes and scales: a `ColumnEncoder` for frames, a `Scaler` for matrices.
+    classifier : classifier
+        Fitted on the prepared rows.
+    features : transformer or None
+        Turns each window into a row, before the preparation. It must learn nothing but the
+        windows' shape, so that one transform can serve every fold.
+    layout : dict or None
+        How the training file was laid out, for `marginfold predict`.
+
+    Attributes
+    ----------
+    features_, preparation_, classifier_ : estimator
+        The fitted steps. `features_` is None unless the rows are windows.
+    classes_ : array
+        The labels, in the order of the scores.
+    """
+
+    def __init__(
+        self,
+        preparation: Any,
+        classifier: Any,
+        features: Any = None,
+        layout: dict[str, Any] | None = None,
+    ) -> None:
+        self.preparation = preparation
+        self.classifier = classifier
+        self.features = features
+        self.layout = layout
+
+    def fit(self, X: Any, y: Any, groups: Array | None = None) -> Self:
+        """Fit each step.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix or windows
+            The raw rows.
+        y : array of shape (n_samples,)
+            Their classes.
+        groups : array of shape (n_samples,) or None
+            Rows with equal values stay in one fold while the classifier tunes itself.
+        """
+        features, rows = self.extract(X)
+        return self.fit_extracted(features, rows, y, groups)
+
+    def extract(self, X: Any) -> tuple[Any, Any]:
+        """Return the fitted `features` and the rows that they make of `X`, for `fit_extracted`.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix or windows
+            The raw rows. Anything but windows is returned as it is.
+        """
+        if self.features is None:
+            return None, X
+        features = clone(self.features).fit(X)
+        return features, features.transform(X)
+
+    def fit_extracted(self, features: Any, rows: Any, y: Any, groups: Array | None) -> Self:
+        """Fit the steps that learn from the data.
+
+        Parameters
+        ----------
+        features, rows : transformer or None, and DataFrame or matrix
+            What `extract` returned, with all of the rows or some.
+        y, groups : array
+            As in `fit`.
+        """
+        self.features_ = features
+        self.preparation_ = clone(self.preparation).fit(rows)
+        tunes = groups is not None and has_fit_parameter(self.classifier, "groups")
+        self.classifier_ = clone(self.classifier).fit(
+            self.preparation_.transform(rows), y, **({"groups": groups} if tunes else {})
+        )
+        self.classes_ = self.classifier_.classes_
+        return self
+
+    def prepare(self, X: Any) -> Matrix:
+        """Return the matrix that the classifier sees.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix or windows
+            Raw rows. The columns of a frame are matched by name.
+        """
+        check_is_fitted(self)
+        rows = X if self.features_ is None else self.features_.transform(X)
+        return self.preparation_.transform(rows)
+
+    def feature_names(self) -> Array:
+        """Return a name for each column of the prepared matrix."""
+        check_is_fitted(self)
+        given = None if self.features_ is None else self.features_.get_feature_names_out()
+        return self.preparation_.get_feature_names_out(given)
+
+    def decision_function(self, X: Any) -> Array:
+        """Return a score for each class, or with two classes one score for `classes_[1]`.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix or windows
+            Raw rows.
+        """
+        prepared = self.prepare(X)
+        return self.classifier_.decision_function(prepared)
+
+    def predict(self, X: Any) -> Array:
+        """Return the class with the highest score.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix or windows
+            Raw rows.
+        """
+        prepared = self.prepare(X)
+        return self.classifier_.predict(prepared)

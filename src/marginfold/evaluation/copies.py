@@ -1,0 +1,71 @@
+"""Find rows that are copies of each other, so that none is tested on its own twin.
+
+Rows of a few coarse columns also repeat by chance. New data will repeat them too, so those stay
+independent: holding them all out together would understate the accuracy.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from marginfold.runtime.arrays import Array
+
+# A repeat is a copy if independent columns would give that row in under 1 of 100 such tables.
+_CHANCE = 0.01
+
+
+def find_copies(X: Any) -> Array:
+    """Return for each row the position of the first row that it is a copy of, or its own."""
+    own = np.arange(X.shape[0])
+    _, first, codes = np.unique(_fingerprints(X), return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(first[codes] != own)
+    if len(repeats):
+        copies = repeats[_log_chance(X, repeats) < np.log(_CHANCE / len(own))]
+        own[copies] = first[codes[copies]]
+    return own
+
+
+def join_copies(groups: Array | None, originals: Array) -> Array | None:
+    """Return group numbers that keep each group together, and each row with its original."""
+    if np.array_equal(originals, np.arange(len(originals))):
+        return None if groups is None else pd.factorize(groups)[0]
+    if groups is None:
+        return originals
+    codes, names = pd.factorize(groups)
+    links = sparse.coo_array((np.ones(len(codes)), (codes, codes[originals])), (len(names),) * 2)
+    n_joined, joined = connected_components(links, directed=False)
+    # A row that turns up in most groups, such as a dead sensor's, is not a leak between them.
+    return joined[codes] if n_joined >= max(2, len(names) / 2) else codes
+
+
+def _fingerprints(X: Any) -> Array:
+    if sparse.issparse(X):
+        return X @ np.random.default_rng(0).uniform(1, 2, X.shape[1])
+    fingerprints = np.zeros(len(X), np.uint64)
+    for column in _columns(X):
+        fingerprints = pd.util.hash_array(fingerprints ^ pd.util.hash_array(column))
+        if len(X) < 10_000 and len(pd.unique(fingerprints)) == len(X):
+            break
+    return fingerprints
+
+
+def _log_chance(X: Any, rows: Array) -> Array:
+    """Return the log probability of each of these rows, were the columns independent."""
+    n = X.shape[0]
+    if not sparse.issparse(X):
+        codes = (pd.factorize(column, use_na_sentinel=False)[0] for column in _columns(X))
+        return sum((np.log(np.bincount(c)[c[rows]] / n) for c in codes), np.zeros(len(rows)))
+    log_zero = np.log(np.maximum(n - np.bincount(X.indices, minlength=X.shape[1]), 1) / n)
+    cells = pd.factorize(pd.factorize(X.data)[0] * X.shape[1] + X.indices)[0]
+    gains = np.log(np.bincount(cells)[cells] / n) - log_zero[X.indices]
+    by_cell = sparse.csr_array((gains, X.indices, X.indptr), X.shape)
+    return log_zero.sum() + by_cell[rows].sum(axis=1)
+
+
+def _columns(X: Any) -> Any:
+    if not isinstance(X, pd.DataFrame):
+        return X.T
+    return ((c.cat.codes if c.dtype == "category" else c).to_numpy() for _, c in X.items())

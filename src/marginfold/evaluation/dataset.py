@@ -1,0 +1,53 @@
+"""What a data file becomes: a table, sparse rows or sensor windows, with labels and groups."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from marginfold.runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows to learn from, or to predict.
+
+    Attributes
+    ----------
+    X : DataFrame, CSR matrix, or array of shape (n_windows, n_channels, n_samples)
+        A frame holds only feature columns, typed as numbers, dates or categories.
+    y : array or None
+        The class of each row. Rows to predict may have no labels, or None for some.
+    groups : array or None
+        Rows with equal values are related, and stay in one fold.
+    name : str
+        The name of the file or folder.
+    row_names : array or None
+        How a person finds each row in the source. None means 1, 2, 3, ...
+    ids : dict of str to array
+        Columns that identify the rows, to be copied beside their predictions.
+    channels : list of str or None
+        The names of the windows' channels.
+    layout : dict
+        What a model must remember to read later files in the same way.
+    notes : list of str
+        Sentences for the user on what was left out or assumed.
+    """
+
+    X: Any
+    y: Any
+    groups: Array | None = None
+    name: str = ""
+    row_names: Array | None = None
+    ids: dict[str, Array] = field(default_factory=dict)
+    channels: list[str] | None = None
+    layout: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_windows(self) -> bool:
+        """Whether the rows are sensor windows."""
+        return bool(self.X.ndim == 3)
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """Select rows by position from a frame, a matrix or windows."""
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]

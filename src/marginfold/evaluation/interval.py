@@ -1,0 +1,36 @@
+"""A 95% interval for an accuracy, which widens when related rows succeed or fail together."""
+
+import math
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array
+
+_Z = 1.959963984540054
+# The squared miss of one imagined group that is wholly right or wholly wrong.
+_PRIOR = 0.25
+
+
+def accuracy_interval(right: Array, groups: Array | None = None) -> tuple[float, float]:
+    """Return Wilson's interval for the share of `right`, at the effective number of rows."""
+    share = float(np.mean(right))
+    n = len(right) if groups is None else _effective_size(right, groups)
+    centre = share + _Z**2 / (2 * n)
+    reach = _Z * math.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2))
+    shrink = 1 + _Z**2 / n
+    low, high = (centre - reach) / shrink, (centre + reach) / shrink
+    return min(share, max(0.0, low)), max(share, min(1.0, high))
+
+
+def _effective_size(right: Array, groups: Array) -> float:
+    """Divide the rows by the design effect: the variance between groups over that between rows.
+
+    A few groups with few errors cannot show that rows fail independently. The imagined group
+    makes them count as one row each, until the errors say otherwise.
+    """
+    codes = np.unique(groups, return_inverse=True)[1]
+    misses = right - np.mean(right)
+    typical_size = np.sum(np.bincount(codes) ** 2.0) / len(right)
+    between_groups = np.sum(np.bincount(codes, misses) ** 2) + _PRIOR * typical_size**2
+    between_rows = np.sum(misses**2) + _PRIOR * typical_size
+    return len(right) / max(1.0, float(between_groups / between_rows))
