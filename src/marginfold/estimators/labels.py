@@ -1,0 +1,163 @@
+"""Turn labels and weights into one-against-rest problems."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+
+from marginfold.estimators.validation import check_number
+from marginfold.runtime.arrays import Array
+
+_LARGEST_COUNTED_LABEL = 1000
+
+
+class Targets(NamedTuple):
+    """The classes and weights of the training rows.
+
+    A row of weight zero counts as absent, so a class that has only such rows is not in `classes`.
+    Their code is 0.
+    """
+
+    labels: Array
+    classes: Array
+    codes: Array  # Each row's index into `classes`.
+    sample_weight: Array | None
+    class_weight: Array | None  # One factor for each class, unless `balanced`.
+    balanced: bool
+
+    @property
+    def n_problems(self) -> int:
+        """One binary problem for two classes; otherwise one for each class."""
+        return 1 if len(self.classes) == 2 else len(self.classes)
+
+    def positive_class(self, problem: int) -> int:
+        """Return the code of the class that a problem sets against the rest."""
+        return 1 if len(self.classes) == 2 else problem
+
+    def signs(self, problem: int) -> Array:
+        """Return +1.0 for the rows of a problem's class and -1.0 for the rest."""
+        return np.where(self.codes == self.positive_class(problem), 1.0, -1.0)
+
+    def sample_weights(self, train: Array | None = None) -> Array:
+        """Return a new array of every row's sample weight, zero outside the rows `train`."""
+        n_rows = len(self.codes)
+        weights = np.ones(n_rows) if train is None else np.bincount(train, minlength=n_rows) * 1.0
+        if self.sample_weight is not None:
+            weights *= self.sample_weight
+        return weights
+
+    def weights(self, train: Array | None = None) -> Array:
+        """Return `sample_weights(train)` times the class weights of a fit on those rows."""
+        weights = self.sample_weights(train)
+        if self.balanced:
+            totals = np.bincount(self.codes, weights)
+            share = totals.sum() / np.count_nonzero(totals)
+            weights *= (share / np.where(totals > 0, totals, 1.0))[self.codes]
+        elif self.class_weight is not None:
+            weights *= self.class_weight[self.codes]
+        return weights
+
+
+def encode_targets(
+    y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any = None
+) -> Targets:
+    """Check the labels and weights of `n_rows` rows, and number the classes in sorted order."""
+    labels = _label_vector(y, n_rows)
+    classes, codes = _number_classes(labels)
+    weights = None if sample_weight is None else _weight_vector(sample_weight, n_rows)
+    balanced = isinstance(class_weight, str) and class_weight == "balanced"
+    factors = None if class_weight is None or balanced else _class_factors(class_weight, classes)
+    if factors is not None and not factors.all():
+        weights = (factors > 0)[codes] * (1.0 if weights is None else weights)
+    if weights is not None:
+        present = np.bincount(codes, weights) > 0
+        if not present.any():
+            raise ValueError("Every weight is zero. At least two classes need a positive weight.")
+        if not present.all():
+            classes, codes = classes[present], ((np.cumsum(present) - 1) * present)[codes]
+            factors = None if factors is None else factors[present]
+    if len(classes) < 2:
+        among = "" if weights is None else " among the rows of positive weight"
+        raise ValueError(
+            f"y has only one class{among}, {classes.tolist()[0]!r}. A classifier needs two or more."
+        )
+    return Targets(labels, classes, codes, weights, factors, balanced)
+
+
+def _label_vector(y: Any, n_rows: int) -> Array:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    labels = np.asarray(y)
+    if labels.ndim != 1 or labels.dtype.kind == "c":
+        labels = column_or_1d(y, warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(labels)} labels."
+        )
+    return labels
+
+
+def _number_classes(labels: Array) -> tuple[Array, Array]:
+    kind = labels.dtype.kind
+    if kind == "O":
+        return _number_objects(labels.tolist())
+    if kind == "i" and labels.min() >= 0 and labels.max() <= _LARGEST_COUNTED_LABEL:
+        classes = np.bincount(labels).nonzero()[0].astype(labels.dtype)
+    else:
+        classes = np.unique(labels)
+    if kind == "f":
+        if not (math.isfinite(classes[0]) and math.isfinite(classes[-1])):
+            raise ValueError("Input y contains NaN or infinity. Remove the rows with no label.")
+        if len(fractions := classes[classes != np.floor(classes)]):
+            raise ValueError(
+                f"Unknown label type: y looks continuous, with values such as {fractions[0]:g}. "
+                "Class labels must be whole numbers or strings."
+            )
+    return classes, classes.searchsorted(labels)
+
+
+def _number_objects(labels: list[Any]) -> tuple[Array, Array]:
+    """Hashing is many times faster than sorting Python objects."""
+    distinct = set(labels)
+    if all(isinstance(label, str) for label in distinct):
+        code_of = {label: code for code, label in enumerate(sorted(distinct))}
+        codes = np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))
+        return np.array(list(code_of), dtype=object), codes
+    kinds = ", ".join(sorted({type(label).__name__ for label in distinct}))
+    raise ValueError(
+        f"Unknown label type: y holds Python objects ({kinds}). Give it as strings or as an "
+        "array of whole numbers, with no missing value (None or NaN)."
+    )
+
+
+def _weight_vector(sample_weight: Any, n_rows: int) -> Array:
+    if isinstance(sample_weight, int | float | np.number):
+        weights = np.full(n_rows, float(sample_weight))
+    elif type(sample_weight) is np.ndarray and sample_weight.dtype.kind in "fiub":
+        weights = sample_weight.astype(np.float64, copy=False)
+    else:
+        weights = check_array(
+            sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if not math.isfinite(weights.max()):
+        raise ValueError("sample_weight contains NaN or infinity.")
+    if weights.min() < 0:
+        raise ValueError("Negative values in sample_weight are not allowed.")
+    return weights
+
+
+def _class_factors(class_weight: Any, classes: Array) -> Array:
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+    names = classes.tolist()
+    unknown = [name for name in class_weight if name not in names]
+    # A fold may lack a class, so a spare key is a mistake only if some class has no key.
+    if unknown and any(name not in class_weight for name in names):
+        raise ValueError(f"class_weight names {unknown}, but the classes in y are {names}.")
+    return np.array(
+        [check_number(f"class_weight[{name!r}]", class_weight.get(name, 1.0), 0) for name in names]
+    )

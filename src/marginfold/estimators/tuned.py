@@ -1,0 +1,79 @@
+"""The fit that every self-tuning classifier shares: search, choose, refit."""
+
+from typing import Any, ClassVar, Self
+
+from marginfold.estimators.base import MarginClassifier
+from marginfold.estimators.labels import Targets
+from marginfold.estimators.scorers import Refits, make_scorer
+from marginfold.estimators.validation import check_n_jobs
+from marginfold.runtime.arrays import Matrix
+from marginfold.tuning.folds import Truth, make_folds
+from marginfold.tuning.held_out import Need
+from marginfold.tuning.results import cv_results, first_best
+from marginfold.tuning.search import Family, search
+
+
+class TunedClassifier(MarginClassifier):
+    """A classifier that picks one setting for all classes by its score on held-out rows."""
+
+    # With metadata routing on, groups reach the inner folds without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    cv: Any
+    scoring: Any
+    n_jobs: int | None
+
+    def _family(self, X: Matrix, targets: Targets) -> Family:
+        """Check the parameters, and return the candidates."""
+        raise NotImplementedError
+
+    def _plain(self, params: dict[str, Any]) -> MarginClassifier:
+        """Return one candidate as an unfitted plain estimator."""
+        raise NotImplementedError
+
+    def _refit(self, family: Any) -> None:
+        """Fit the candidate `best_params_` to all rows, and store the model."""
+        raise NotImplementedError
+
+    def _choose(self, results: dict[str, Any]) -> int:
+        """Return the index of the candidate to refit."""
+        return first_best(results["mean_test_score"])
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score every candidate on held-out rows, then fit the chosen one to all rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for fitting and for scoring. A row of weight zero counts as absent.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group are always held out together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        n_jobs = check_n_jobs(self.n_jobs)
+        rows, targets = self._prepare(X, y, sample_weight)
+        family = self._family(rows, targets)
+        truth = Truth(targets.codes, len(targets.classes), targets.sample_weight)
+        refits = Refits(X if hasattr(X, "iloc") else rows, family.grid, self._plain)
+        scorer = make_scorer(self.scoring, targets, truth, refits)
+        # Pooled values of different fits do not share a scale, and balanced weights that stay
+        # fixed always count against the class of the row that is left out.
+        suits_loo = scorer.need < Need.VALUES and not targets.balanced
+        prefer_loo = family.leave_one_out_is_cheap and suits_loo
+        folds = make_folds(self.cv, rows, targets.labels, truth, groups, prefer_loo=prefer_loo)
+
+        self.cv_results_ = cv_results(family.grid, search(family, folds, truth, scorer, n_jobs))
+        self.n_splits_ = len(truth.present() if folds is None else folds)
+        self.best_index_ = self._choose(self.cv_results_)
+        self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self._refit(family)
+        return self

@@ -1,0 +1,56 @@
+"""Sum up a search in GridSearchCV's format, and choose a candidate."""
+
+from typing import Any
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array
+from marginfold.tuning.search import ScoreTable
+
+# Equal scores that were summed in different orders differ by less than this share of their size.
+_ROUNDING = 1e-12
+
+
+class NoCandidateError(ValueError):
+    """No candidate of a search has a score."""
+
+
+def cv_results(grid: dict[str, Array], table: ScoreTable) -> dict[str, Any]:
+    """Return GridSearchCV's `cv_results_`, without times: the candidates share their work.
+
+    A fold on which the score is undefined, such as AUC on one class, is left out of the mean.
+    """
+    defined = ~np.isnan(table.scores).all(axis=0) | table.failed.all(axis=0)
+    if not defined.any():
+        raise NoCandidateError(
+            "The score is undefined on every fold. Use another scoring, or folds that each "
+            "hold out rows of every class."
+        )
+    scores = table.scores[:, defined]
+    means = scores.mean(axis=1)
+    if np.isnan(means).all():
+        raise NoCandidateError("No candidate could be fitted and scored on every fold.")
+    results: dict[str, Any] = {f"param_{name}": values for name, values in grid.items()}
+    results["params"] = [{} for _ in range(len(means))]
+    for name, values in grid.items():
+        for setting, value in zip(results["params"], values.tolist(), strict=True):
+            setting[name] = value
+    if not table.pooled:
+        for number, column in enumerate(table.scores.T):
+            results[f"split{number}_test_score"] = column.copy()
+    results["mean_test_score"] = means
+    results["std_test_score"] = scores.std(axis=1)
+    results["rank_test_score"] = ranks(means)
+    return results
+
+
+def ranks(scores: Array) -> Array:
+    """Rank from 1. Scores that differ only by rounding tie, and NaN comes last."""
+    known = np.sort(scores[~np.isnan(scores)])
+    raised = np.where(np.isnan(scores), -np.inf, scores * (1 + _ROUNDING * np.sign(scores)))
+    return (1 + len(known) - known.searchsorted(raised, side="right")).astype(np.int32)
+
+
+def first_best(scores: Array) -> int:
+    """Return the first of the candidates with the highest score."""
+    return int(ranks(scores).argmin())

@@ -1,0 +1,118 @@
+"""Score a family of candidates on held-out rows, a block at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.tasks import check_stop, map_tasks
+from marginfold.tuning.folds import Fold, Truth
+from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
+from marginfold.tuning.metrics import Scorer
+
+_VALUES_PER_BLOCK = 1 << 22
+
+
+class Family(ABC):
+    """The candidates of one method on one data set. It may be sent to other processes."""
+
+    # Each parameter's value for every candidate. Ties go to the earlier candidate.
+    grid: dict[str, Array]
+    leave_one_out_is_cheap: bool = False
+    # Whether all the folds together take about a millisecond, and so should start no thread.
+    brief: bool = False
+
+    @property
+    def n_candidates(self) -> int:
+        """The length of the grid."""
+        return len(next(iter(self.grid.values())))
+
+    def tasks(self, folds: list[Fold]) -> Sequence[Any]:
+        """Cut the work on the folds into parts that can run in parallel."""
+        return folds
+
+    @abstractmethod
+    def held_out(self, task: Any, need: Need) -> Iterable[HeldOutScores]:
+        """Yield one task's outcomes. The tasks together cover each fold and candidate once.
+
+        Every fold has two classes or more to train on. The decision values of the classes in
+        `fold.absent` may be anything, and are overwritten.
+        """
+
+    @abstractmethod
+    def leave_one_out(self, need: Need) -> Iterable[HeldOutScores]:
+        """Yield the outcomes of every candidate, once. The family runs this in parallel itself."""
+
+
+class ScoreTable(NamedTuple):
+    """Scores shaped (n_candidates, n_folds). Leave-one-out has one column, of pooled rows."""
+
+    scores: Array
+    failed: Array
+    pooled: bool
+
+
+def candidate_blocks(n_candidates: int, values_each: int) -> list[slice]:
+    """Cut candidates into runs whose held-out values take little memory."""
+    step = max(1, _VALUES_PER_BLOCK // max(1, values_each))
+    return [slice(at, min(at + step, n_candidates)) for at in range(0, n_candidates, step)]
+
+
+def search(
+    family: Family, folds: list[Fold] | None, truth: Truth, scorer: Scorer, n_jobs: int | None
+) -> ScoreTable:
+    """Score every candidate on every fold, or by leave-one-out if `folds` is None."""
+    job = _Job(family, truth, scorer)
+    if folds is None:
+        scored = [job.score(block) for block in family.leave_one_out(scorer.need)]
+    else:
+        trainable = [fold for fold in folds if truth.n_classes - len(fold.absent) > 1]
+        tasks = family.tasks(trainable) if trainable else []
+        parts = map_tasks(_score_task, job, tasks, n_jobs, brief=family.brief)
+        scored = [block for part in parts for block in part]
+        for fold in folds:
+            if truth.n_classes - len(fold.absent) == 1:
+                scored += map(job.score, _sole_class(fold, family.n_candidates, truth.n_classes))
+    shape = family.n_candidates, 1 if folds is None else len(folds)
+    table = ScoreTable(np.full(shape, np.nan), np.ones(shape, bool), folds is None)
+    for column, candidates, scores in scored:
+        table.scores[candidates, column] = scores
+        table.failed[candidates, column] = False
+    return table
+
+
+class _Job(NamedTuple):
+    family: Family
+    truth: Truth
+    scorer: Scorer
+
+    def score(self, block: HeldOutScores) -> tuple[int, Array, Array]:
+        """Return the fold's number, the candidates that were fitted, and their scores."""
+        check_stop()
+        fold, outcomes = block.fold, block.outcomes
+        rows = self.truth.present() if fold is None else fold.test
+        candidates = np.arange(self.family.n_candidates)[block.candidates]
+        failed = np.zeros(len(candidates), bool) if block.failed is None else block.failed
+        if outcomes.ndim == 3:
+            if fold is not None and len(fold.absent) and outcomes.shape[2] > 1:
+                outcomes[:, :, fold.absent] = -np.inf
+            failed = failed | np.isnan(outcomes.max(axis=(1, 2)))
+        if failed.any():
+            candidates, outcomes = candidates[~failed], outcomes[~failed]
+        outcomes = reduce_outcomes(outcomes, self.truth.codes[rows], self.scorer.need)
+        scores = self.scorer.score(outcomes, rows, candidates, fold)
+        return 0 if fold is None else fold.number, candidates, scores
+
+
+def _score_task(job: _Job, task: Any) -> list[tuple[int, Array, Array]]:
+    return [job.score(block) for block in job.family.held_out(task, job.scorer.need)]
+
+
+def _sole_class(fold: Fold, n_candidates: int, n_classes: int) -> Iterable[HeldOutScores]:
+    """A fold that trains on one class predicts that class, whatever the candidate."""
+    n_problems, value = (n_classes, 1.0) if n_classes > 2 else (1, 1.0 - 2.0 * fold.absent[0])
+    for block in candidate_blocks(n_candidates, len(fold.test) * n_problems):
+        shape = block.stop - block.start, len(fold.test), n_problems
+        yield HeldOutScores(fold, block, np.full(shape, value))
