@@ -8,26 +8,51 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 REORDER = {"reassoc", "contract", "nsz"}
+_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Without reference counts, which cost an atomic operation for each array in each call.
+_INNER = {**_COMMON, "no_cpython_wrapper": True, "_nrt": False}
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return cast(Function, numba.njit(cache=True, **_COMMON, **options)(function))
     except RuntimeError:  # No cache folder is writable: compile in each process.
-        return cast(Function, numba.njit(**options)(function))
+        return cast(Function, numba.njit(**_COMMON, **options)(function))
 
 
 def jit(function: Function) -> Function:
     """Compile with exact floating-point order."""
-    return _compile(function)
+    return _compile(function, fastmath=False)
 
 
 def fast_jit(function: Function) -> Function:
     """Compile, letting sums be reordered."""
     return _compile(function, fastmath=REORDER)
+
+
+def inner_jit(function: Function) -> Function:
+    """Like `fast_jit`, for a function that allocates nothing and that Python never calls."""
+    return cast(Function, numba.njit(**_INNER, fastmath=REORDER)(function))
+
+
+def for_record(operation: Callable[..., Any], *records: type) -> Callable[[Function], Function]:
+    """Make a function the compiled body of `operation` when its first argument is one of `records`.
+
+    The records are named tuples. This is how one compiled loop serves several kinds of storage.
+    The rules of `inner_jit` apply.
+    """
+
+    def register(function: Function) -> Function:
+        def choose(record: Any, *_: Any) -> Function | None:
+            return function if getattr(record, "instance_class", None) in records else None
+
+        overload(operation, jit_options={**_INNER, "fastmath": REORDER}, strict=False)(choose)
+        return function
+
+    return register
