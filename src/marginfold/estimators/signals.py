@@ -1,0 +1,298 @@
+"""Transformers from sensor windows to named features."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from marginfold.features.block import check_finite
+from marginfold.features.family import Layout
+from marginfold.features.family_names import FAMILY_NAMES
+from marginfold.features.fourier import DescriptorPlan, descriptor_names, fourier_descriptors
+from marginfold.features.signal_features import feature_names, learn_layout, signal_features
+from marginfold.runtime.arrays import Array
+
+
+class _WindowTransformer(TransformerMixin, BaseEstimator):
+    """Checks windows against those of `fit`, and names their channels."""
+
+    channels: str
+    channel_names: Sequence[str] | None
+
+    def _learn_windows(self, X: Any) -> Array:
+        if self.channels not in ("real", "complex"):
+            raise ValueError(f"channels must be 'real' or 'complex', not {self.channels!r}.")
+        windows = _as_windows(X)
+        validate_data(self, X, skip_check_array=True)
+        check_finite(windows)
+        _, n_channels, n_times = windows.shape
+        if self.channels == "complex" and n_channels % 2:
+            raise ValueError(
+                "Complex channels come in pairs, the real part and then the imaginary part, "
+                f"but the windows have {n_channels}."
+            )
+        _check_channel_names(self.channel_names, n_channels)
+        self.window_shape_ = [n_channels, n_times]
+        return windows
+
+    def _matching_windows(self, X: Any) -> Array:
+        if not hasattr(self, "window_shape_"):  # The full check is slow beside a small batch.
+            check_is_fitted(self)
+        windows = _as_windows(X)
+        n_channels, n_times = self.window_shape_
+        if getattr(X, "ndim", 3) == 2 and self.n_features_in_ == n_times and n_channels == 1:
+            validate_data(self, X, skip_check_array=True, reset=False)
+        if windows.shape[1:] != (n_channels, n_times):
+            raise ValueError(
+                f"The windows have {windows.shape[1]} channel(s) of {windows.shape[2]} samples, "
+                f"but the model was fitted on {n_channels} channel(s) of {n_times} samples."
+            )
+        return windows
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
+        """Name each feature by its channel and what it measures.
+
+        Parameters
+        ----------
+        input_features : sequence of str, optional
+            A name for each entry on the input's second axis. For three-dimensional input these
+            are the channels, and they replace `channel_names`.
+
+        Returns
+        -------
+        ndarray of str
+            One name for each column of `transform`.
+        """
+        check_is_fitted(self)
+        n_channels = self.window_shape_[0]
+        channels = self.channel_names
+        if input_features is not None:
+            if not np.array_equal(
+                getattr(self, "feature_names_in_", input_features), input_features
+            ):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    f"input_features should have length equal to {self.n_features_in_}."
+                )
+            if len(input_features) == n_channels:
+                channels = input_features
+        if channels is None:
+            channels = [f"channel {index}" for index in range(n_channels)]
+        return np.array(self._feature_names(channels), object)
+
+    def _feature_names(self, channels: Sequence[str]) -> list[str]:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+def _as_windows(X: Any) -> Array:
+    """Return (windows, channels, samples) without a copy: blocks are converted as they are used."""
+    if not (type(X) is np.ndarray and X.ndim == 3 and X.size and X.dtype.kind in "fiu"):
+        if isinstance(X, list | tuple) and len(shapes := {np.shape(window) for window in X}) > 1:
+            raise ValueError(f"Windows must have one shape, but these have {sorted(shapes)[:4]}.")
+        X = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
+    if X.ndim > 3 or X.size == 0:
+        raise ValueError(f"Windows must be shaped (windows, channels, samples), not {X.shape}.")
+    return X if X.ndim == 3 else X[:, None, :]
+
+
+def _check_channel_names(names: Sequence[str] | None, n_channels: int) -> None:
+    if names is not None and not len(names) == len(set(names)) == n_channels:
+        raise ValueError(f"channel_names must be {n_channels} different names, not {names!r}.")
+
+
+class FourierDescriptors(_WindowTransformer):
+    """Modified Fourier descriptors: the shape of a signature, wherever it lies in its window.
+
+    With C the Fourier coefficients of a signal, d_j = C_j C_-j / |C_1 C_-1|. Gain, offset,
+    reversal and (with no taper) circular shifts leave them unchanged. Rotating a complex signal
+    by φ multiplies them by exp(2iφ). A flat signal gives zeros.
+
+    Parameters
+    ----------
+    n_descriptors : int, default=12
+        Descriptors for each signal. Windows need twice as many samples.
+    channels : {"real", "complex"}, default="real"
+        With "complex", channels 0 and 1 are the real and imaginary parts of the first signal, and
+        so on, and each descriptor gives its real and its imaginary part.
+    taper : float, default=0.0
+        Share of the window, from 0 to 1, that fades in and out after its mean is subtracted.
+    channel_names : sequence of str, optional
+        Names to use in the features' names.
+    n_jobs : int, optional
+        Number of threads. The default is every core.
+
+    Attributes
+    ----------
+    window_shape_ : list of int
+        The numbers of channels and samples seen in `fit`.
+    n_features_in_ : int
+        Length of the input's second axis.
+    """
+
+    def __init__(
+        self,
+        n_descriptors: int = 12,
+        *,
+        channels: str = "real",
+        taper: float = 0.0,
+        channel_names: Sequence[str] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_descriptors = n_descriptors
+        self.channels = channels
+        self.taper = taper
+        self.channel_names = channel_names
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the windows and record their shape.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_windows, n_channels, n_times) or (n_windows, n_times)
+            Windows, with no missing values.
+        y : None
+            Not used. Pipelines pass it.
+
+        Returns
+        -------
+        self
+        """
+        check_scalar(self.n_descriptors, "n_descriptors", Integral, min_val=1)
+        if not (isinstance(self.taper, Real) and 0 <= self.taper <= 1):
+            raise ValueError(f"taper must be between 0 and 1, not {self.taper!r}.")
+        n_times = self._learn_windows(X).shape[2]
+        if n_times < 2 * self.n_descriptors:
+            raise ValueError(
+                f"The windows are too short: {self.n_descriptors} descriptors need "
+                f"{2 * self.n_descriptors} samples, but they have {n_times}. Lower n_descriptors, "
+                "or use SignalFeatures, which shrinks to fit."
+            )
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Compute the descriptors.
+
+        Parameters
+        ----------
+        X : array-like
+            Windows with the channels and length seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_windows, n_channels * n_descriptors)
+        """
+        plan = DescriptorPlan(self.n_descriptors, self.channels == "complex", self.taper)
+        return fourier_descriptors(self._matching_windows(X), plan, self.n_jobs)
+
+    def _feature_names(self, channels: Sequence[str]) -> list[str]:
+        orders = range(1, self.n_descriptors + 1)
+        return descriptor_names(channels, orders, self.channels == "complex")
+
+
+class SignalFeatures(_WindowTransformer):
+    """Named features of spectrum, amplitude and shape, for windows from any sensor.
+
+    Each family shrinks to fit short windows. Standardise the result before a classifier.
+
+    Parameters
+    ----------
+    families : str or sequence of str, optional
+        Any of "descriptors", "coefficients", "bands", "cross", "quantiles", "peaks", "patterns"
+        and "levels". The default is all of them.
+    channels : {"real", "complex"}, default="real"
+        With "complex", the descriptors take channels in pairs, as in `FourierDescriptors`.
+    channel_names : sequence of str, optional
+        Names to use in the features' names.
+    n_jobs : int, optional
+        Number of threads. The default is every core.
+
+    Attributes
+    ----------
+    families_ : list of str
+        The chosen families that windows of this shape have.
+    levels_ : ndarray of shape (n_channels, n_series, n_levels)
+        Quantiles, over the training windows, of each channel and of its differences.
+    window_shape_ : list of int
+        The numbers of channels and samples seen in `fit`.
+    n_features_in_ : int
+        Length of the input's second axis.
+    """
+
+    def __init__(
+        self,
+        families: str | Sequence[str] | None = None,
+        *,
+        channels: str = "real",
+        channel_names: Sequence[str] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.families = families
+        self.channels = channels
+        self.channel_names = channel_names
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the families to the windows' shape, and learn the levels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_windows, n_channels, n_times) or (n_windows, n_times)
+            Windows, with no missing values.
+        y : None
+            Not used. Pipelines pass it.
+
+        Returns
+        -------
+        self
+        """
+        families = self._chosen_families()
+        windows = self._learn_windows(X)
+        layout = learn_layout(windows, families, self.channels == "complex")
+        if not layout.families:
+            raise ValueError(
+                f"Windows with {layout.n_channels} channel(s) of {layout.n_times} samples are too "
+                f"short, or have too few channels, for the families {families}."
+            )
+        self.families_, self.levels_ = layout.families, layout.levels
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Compute the features.
+
+        Parameters
+        ----------
+        X : array-like
+            Windows with the channels and length seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_windows, n_features)
+        """
+        return signal_features(self._matching_windows(X), self._layout(), self.n_jobs)
+
+    def _chosen_families(self) -> list[str]:
+        chosen = FAMILY_NAMES if self.families is None else self.families
+        chosen = [chosen] if isinstance(chosen, str) else list(chosen)
+        if not chosen or not set(chosen) <= set(FAMILY_NAMES):
+            raise ValueError(f"families must be among {', '.join(FAMILY_NAMES)}, not {chosen}.")
+        if self.channels == "complex" and "descriptors" not in chosen:
+            raise ValueError("Complex channels affect only the family 'descriptors'. Add it.")
+        return [name for name in FAMILY_NAMES if name in chosen]
+
+    def _layout(self) -> Layout:
+        n_channels, n_times = self.window_shape_
+        return Layout(self.families_, n_channels, n_times, self.channels == "complex", self.levels_)
+
+    def _feature_names(self, channels: Sequence[str]) -> list[str]:
+        return feature_names(self._layout(), channels)

@@ -1,0 +1,117 @@
+"""Families read from the values of a signal and of its differences."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtr
+
+from marginfold.features import differences
+from marginfold.features.block import Block
+from marginfold.features.differences import PATTERNS, lags_for, series_lengths, series_names
+from marginfold.features.family import Family, Layout
+from marginfold.runtime.arrays import Array
+
+SIGNAL_PERCENTILES = (0, 25, 50, 75, 100)
+DIFFERENCE_PERCENTILES = (2, 98)
+# Levels would cut a normal series into equal steps over this many deviations on each side.
+LEVEL_REACH = 2.4
+N_LEVEL_DRAWS = 1024
+
+
+def _percentiles(n_times: int) -> list[tuple[int, int]]:
+    """Return each quantile's series and percentage."""
+    of_differences = range(1, len(series_lengths(n_times)))
+    return [(0, percent) for percent in SIGNAL_PERCENTILES] + [
+        (series, percent) for series in of_differences for percent in DIFFERENCE_PERCENTILES
+    ]
+
+
+@lru_cache(maxsize=8)
+def _quantile_positions(n_times: int) -> Array:
+    series, percent = np.array(_percentiles(n_times)).T
+    ranks = (percent / 100 * (series_lengths(n_times)[series] - 1)).round().astype(np.intp)
+    return series * n_times + ranks
+
+
+def _quantile_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    series = series_names(layout.n_times)
+    return [
+        f"{channel}: {percent}% quantile of {series[s]}"
+        for channel in channels
+        for s, percent in _percentiles(layout.n_times)
+    ]
+
+
+def _quantiles(layout: Layout, block: Block) -> Array:
+    """Return signed square roots, so that a few violent windows do not set the scale."""
+    flat = block.series.reshape(len(block.series), layout.n_channels, -1)
+    values = flat.take(_quantile_positions(layout.n_times), axis=2)
+    return np.copysign(np.sqrt(np.abs(values)), values)
+
+
+def _peak_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    return [
+        f"{channel}: {side} crest factor of {series}"
+        for channel in channels
+        for series in series_names(layout.n_times)
+        for side in ("lower", "upper")
+    ]
+
+
+def _peaks(layout: Layout, block: Block) -> Array:
+    peaks = np.empty((*block.series.shape[:3], 2))
+    differences.write_peaks(block.series, series_lengths(layout.n_times), peaks)
+    return peaks
+
+
+def _pattern_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    return [
+        f"{channel}: share of {pattern} at lag {lag}"
+        for channel in channels
+        for lag in lags_for(layout.n_times)
+        for pattern in PATTERNS
+    ]
+
+
+def _patterns(layout: Layout, block: Block) -> Array:
+    """Return square roots of the shares, which evens the variance of rare and common patterns."""
+    lags = lags_for(layout.n_times)
+    shares = np.empty((*block.windows.shape[:2], len(lags), len(PATTERNS)))
+    differences.write_pattern_shares(block.windows, lags, shares)
+    return np.sqrt(shares, out=shares)
+
+
+def learn_levels(windows: Array, n_levels: int) -> Array:
+    """Return (channels, series, levels): quantiles of each series over all the windows."""
+    draws = differences.sampled_series(windows, N_LEVEL_DRAWS)
+    draws.sort()
+    steps = (2 * np.arange(n_levels) + 1) / n_levels - 1
+    levels = draws[:, :, (ndtr(LEVEL_REACH * steps) * N_LEVEL_DRAWS).astype(np.intp)]
+    # Quantised readings tie with a level. A nudge keeps rounding from deciding their side.
+    return np.ascontiguousarray(levels + 1e-4 * (levels[:, :, -1:] - levels[:, :, :1]))
+
+
+def _level_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    return [
+        f"{channel}: share of {series} above level {k} ({level:.3g})"
+        for channel, of_channel in zip(channels, layout.levels, strict=True)
+        for series, levels in zip(series_names(layout.n_times), of_channel, strict=True)
+        for k, level in enumerate(levels, 1)
+    ]
+
+
+def _levels(layout: Layout, block: Block) -> Array:
+    # A copy is writable even if the model is memory-mapped, so the loop compiles once.
+    levels = layout.levels.copy()
+    shares = np.empty((len(block.series), *levels.shape))
+    differences.write_shares_above(block.series, series_lengths(layout.n_times), levels, shares)
+    return shares
+
+
+FAMILIES = {
+    "quantiles": Family(_quantile_names, _quantiles),
+    "peaks": Family(_peak_names, _peaks),
+    "patterns": Family(_pattern_names, _patterns),
+    "levels": Family(_level_names, _levels),
+}

@@ -1,0 +1,155 @@
+"""The series of a channel: itself, and its first and second differences at lags 1, 2, 4, ...
+
+Series 0 is the signal. Series 2k + 1 is x[t + lag] − x[t] for the kth lag, and series 2k + 2 is the
+same difference taken twice. Sorting each series once serves quantiles, peaks and levels.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import fast_jit, jit
+
+MAX_LAGS = 8
+# How three samples, a lag apart, can be ordered. Equal samples count as falling.
+PATTERNS = (
+    "two falls",
+    "peaks that end lower",
+    "dips that end lower",
+    "peaks that end higher",
+    "dips that end higher",
+    "two rises",
+)
+
+
+@lru_cache(maxsize=8)
+def lags_for(n_times: int) -> Array:
+    """Return powers of two up to a quarter of the window, thinned evenly if there are many."""
+    n_powers = ((n_times + 1) // 4).bit_length()
+    return 2 ** np.linspace(0, n_powers - 1, min(n_powers, MAX_LAGS)).round().astype(np.int64)
+
+
+@lru_cache(maxsize=8)
+def series_lengths(n_times: int) -> Array:
+    return n_times - np.append(0, np.outer(lags_for(n_times), [1, 2]))
+
+
+def series_names(n_times: int) -> list[str]:
+    kinds = ("difference", "second difference")
+    return ["signal", *(f"{kind} at lag {lag}" for lag in lags_for(n_times) for kind in kinds)]
+
+
+def sorted_series(windows: Array) -> Array:
+    """Return (windows, channels, series, samples): each series ascending, then infinities."""
+    n_windows, n_channels, n_times = windows.shape
+    lags = lags_for(n_times)
+    series = np.empty((n_windows, n_channels, 1 + 2 * len(lags), n_times))
+    _write_series(windows, lags, series_lengths(n_times), series)
+    series.sort()  # NumPy's vectorised sort is several times faster than a compiled one.
+    return series
+
+
+def sampled_series(windows: Array, n_draws: int) -> Array:
+    """Return (channels, series, draws): values of each series from all over the windows."""
+    n_windows, n_channels, n_times = windows.shape
+    lags = lags_for(n_times)[:, None]
+    # Windows in even steps, and times by the golden ratio: an even cover with no random state.
+    rows = np.arange(n_draws) * n_windows // n_draws
+    position = np.arange(n_draws) * (np.sqrt(5) - 1) / 2 % 1
+
+    def at(times: Array) -> Array:
+        return np.moveaxis(windows[rows, :, times], -1, 0).astype(np.float64)
+
+    once = (position * (n_times - lags)).astype(np.intp)
+    twice = (position * (n_times - 2 * lags)).astype(np.intp)
+    middle = at(twice + lags)
+    draws = np.empty((n_channels, 1 + 2 * len(lags), n_draws))
+    draws[:, 0] = at((position * n_times).astype(np.intp))
+    draws[:, 1::2] = at(once + lags) - at(once)
+    draws[:, 2::2] = (at(twice + 2 * lags) - middle) - (middle - at(twice))
+    return draws
+
+
+@jit
+def _write_series(windows: Array, lags: Array, lengths: Array, series: Array) -> None:
+    n_windows, n_channels, n_times = windows.shape
+    for i in range(n_windows):
+        for c in range(n_channels):
+            for t in range(n_times):
+                series[i, c, 0, t] = windows[i, c, t]
+            for s in range(1, series.shape[2]):
+                # Unsigned indices need no check for negatives, which lets the loop vectorise.
+                lag, length = np.uint64(lags[(s - 1) // 2]), lengths[s]
+                source = 0 if s % 2 else s - 1
+                for t in range(np.uint64(length)):
+                    series[i, c, s, t] = series[i, c, source, t + lag] - series[i, c, source, t]
+                for t in range(length, n_times):
+                    series[i, c, s, t] = np.inf
+
+
+@fast_jit
+def write_peaks(series: Array, lengths: Array, peaks: Array) -> None:
+    """Write each series' lowest and highest value over its root mean square (crest factors).
+
+    The signal is measured from its mean, and differences from zero.
+    """
+    for i in range(series.shape[0]):
+        for c in range(series.shape[1]):
+            for s in range(series.shape[2]):
+                length = lengths[s]
+                centre = 0.0
+                if s == 0:
+                    for t in range(length):
+                        centre += series[i, c, s, t] - series[i, c, s, 0]
+                    centre = series[i, c, s, 0] + centre / length
+                total = 0.0
+                for t in range(length):
+                    total += (series[i, c, s, t] - centre) ** 2
+                gain = np.sqrt(length) / np.sqrt(total) if total > 0 else 0.0
+                peaks[i, c, s, 0] = (series[i, c, s, 0] - centre) * gain
+                peaks[i, c, s, 1] = (series[i, c, s, length - 1] - centre) * gain
+
+
+@jit
+def write_shares_above(series: Array, lengths: Array, levels: Array, shares: Array) -> None:
+    """Write the share of each sorted series that is above each of its levels."""
+    for i in range(series.shape[0]):
+        for c in range(series.shape[1]):
+            for s in range(series.shape[2]):
+                for k in range(levels.shape[2]):
+                    # Bisection whose steps do not depend on the data, so that it has no branch.
+                    level, low, width = levels[c, s, k], np.uint64(0), np.uint64(lengths[s])
+                    while width > np.uint64(1):
+                        half = width >> np.uint64(1)
+                        low += half * np.uint64(series[i, c, s, low + half] <= level)
+                        width -= half
+                    low += np.uint64(series[i, c, s, low] <= level)
+                    shares[i, c, s, k] = 1 - low / lengths[s]
+
+
+@jit
+def write_pattern_shares(windows: Array, lags: Array, shares: Array) -> None:
+    """Write how often each of `PATTERNS` occurs at each lag: the ordinal patterns of order 3."""
+    n_windows, n_channels, n_times = windows.shape
+    for i in range(n_windows):
+        for c in range(n_channels):
+            for k in range(len(lags)):
+                lag, n = np.uint64(lags[k]), n_times - 2 * lags[k]
+                # Sums of comparisons vectorise, where a histogram would not.
+                first = second = both = higher_peaks = higher_dips = 0
+                for t in range(np.uint64(n)):
+                    start, middle = windows[i, c, t], windows[i, c, t + lag]
+                    end = windows[i, c, t + lag + lag]
+                    rises, then_rises, higher = middle > start, end > middle, end > start
+                    first += rises
+                    second += then_rises
+                    both += rises & then_rises
+                    higher_peaks += higher & (end <= middle)
+                    higher_dips += higher & (middle <= start)
+                shares[i, c, k, 0] = (n - first - second + both) / n
+                shares[i, c, k, 1] = (first - both - higher_peaks) / n
+                shares[i, c, k, 2] = (second - both - higher_dips) / n
+                shares[i, c, k, 3] = higher_peaks / n
+                shares[i, c, k, 4] = higher_dips / n
+                shares[i, c, k, 5] = both / n

@@ -1,0 +1,12 @@
+"""The names of the signal families, apart from their code so that `--help` imports nothing."""
+
+FAMILY_NAMES = (
+    "descriptors",
+    "coefficients",
+    "bands",
+    "cross",
+    "quantiles",
+    "peaks",
+    "patterns",
+    "levels",
+)

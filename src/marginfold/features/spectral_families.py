@@ -1,0 +1,121 @@
+"""Families read from the spectrum. Frequencies are counted in cycles for each window."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from marginfold.features.block import Block
+from marginfold.features.family import Family, Layout
+from marginfold.features.fourier import POWER_FLOOR, TINY, descriptor_names, descriptors, power
+from marginfold.runtime.arrays import Array
+
+N_DESCRIPTORS = 12
+N_COEFFICIENTS = 4
+N_BANDS = 16
+# Pairs of channels share this many bands among them, so that they do not swamp the rest.
+N_CROSS_BANDS = 24
+MAX_BANDS_FOR_A_PAIR = 8
+MAX_CHANNELS_FOR_ALL_PAIRS = 8
+
+
+def _orders(layout: Layout) -> range:
+    # A real signal's first descriptor is always 1.
+    return range(1 if layout.paired else 2, min(N_DESCRIPTORS, layout.n_times // 2) + 1)
+
+
+def _descriptor_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    return descriptor_names(channels, _orders(layout), layout.paired)
+
+
+def _descriptors(layout: Layout, block: Block) -> Array:
+    """Return d / (1 + |d|): where C_1 is small, plain descriptors are huge outliers."""
+    values = descriptors(block.spectrum[:, :, :N_DESCRIPTORS], block.deviation, layout.paired)
+    values = values[:, :, _orders(layout).start - 1 :]
+    return values / (1 + np.abs(values))
+
+
+def _n_coefficients(layout: Layout) -> int:
+    # At half the sampling rate there is no sine.
+    return min(N_COEFFICIENTS, (layout.n_times - 1) // 2)
+
+
+def _coefficient_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    return [
+        f"{channel}: Fourier coefficient {j + 1}, {part} part"
+        for channel in channels
+        for j in range(_n_coefficients(layout))
+        for part in ("real", "imaginary")
+    ]
+
+
+def _coefficients(layout: Layout, block: Block) -> Array:
+    return block.spectrum[:, :, : _n_coefficients(layout)]
+
+
+@lru_cache(maxsize=16)
+def _band_edges(n_times: int, n_bands: int) -> Array:
+    """Return log-spaced edges, as indices of a spectrum that starts at one cycle."""
+    return np.unique(np.geomspace(1, n_times // 2 + 1, n_bands + 1).round().astype(np.intp)) - 1
+
+
+def _band_labels(edges: Array) -> list[str]:
+    spans = (f"{low + 1}-{high}" if high > low + 1 else f"{high}" for low, high in pairwise(edges))
+    return [f"{span} cycles/window" for span in spans]
+
+
+def _band_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    bands = _band_labels(_band_edges(layout.n_times, N_BANDS))
+    return [f"{channel}: power at {band}" for channel in channels for band in bands]
+
+
+def _bands(layout: Layout, block: Block) -> Array:
+    """Return the eighth root of each band's power: close to a logarithm, but finite at zero."""
+    starts = _band_edges(layout.n_times, N_BANDS)[:-1]
+    shares = np.add.reduceat(power(block.tapered_spectrum), starts, axis=2)
+    return np.sqrt(np.sqrt(np.sqrt(shares) * block.deviation[:, :, None]))
+
+
+@lru_cache(maxsize=8)
+def _pairs(n_channels: int) -> Array:
+    """Return every pair of a few channels; of many, those at most two apart, like x, y and z."""
+    if n_channels <= MAX_CHANNELS_FOR_ALL_PAIRS:
+        pairs = list(combinations(range(n_channels), 2))
+    else:
+        pairs = [(a, b) for a in range(n_channels) for b in (a + 1, a + 2) if b < n_channels]
+    return np.array(pairs, np.intp).reshape(-1, 2)
+
+
+def _cross_edges(layout: Layout) -> Array:
+    n_bands = N_CROSS_BANDS // max(1, len(_pairs(layout.n_channels)))
+    return _band_edges(layout.n_times, max(1, min(n_bands, MAX_BANDS_FOR_A_PAIR)))
+
+
+def _cross_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    return [
+        f"{channels[a]} and {channels[b]}: {measure} at {band}"
+        for measure in ("in-phase coherence", "quadrature coherence", "power balance")
+        for a, b in _pairs(layout.n_channels)
+        for band in _band_labels(_cross_edges(layout))
+    ]
+
+
+def _cross(layout: Layout, block: Block) -> Array:
+    """Return the normalised cross-spectrum, and (P − Q) / (P + Q) for the two powers."""
+    a, b = _pairs(layout.n_channels).T
+    starts, spectrum = _cross_edges(layout)[:-1], block.tapered_spectrum
+    shares = np.add.reduceat(power(spectrum), starts, axis=2) + POWER_FLOOR
+    shared = np.add.reduceat(spectrum[:, a] * spectrum.conj()[:, b], starts, axis=2)
+    shared /= np.sqrt(shares[:, a] * shares[:, b])
+    powers = shares * block.deviation[:, :, None] ** 2 + TINY
+    first, second = powers[:, a], powers[:, b]
+    return np.concatenate([shared.real, shared.imag, (first - second) / (first + second)], axis=1)
+
+
+FAMILIES = {
+    "descriptors": Family(_descriptor_names, _descriptors),
+    "coefficients": Family(_coefficient_names, _coefficients),
+    "bands": Family(_band_names, _bands),
+    "cross": Family(_cross_names, _cross),
+}
