@@ -1,14 +1,19 @@
 """Transformers from sensor windows to named features."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
+from marginfold.estimators.validation import (
+    check_choice,
+    check_count,
+    check_n_jobs,
+    check_number,
+    not_fitted,
+)
 from marginfold.features.block import check_finite
 from marginfold.features.family import Layout
 from marginfold.features.family_names import FAMILY_NAMES
@@ -22,10 +27,11 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
 
     channels: str
     channel_names: Sequence[str] | None
+    n_jobs: int | None
 
     def _learn_windows(self, X: Any) -> Array:
-        if self.channels not in ("real", "complex"):
-            raise ValueError(f"channels must be 'real' or 'complex', not {self.channels!r}.")
+        check_choice("channels", self.channels, ("real", "complex"))
+        check_n_jobs(self.n_jobs)
         windows = _as_windows(X)
         validate_data(self, X, skip_check_array=True)
         check_finite(windows)
@@ -39,11 +45,14 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         self.window_shape_ = [n_channels, n_times]
         return windows
 
+    def _fitted_shape(self) -> list[int]:
+        if not hasattr(self, "window_shape_"):
+            raise not_fitted(self)
+        return self.window_shape_
+
     def _matching_windows(self, X: Any) -> Array:
-        if not hasattr(self, "window_shape_"):  # The full check is slow beside a small batch.
-            check_is_fitted(self)
+        n_channels, n_times = self._fitted_shape()
         windows = _as_windows(X)
-        n_channels, n_times = self.window_shape_
         if getattr(X, "ndim", 3) == 2 and self.n_features_in_ == n_times and n_channels == 1:
             validate_data(self, X, skip_check_array=True, reset=False)
         if windows.shape[1:] != (n_channels, n_times):
@@ -67,8 +76,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         ndarray of str
             One name for each column of `transform`.
         """
-        check_is_fitted(self)
-        n_channels = self.window_shape_[0]
+        n_channels, _ = self._fitted_shape()
         channels = self.channel_names
         if input_features is not None:
             if not np.array_equal(
@@ -168,9 +176,8 @@ class FourierDescriptors(_WindowTransformer):
         -------
         self
         """
-        check_scalar(self.n_descriptors, "n_descriptors", Integral, min_val=1)
-        if not (isinstance(self.taper, Real) and 0 <= self.taper <= 1):
-            raise ValueError(f"taper must be between 0 and 1, not {self.taper!r}.")
+        check_count("n_descriptors", self.n_descriptors)
+        check_number("taper", self.taper, 0, 1, "[]")
         n_times = self._learn_windows(X).shape[2]
         if n_times < 2 * self.n_descriptors:
             raise ValueError(
