@@ -72,6 +72,7 @@ def _labelled_data(parser: ArgumentParser) -> None:
     add(
         "--keep", metavar="COL", action="append", default=[], help="use, though it looks like an ID"
     )
+    add("--category", metavar="COL", action="append", default=[], help="its numbers are codes")
     add = parser.add_argument_group("sensor windows").add_argument
     add("--window", metavar="COL", help="in a table with a row for each sample, names the window")
     add("--order", metavar="COL", help="the time or position of each sample")

@@ -12,6 +12,7 @@ class ReadOptions:
     group: str | None = None
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
+    category: Sequence[str] = ()
     window: str | None = None
     order: str | None = None
     sheet: str | None = None
@@ -20,3 +21,9 @@ class ReadOptions:
     decimal: str | None = None
     dates: str | None = None
     missing: Sequence[str] = ()
+
+    def refuse(self, source: str, *names: str) -> None:
+        """Raise if one of these options was given, since it means nothing for `source`."""
+        for name in names:
+            if getattr(self, name):
+                raise ValueError(f"--{name} does not apply to {source}.")

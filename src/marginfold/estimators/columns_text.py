@@ -1,0 +1,160 @@
+"""A column as it was found, and its text as categories, whatever the case, spaces or accents."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from marginfold.runtime.arrays import Array
+
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV")
+_NO_VALUE = ("", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null")
+MISSING = frozenset([*_NO_VALUE, "none", "missing", "\\n", *map(str.lower, SPREADSHEET_ERRORS)])
+
+_WHOLE = re.compile(r"\+?(-?)0*(\d+)(?:[.,]0{1,2})?")
+_FRACTION = re.compile(r"-?\d+,\d+")
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a file writes what could be read in two ways. None means that nothing shows it."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    missing: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Column:
+    """Cells in an Arrow array of any type, and the number of each one's row for messages."""
+
+    name: str
+    cells: Any
+    rows: Any
+    spelling: Spelling = Spelling()
+
+    @classmethod
+    def of_series(cls, name: str, series: pd.Series) -> "Column":
+        """Wrap a column of a data frame."""
+        if series.dtype == object or series.dtype == "category":
+            series = series.astype("string")
+        return cls(name, pa.chunked_array(pa.table({"": series})[0]), range(1, len(series) + 1))
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the file left the type of these cells open."""
+        return bool(
+            pa.types.is_string(self.cells.type) or pa.types.is_large_string(self.cells.type)
+        )
+
+    def text(self) -> Any:
+        """Return the cells as Arrow strings."""
+        try:
+            return self.cells if self.is_text else pc.cast(self.cells, pa.string())
+        except pa.ArrowException:
+            raise ValueError(
+                f"Column {self.name!r} holds {self.cells.type}, which is not a number, a date or "
+                "text; leave it out with --drop."
+            ) from None
+
+    def present(self) -> Any:
+        """Return the trimmed text, with null for every way of writing that there is no value."""
+        text = pc.utf8_trim_whitespace(self.text())
+        marks = [*MISSING, *(mark.strip().lower() for mark in self.spelling.missing)]
+        return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(marks)), None, text)
+
+    def distinct(self) -> tuple[Array, list[str]]:
+        """Return each cell's position among the distinct texts, and those texts."""
+        text = pc.fill_null(self.text(), "")
+        texts = pc.unique(text)
+        return pc.index_in(text, texts).to_numpy(), texts.to_pylist()
+
+    def refuse(self, position: int, problem: str) -> ValueError:
+        """Return the error for one cell."""
+        value = shorten(str(self.cells[position].as_py()))
+        where = f"in data row {self.rows[position]}"
+        return ValueError(f"Column {self.name!r} holds {value!r} {where}, which {problem}.")
+
+
+def matches(text: Any, pattern: str) -> Array:
+    """Return which of these Arrow strings match the whole pattern. A null does not."""
+    found = pc.fill_null(pc.match_substring_regex(text, f"^(?:{pattern})$"), False)
+    return np.asarray(found)
+
+
+def shorten(text: str, length: int = 40) -> str:
+    """Cut a long text for a message."""
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def listing(names: Iterable[object], limit: int = 8) -> str:
+    """Quote some names for a message."""
+    quoted = [repr(shorten(str(name))) for name in names]
+    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
+def tidy(text: str) -> str:
+    """Compose accents, and drop stray spaces and quotes."""
+    text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
+
+
+def loose_key(text: str) -> str:
+    """Return what all spellings of a name or value share: Yes and YES, or 7, 007 and 7.0."""
+    key = tidy(unicodedata.normalize("NFKC", text)).casefold()
+    if whole := _WHOLE.fullmatch(key):
+        return whole[1] + whole[2]
+    return key.replace(",", ".") if _FRACTION.fullmatch(key) else key
+
+
+def value_key(text: str) -> str:
+    """Like `loose_key`, but short codes keep their case: Aa and aa may be different things."""
+    key = loose_key(text)
+    return tidy(text) if len(key) <= 2 and key.isalpha() and key not in ("no", "ok") else key
+
+
+def look_up(texts: Iterable[str], known: Sequence[str]) -> Array:
+    """Return the position of each text among the known ones, or -1. Closer spellings win."""
+    exact = {text: i for i, text in enumerate(known)}
+    texts = list(texts)
+    found = np.array([exact.get(text, -1) for text in texts], np.intp)
+    for key in (value_key, loose_key):
+        if (lost := np.flatnonzero(found < 0)).size:
+            position = {key(text): i for text, i in reversed(exact.items())}
+            found[lost] = [position.get(key(texts[i]), -1) for i in lost]
+    return found
+
+
+def match_names(wanted: Sequence[str], names: Sequence[str]) -> Array:
+    """Return the position of each wanted column among `names`, or -1. None is used twice."""
+    found = look_up(wanted, names)
+    inexact = np.array([i >= 0 and names[i] != w for i, w in zip(found, wanted, strict=True)], bool)
+    shared = np.bincount(found + 1, minlength=1)[found + 1] > 1
+    return np.where(inexact & shared, -1, found)
+
+
+def merge_spellings(codes: Array, texts: Sequence[str | None]) -> pd.Categorical:
+    """Make one category of each value's spellings, under the commonest. None is missing."""
+    shown: dict[str, str] = {}
+    keys = [None if text is None else value_key(text) for text in texts]
+    for i in np.argsort(-np.bincount(codes, minlength=len(texts)), kind="stable"):
+        if (key := keys[i]) is not None:
+            shown.setdefault(key, tidy(texts[i]))
+    position = {key: i for i, key in enumerate(sorted(shown))}
+    merged = np.array([-1 if key is None else position[key] for key in keys], np.intp)
+    return pd.Categorical.from_codes(merged[codes], pd.Index([shown[k] for k in position], object))
+
+
+def as_categories(column: Column) -> pd.Categorical:
+    """Read any column as categories."""
+    codes, texts = column.distinct()
+    missing = MISSING | {tidy(mark).lower() for mark in column.spelling.missing}
+    return merge_spellings(codes, [None if tidy(t).lower() in missing else t for t in texts])

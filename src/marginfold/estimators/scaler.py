@@ -1,0 +1,184 @@
+"""Put the columns of a matrix on one scale. Sparse rows stay sparse."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from marginfold.runtime.arrays import Array, Matrix
+
+_CELLS_IN_BLOCK = 1 << 17
+# From this share of non-zeros on, a dense matrix is hardly larger than a sparse one.
+_DENSE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Moments:
+    """For each column: the values present, their mean, and their squared distances from it."""
+
+    count: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, X: Array) -> "Moments":
+        """Measure a matrix in which NaN means missing, in blocks that fit the cache."""
+        step = max(16, _CELLS_IN_BLOCK // max(1, X.shape[1]))
+        blocks = (cls._of_block(X[i : i + step]) for i in range(0, max(1, len(X)), step))
+        return reduce(cls.__add__, blocks)
+
+    @classmethod
+    def _of_block(cls, X: Array) -> "Moments":
+        missing = np.isnan(X)
+        count = len(X) - missing.sum(axis=0)
+        mean = np.where(missing, 0.0, X).sum(axis=0, dtype=float) / np.maximum(count, 1)
+        centred = X - mean
+        centred[missing] = 0
+        return cls(count, mean, np.einsum("ij,ij->j", centred, centred))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, shift = self.count + other.count, other.mean - self.mean
+        share = other.count / np.maximum(count, 1)
+        squares = self.squares + other.squares + shift**2 * self.count * share
+        return Moments(count, self.mean + shift * share, squares)
+
+    @property
+    def factor(self) -> Array:
+        """One over the standard deviation, or 0 where a column varies only by rounding."""
+        deviation = np.sqrt(self.squares / np.maximum(self.count, 1))
+        varies = deviation > 1e-13 * np.abs(self.mean)
+        return np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
+
+
+class Scaler(TransformerMixin, BaseEstimator):
+    """Standardise dense columns, and scale sparse ones without filling their zeros.
+
+    Sparse columns are divided by their largest value, and those never used are dropped. Word
+    counts become tf-idf rows of length 1, and rows that already have length 1 are left so.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The width of the input.
+    mode_ : {"standard", "largest", "counts", "unit"}
+        Which of those cases the training rows were.
+    columns_ : array
+        The input column of each output column.
+    mean_, factor_ : array
+        What is subtracted from each output column, and what it is then multiplied by.
+    """
+
+    def fit(self, X: Matrix, y: Any = None) -> Self:
+        """Measure the columns.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : None
+            Unused; pipelines pass it.
+        """
+        X = _checked(X)
+        self.n_features_in_ = X.shape[1]
+        self.columns_ = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
+        X = self._select(X)
+        self.mode_ = _mode(X)
+        if self.mode_ == "standard":
+            moments = Moments.of(X.toarray() if sparse.issparse(X) else X)
+            self.mean_, self.factor_ = moments.mean, moments.factor
+        else:
+            self.mean_, self.factor_ = np.zeros(0), _sparse_factor(X, self.mode_)
+        return self
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the scaled rows.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+            Rows as wide as the training rows.
+        """
+        check_is_fitted(self)
+        X = _checked(X)
+        if X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but the model has {self.n_features_in_}."
+            )
+        X = self._select(X)
+        if self.mode_ == "standard":
+            scaled = np.subtract(X.toarray() if sparse.issparse(X) else X, self.mean_, order="C")
+            scaled *= self.factor_
+            return scaled
+        X = sparse.csr_array(X, dtype=float)
+        values = np.log1p(np.maximum(X.data, 0)) if self.mode_ == "counts" else X.data
+        X = sparse.csr_array((values * self.factor_[X.indices], X.indices, X.indptr), X.shape)
+        if self.mode_ == "counts":
+            X.data /= np.repeat(np.maximum(_lengths(X), 1e-300), np.diff(X.indptr))
+        return X
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the name of each output column.
+
+        Parameters
+        ----------
+        input_features : array of str or None
+            The names of the input columns. By default they are numbered from 1.
+        """
+        check_is_fitted(self)
+        if input_features is None:
+            return np.array([f"feature {j + 1}" for j in self.columns_], object)
+        return np.asarray(input_features, object)[self.columns_]
+
+    def _select(self, X: Matrix) -> Matrix:
+        if len(self.columns_) == X.shape[1]:
+            return X
+        if not sparse.issparse(X):
+            return X[:, self.columns_]
+        # SciPy's own selection allocates for every column, and indices can reach billions.
+        position = pd.Index(self.columns_).get_indexer(X.indices)
+        kept = position >= 0
+        starts = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
+        index = np.int32 if X.nnz < 2**31 else np.int64
+        parts = X.data[kept], position[kept].astype(index), starts.astype(index)
+        return sparse.csr_array(parts, (X.shape[0], len(self.columns_)))
+
+
+def _checked(X: Matrix) -> Matrix:
+    return check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
+
+
+def _used_columns(X: Matrix) -> Array:
+    used = np.sort(pd.unique(X.indices[X.data != 0]))
+    return used if len(used) else np.zeros(1, int)
+
+
+def _lengths(X: Matrix) -> Array:
+    squares = sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
+    return np.sqrt(squares @ np.ones(X.shape[1]))
+
+
+def _mode(X: Matrix) -> str:
+    if not sparse.issparse(X) or X.nnz >= _DENSE * X.shape[0] * X.shape[1]:
+        return "standard"
+    lengths = _lengths(X)
+    if np.allclose(lengths[lengths > 0], 1, atol=0.01):
+        return "unit"
+    is_vocabulary = X.shape[1] >= 1000 and X.nnz < 0.05 * X.shape[0] * X.shape[1]
+    if is_vocabulary and X.data.min() >= 0 and np.all(X.data == np.round(X.data)):
+        return "counts"
+    return "largest"
+
+
+def _sparse_factor(X: Matrix, mode: str) -> Array:
+    if mode == "unit":
+        return np.ones(X.shape[1])
+    if mode == "counts":
+        return 1 + np.log((1 + X.shape[0]) / (1 + np.bincount(X.indices, minlength=X.shape[1])))
+    largest = np.zeros(X.shape[1])
+    np.maximum.at(largest, X.indices, np.abs(X.data))
+    return 1 / largest

@@ -1,0 +1,52 @@
+"""Tell the format of a data file from its contents, since extensions are often wrong."""
+
+import re
+from pathlib import Path
+
+from marginfold.io.cells import Cells
+from marginfold.io.delimited import first_lines, read_delimited
+from marginfold.io.header import Expected
+from marginfold.io.libsvm import is_libsvm
+from marginfold.io.options import ReadOptions
+from marginfold.io.text import encoding_of, first_bytes
+from marginfold.io.typed_formats import read_arff, read_parquet
+from marginfold.io.workbook import read_workbook
+
+_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_ARFF = re.compile(r"\s*@(relation|attribute)\s", re.IGNORECASE)
+
+
+def format_of(path: Path, options: ReadOptions) -> str:
+    """Return "parquet", "workbook", "arff", "libsvm" or "delimited"."""
+    start = first_bytes(path, 4)
+    if not start:
+        raise ValueError(f"{path} is empty.")
+    if start in _SIGNATURES:
+        return _SIGNATURES[start]
+    lines = first_lines(path, encoding_of(path, options.encoding))
+    if ".arff" in path.name.lower() or any(map(_ARFF.match, lines)):
+        return "arff"
+    return "libsvm" if is_libsvm(lines) else "delimited"
+
+
+def open_cells(path: Path, options: ReadOptions, expected: Expected, whole: bool) -> Cells:
+    """Open a table in any format."""
+    form = format_of(path, options)
+    if form == "libsvm":
+        raise ValueError(f"{path} is in LIBSVM format, but a table with columns is needed.")
+    if form == "workbook":
+        options.refuse("a workbook", "encoding")
+        return read_workbook(path, options.sheet, expected)
+    if form == "parquet":
+        options.refuse("a Parquet file", "sheet", "header", "encoding")
+        return read_parquet(path)
+    encoding = encoding_of(path, options.encoding)
+    if form == "arff":
+        options.refuse("an ARFF file", "sheet", "header")
+        cells = read_arff(path, encoding)
+    else:
+        options.refuse("a text file", "sheet")
+        cells = read_delimited(path, encoding, expected, whole)
+    if encoding == "cp1252" and options.encoding is None:
+        cells.notes.append("Read as Windows-1252; if letters look wrong, give --encoding.")
+    return cells

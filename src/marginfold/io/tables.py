@@ -1,0 +1,148 @@
+"""A table from any file, whole or in blocks, whose columns are read as they are asked for."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from marginfold.estimators.columns_dates import date_order
+from marginfold.estimators.columns_kinds import CATEGORY, read_column
+from marginfold.estimators.columns_numbers import as_numbers, decimal_mark
+from marginfold.estimators.columns_text import Column, Spelling, listing, look_up
+from marginfold.io.cells import Cells
+from marginfold.io.formats import open_cells
+from marginfold.io.header import Expected
+from marginfold.io.labels import as_labels
+from marginfold.io.options import ReadOptions
+from marginfold.runtime.arrays import Array
+
+_TARGET_NAMES = ["label", "class", "target"]
+_CELLS_SAMPLED = 10_000
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of a file. `rows` numbers them from 1, not counting the header or blank rows."""
+
+    source: str
+    names: list[str]
+    cells: pa.Table
+    rows: Array
+    spelling: Spelling
+    has_header: bool
+    categories: frozenset[str]
+    notes: list[str]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def _position(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
+    def find(self, wanted: str) -> str:
+        """Return the name of the column with this name, or else at this position from 1."""
+        if (j := look_up([wanted], self.names)[0]) >= 0:
+            return self.names[j]
+        if wanted.removeprefix("-").isdecimal() and 0 < abs(int(wanted)) <= len(self.names):
+            return self.names[int(wanted) - (int(wanted) > 0)]
+        if self.has_header:
+            known = f"its columns are {listing(self.names, 20)}"
+        else:
+            known = f"it has no header, so give a position from 1 to {len(self.names)}"
+        raise ValueError(f"{self.source} has no column {wanted!r}; {known}.")
+
+    def target(self, options: ReadOptions) -> str:
+        """Return the column of classes: the one given, one named like it, or the last."""
+        if options.target is not None:
+            return self.find(options.target)
+        taken = {self.find(name) for name in (options.group, options.window, options.order) if name}
+        free = [name for name in self.names if name not in taken] or self.names
+        named = [free[j] for j in look_up(_TARGET_NAMES, free) if j >= 0]
+        filled = (name for name in reversed(free) if self.column(name).present().drop_null())
+        name = named[0] if named else next(filled, free[-1])
+        self.notes.append(f"Took {name!r} as the class; --target takes another column.")
+        return name
+
+    def column(self, name: str) -> Column:
+        """Return the cells of a column as they are in the file."""
+        return Column(name, self.cells.column(self._position[name]), self.rows, self.spelling)
+
+    def numbers(self, name: str) -> Array:
+        """Return floats, with NaN for missing values, or name a cell that is not a number."""
+        return as_numbers(self.column(name))
+
+    def labels(self, name: str) -> Array:
+        """Return integers or strings as objects, with None for missing labels."""
+        labels = as_labels(self.column(name))
+        return np.array([*labels.categories.tolist(), None], object)[labels.codes]
+
+    def values(self, name: str, kind: str | None = None) -> Any:
+        """Return floats, times or a `Categorical`: the given kind, or else the one that fits."""
+        declared = CATEGORY if name in self.categories else None
+        return read_column(self.column(name), kind or declared)
+
+    def typed(self, name: str) -> pd.Series:
+        """Return `values` as a series."""
+        return pd.Series(self.values(name), name=name)
+
+    def where(self, kept: Array) -> "Table":
+        """Return the rows for which `kept` is true."""
+        return replace(self, cells=self.cells.filter(kept), rows=self.rows[kept])
+
+
+def read_table(path: Path, options: ReadOptions, names: Collection[str] = ()) -> Table:
+    """Read a whole table, whose header should hold `names`."""
+    cells = open_cells(path, options, _expected(options, names), whole=True)
+    blocks = list(cells.blocks)
+    joined = replace(cells, blocks=[pa.concat_tables(blocks)] if blocks else [])
+    return next(tables_of(joined, str(path), options, Spelling()))
+
+
+def read_blocks(
+    path: Path, options: ReadOptions, names: Collection[str], usual: Spelling
+) -> Iterator[Table]:
+    """Read a table in blocks. Where it does not show its spelling, the `usual` one holds."""
+    cells = open_cells(path, options, _expected(options, names), whole=False)
+    return tables_of(cells, str(path), options, usual)
+
+
+def tables_of(cells: Cells, source: str, options: ReadOptions, usual: Spelling) -> Iterator[Table]:
+    """Number the rows of each block, and give all blocks the spelling that the first one shows."""
+    n_rows, spelling = 0, None
+    for block in cells.blocks:
+        if block.num_rows:
+            spelling = spelling or _spelling(block, cells.separator, options, usual)
+            rows = np.arange(n_rows + 1, n_rows + block.num_rows + 1)
+            n_rows += block.num_rows
+            described = cells.has_header, cells.categories, cells.notes
+            yield Table(source, cells.names, block, rows, spelling, *described)
+    if n_rows == 0:
+        raise ValueError(f"{source} has no rows of data.")
+
+
+def _expected(options: ReadOptions, names: Collection[str]) -> Expected:
+    given = [n for n in (options.target, options.group, options.window, options.order) if n]
+    named = [name for name in given if not name.removeprefix("-").isdecimal()]
+    return Expected(options.header, names or named, options.missing)
+
+
+def _spelling(
+    block: pa.Table, separator: str | None, options: ReadOptions, usual: Spelling
+) -> Spelling:
+    head = block.slice(0, max(5, _CELLS_SAMPLED // block.num_columns))
+    chunks = [c for cells in head.columns if cells.type == pa.string() for c in cells.chunks]
+    text = pc.utf8_trim_whitespace(pa.concat_arrays(chunks or [pa.array([], pa.string())]))
+    # Semicolons go with decimal commas, so there 1.234 may well be a thousand.
+    decimal = decimal_mark(text) or usual.decimal or ("unclear" if separator == ";" else None)
+    return Spelling(
+        options.decimal or decimal,
+        options.dates or date_order(text) or usual.dates,
+        [*usual.missing, *options.missing],
+    )
