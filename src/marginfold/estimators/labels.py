@@ -40,6 +40,10 @@ class Targets(NamedTuple):
         """Return +1.0 for the rows of a problem's class and -1.0 for the rest."""
         return np.where(self.codes == self.positive_class(problem), 1.0, -1.0)
 
+    def positive_rows(self) -> Array:
+        """Mark the rows of each problem's class, in an array shaped (n_samples, n_problems)."""
+        return self.codes[:, None] == list(map(self.positive_class, range(self.n_problems)))
+
     def sample_weights(self, train: Array | None = None) -> Array:
         """Return a new array of every row's sample weight, zero outside the rows `train`."""
         n_rows = len(self.codes)

@@ -22,6 +22,7 @@ class HeldOutScores(NamedTuple):
 
     For leave-one-out `fold` is None, and the rows are all those of positive weight, in order.
     A candidate that could not be fitted is marked in `failed`, or has NaN among its values.
+    Candidates that are all the same model may share one row of outcomes.
     """
 
     fold: Fold | None

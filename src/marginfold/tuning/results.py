@@ -54,3 +54,9 @@ def ranks(scores: Array) -> Array:
 def first_best(scores: Array) -> int:
     """Return the first of the candidates with the highest score."""
     return int(ranks(scores).argmin())
+
+
+def before_first_drop(curves: Array) -> Array:
+    """Mark the scores of each row that come before its first fall."""
+    falls = curves[:, 1:] < curves[:, :-1] - _ROUNDING * np.abs(curves[:, :-1])
+    return np.pad(~np.logical_or.accumulate(falls, axis=1), ((0, 0), (1, 0)), constant_values=True)

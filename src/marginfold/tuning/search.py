@@ -94,15 +94,16 @@ class _Job(NamedTuple):
         fold, outcomes = block.fold, block.outcomes
         rows = self.truth.present() if fold is None else fold.test
         candidates = np.arange(self.family.n_candidates)[block.candidates]
-        failed = np.zeros(len(candidates), bool) if block.failed is None else block.failed
+        failed = np.zeros(len(outcomes), bool) if block.failed is None else block.failed
         if outcomes.ndim == 3:
             if fold is not None and len(fold.absent) and outcomes.shape[2] > 1:
                 outcomes[:, :, fold.absent] = -np.inf
             failed = failed | np.isnan(outcomes.max(axis=(1, 2)))
         if failed.any():
-            candidates, outcomes = candidates[~failed], outcomes[~failed]
+            candidates = candidates[~np.broadcast_to(failed, candidates.shape)]
+            outcomes = outcomes[~failed]
         outcomes = reduce_outcomes(outcomes, self.truth.codes[rows], self.scorer.need)
-        scores = self.scorer.score(outcomes, rows, candidates, fold)
+        scores = self.scorer.score(outcomes, rows, candidates[: len(outcomes)], fold)
         return 0 if fold is None else fold.number, candidates, scores
 
 

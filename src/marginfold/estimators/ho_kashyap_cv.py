@@ -1,0 +1,113 @@
+"""The Ho–Kashyap classifier with early stopping."""
+
+from typing import Any
+
+import numpy as np
+
+from marginfold.estimators.ho_kashyap import HoKashyapClassifier, checked_rule, fit_rule
+from marginfold.estimators.ho_kashyap_family import HoKashyapFamily
+from marginfold.estimators.labels import Targets
+from marginfold.estimators.tuned import TunedClassifier
+from marginfold.estimators.validation import check_choice, check_numbers
+from marginfold.ho_kashyap.basis import check_size
+from marginfold.ho_kashyap.ridges import default_alphas
+from marginfold.runtime.arrays import Matrix
+from marginfold.tuning.results import before_first_drop, first_best
+
+
+class HoKashyapClassifierCV(TunedClassifier):
+    """The Ho–Kashyap rule, stopped at the iteration that scores best on held-out rows.
+
+    Neither the folds nor the refit stop when their training rows are separated. Ties go to the
+    largest ridge, then to the fewest iterations.
+
+    Parameters
+    ----------
+    max_iter : int, default=1000
+        Every number of iterations from 1 to this is scored.
+    cv : "auto", "loo", int, splitter or list of splits, default="auto"
+        The folds. "auto" is exact leave-one-out where that is cheap, and otherwise five-fold.
+    stopping : {"best", "first_rise"}, default="best"
+        Take the best score of all, or the best before the held-out error first rises.
+    scoring : str or callable, default=None
+        A scikit-learn scorer or its name. None is accuracy.
+    alphas : array-like of float, default=None
+        The ridges to try. None is no ridge, unless there are at least half as many features as
+        distinct rows: then it is a grid on the scale of the data.
+    learning_rate : float in (0, 1), default=0.5
+        A margin rises by twice this share of its excess.
+    class_weight : dict or "balanced", default=None
+        A factor on the weight of each class's rows. "balanced" gives all classes the same total.
+    n_jobs : int, default=None
+        The number of threads. None is every core.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The chosen number of iterations.
+    alpha_ : float
+        The chosen ridge.
+    best_params_ : dict
+        The same two, as `max_iter` and `alpha`.
+    best_score_ : float
+        Their held-out score. As the best of many, it overstates the score on new data.
+    best_index_ : int
+        Their row in `cv_results_`.
+    cv_results_ : dict
+        GridSearchCV's results, with one row for each ridge and number of iterations.
+    n_splits_ : int
+        The number of folds.
+    classes_, coef_, intercept_, outcomes_, separable_
+        As for `HoKashyapClassifier`, after exactly `n_iter_` iterations on all rows.
+    """
+
+    def __init__(
+        self,
+        max_iter: int = 1000,
+        *,
+        cv: Any = "auto",
+        stopping: str = "best",
+        scoring: Any = None,
+        alphas: Any = None,
+        learning_rate: float = 0.5,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_iter = max_iter
+        self.cv = cv
+        self.stopping = stopping
+        self.scoring = scoring
+        self.alphas = alphas
+        self.learning_rate = learning_rate
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    def _family(self, X: Matrix, targets: Targets) -> HoKashyapFamily:
+        rule, weights = checked_rule(self), targets.weights()
+        check_choice("stopping", self.stopping, ("best", "first_rise"))
+        check_size(X, weights)
+        if self.alphas is None:
+            alphas = default_alphas(X, weights)
+        else:
+            alphas = check_numbers("alphas", self.alphas, 0)[::-1]
+        return HoKashyapFamily(X, targets, alphas, rule, self.n_jobs)
+
+    def _plain(self, params: dict[str, Any]) -> HoKashyapClassifier:
+        return HoKashyapClassifier(
+            **params,
+            learning_rate=self.learning_rate,
+            stop_when_separated=False,
+            class_weight=self.class_weight,
+        )
+
+    def _choose(self, results: dict[str, Any]) -> int:
+        scores = results["mean_test_score"]
+        if self.stopping == "first_rise":
+            reached = before_first_drop(scores.reshape(-1, self.max_iter))
+            scores = np.where(reached.ravel(), scores, np.nan)
+        return first_best(scores)
+
+    def _refit(self, family: HoKashyapFamily) -> None:
+        self.alpha_ = self.best_params_["alpha"]
+        rule = family.rule._replace(max_iter=self.best_params_["max_iter"])
+        fit_rule(self, family.X, family.targets, self.alpha_, rule, False, family.basis)
