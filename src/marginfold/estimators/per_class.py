@@ -1,0 +1,110 @@
+"""One against the rest, with its own features and tuning for each class."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from marginfold.estimators.base import MarginClassifier
+from marginfold.estimators.labels import Targets
+from marginfold.estimators.validation import check_n_jobs
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.tasks import map_tasks
+
+
+class PerClassClassifier(MarginClassifier):
+    """Select features and fit a classifier for each class against the rest.
+
+    Unlike scikit-learn's wrapper around a pipeline, this passes groups and weights down with no
+    routing, and can be stored in a model file.
+
+    Parameters
+    ----------
+    selector : selector or None
+        Chooses each class's features. None keeps them all.
+    classifier : classifier
+        Is fitted to each class's features, with label 1 for the class and 0 for the rest.
+    n_jobs : int, default=None
+        The number of threads. None is every core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    features_ : list of ndarray
+        The column indices of each class. Two classes share one entry, that of `classes_[1]`.
+    classifiers_ : list of classifier
+        The matching fitted classifiers.
+    """
+
+    class_weight = None
+
+    def __init__(self, selector: Any, classifier: Any, n_jobs: int | None = None) -> None:
+        self.selector = selector
+        self.classifier = classifier
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit each class's selector and classifier.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Passed to the selector and the classifier.
+        groups : array-like of shape (n_samples,), default=None
+            Passed to a classifier that tunes itself.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        if isinstance(getattr(self.classifier, "class_weight", None), Mapping):
+            raise ValueError(
+                "Each class is set against the rest, so class_weight must be None or 'balanced'."
+            )
+        X, targets = self._prepare(X, y, sample_weight)
+        job = _Job(self, X, targets, groups if hasattr(self.classifier, "cv") else None)
+        fits = map_tasks(_fit_class, job, range(targets.n_problems), check_n_jobs(self.n_jobs))
+        self.features_ = [features for features, _ in fits]
+        self.classifiers_ = [classifier for _, classifier in fits]
+        return self
+
+    def _decide(self, X: Matrix) -> Array:
+        pairs = zip(self.features_, self.classifiers_, strict=True)
+        return np.column_stack([one._decide(take_columns(X, kept)) for kept, one in pairs])
+
+
+def select_features(selector: Any, X: Matrix, y: Array, **fit_params: Any) -> Array:
+    """Return the indices of the columns that a fresh copy of `selector` keeps."""
+    if selector is None:
+        return np.arange(X.shape[1])
+    return clone(selector).fit(X, y, **fit_params).get_support(indices=True)
+
+
+def take_columns(X: Matrix, features: Array) -> Matrix:
+    """Return the columns with the given sorted indices, with no copy if that is all of them."""
+    if len(features) == X.shape[1]:
+        return X
+    return X.take(features, axis=1) if isinstance(X, np.ndarray) else X[:, features]
+
+
+class _Job(NamedTuple):
+    parent: PerClassClassifier
+    X: Matrix
+    targets: Targets
+    groups: Any
+
+
+def _fit_class(job: _Job, problem: int) -> tuple[Array, Any]:
+    y, weights = (job.targets.signs(problem) > 0).astype(int), job.targets.sample_weight
+    params = {} if weights is None else {"sample_weight": weights}
+    features = select_features(job.parent.selector, job.X, y, **params)
+    if job.groups is not None:
+        params["groups"] = job.groups
+    return features, clone(job.parent.classifier).fit(take_columns(job.X, features), y, **params)
