@@ -28,9 +28,12 @@ class _CompileNotice(event.Listener):
 
 
 @contextmanager
-def progress(description: str) -> Iterator[Callable[[int], None]]:
-    """Yield `advance(total)`, for any thread to call when one of `total` steps is done."""
-    display = _bar if sys.stderr.isatty() else _lines
+def progress(description: str, bar: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yield `advance(total)`, for any thread to call when one of `total` steps is done.
+
+    `bar` must be false if the work itself prints to the terminal.
+    """
+    display = _bar if bar and sys.stderr.isatty() else _lines
     with event.install_listener("numba:compile", _CompileNotice()), display(description) as advance:
         yield advance
 

@@ -18,8 +18,7 @@ class Chain(ClassifierMixin, BaseEstimator):
     classifier : classifier
         Fitted on the prepared rows.
     features : transformer or None
-        Turns each window into a row, before the preparation. It must learn nothing but the
-        windows' shape, so that one transform can serve every fold.
+        Turns each window into a row, before the preparation.
     layout : dict or None
         How the training file was laid out, for `marginfold predict`.
 
@@ -55,33 +54,8 @@ class Chain(ClassifierMixin, BaseEstimator):
         groups : array of shape (n_samples,) or None
             Rows with equal values stay in one fold while the classifier tunes itself.
         """
-        features, rows = self.extract(X)
-        return self.fit_extracted(features, rows, y, groups)
-
-    def extract(self, X: Any) -> tuple[Any, Any]:
-        """Return the fitted `features` and the rows that they make of `X`, for `fit_extracted`.
-
-        Parameters
-        ----------
-        X : DataFrame, matrix or windows
-            The raw rows. Anything but windows is returned as it is.
-        """
-        if self.features is None:
-            return None, X
-        features = clone(self.features).fit(X)
-        return features, features.transform(X)
-
-    def fit_extracted(self, features: Any, rows: Any, y: Any, groups: Array | None) -> Self:
-        """Fit the steps that learn from the data.
-
-        Parameters
-        ----------
-        features, rows : transformer or None, and DataFrame or matrix
-            What `extract` returned, with all of the rows or some.
-        y, groups : array
-            As in `fit`.
-        """
-        self.features_ = features
+        self.features_ = None if self.features is None else clone(self.features).fit(X)
+        rows = X if self.features_ is None else self.features_.transform(X)
         self.preparation_ = clone(self.preparation).fit(rows)
         tunes = groups is not None and has_fit_parameter(self.classifier, "groups")
         self.classifier_ = clone(self.classifier).fit(

@@ -23,7 +23,7 @@ _ENOUGH = 8
 def why_identifier(name: str, values: Any, first: bool) -> str | None:
     """Say why a typed column is an ID, or return None. `first` marks a table's first column."""
     if isinstance(values, pd.Categorical):
-        return _why_text(_words(name), values)
+        return _why_text(name, values)
     if values.dtype.kind == "M":
         times = values[~np.isnat(values)].astype(np.int64)
         return "dates in the order of the rows" if _in_order(times, distinct=0.5) else None
@@ -31,7 +31,7 @@ def why_identifier(name: str, values: Any, first: bool) -> str | None:
     if np.any(np.abs(head - np.round(head)) > 0):
         present = values[~np.isnan(values)] if _counts(head[~np.isnan(head)]) else head[:0]
         return "counts the rows" if _counts(present) else None
-    return _why_whole(_words(name), values[~np.isnan(values)], first)
+    return _why_whole(name, values[~np.isnan(values)], first)
 
 
 def is_constant(values: Any) -> bool:
@@ -44,28 +44,30 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)] or [""]
 
 
-def _named_id(words: list[str]) -> bool:
+def is_named_id(name: str) -> bool:
+    """Whether the name alone says that a column is an ID."""
+    words = _words(name)
     return words[-1] in _ID_WORDS or words[0] in _ID_WORDS
 
 
-def _why_text(words: list[str], values: pd.Categorical) -> str | None:
+def _why_text(name: str, values: pd.Categorical) -> str | None:
     n_distinct, n_present = len(values.categories), int(np.sum(values.codes >= 0))
-    if _named_id(words) and n_distinct > 2:
+    if is_named_id(name) and n_distinct > 2:
         return "named like an ID"
     if n_distinct >= _ENOUGH and n_distinct > (0.5 if n_distinct > 50 else 0.9) * n_present:
         return "text that seldom repeats"
     return None
 
 
-def _why_whole(words: list[str], values: Array, first: bool) -> str | None:
-    if _named_id(words) and len(pd.unique(values)) > 2:
+def _why_whole(name: str, values: Array, first: bool) -> str | None:
+    if is_named_id(name) and len(pd.unique(values)) > 2:
         return "named like an ID"
     if _counts(values):
         return "counts the rows"
     head = values[:2000]
     if len(values) < _ENOUGH or len(pd.unique(head)) < 0.9 * len(head):
         return None
-    if words[-1] in _HINT_WORDS:
+    if _words(name)[-1] in _HINT_WORDS:
         return "named like an ID"
     if np.ptp(values) < 1.5 * len(values) and len(pd.unique(values)) == len(values) >= 2 * _ENOUGH:
         return "numbers the rows"

@@ -19,6 +19,7 @@ _CHANCE = 0.01
 
 def find_copies(X: Any) -> Array:
     """Return for each row the position of the first row that it is a copy of, or its own."""
+    X = X.reshape(len(X), -1) if X.ndim == 3 else X
     own = np.arange(X.shape[0])
     _, first, codes = np.unique(_fingerprints(X), return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[codes] != own)
@@ -43,11 +44,12 @@ def join_copies(groups: Array | None, originals: Array) -> Array | None:
 
 def _fingerprints(X: Any) -> Array:
     if sparse.issparse(X):
-        return X @ np.random.default_rng(0).uniform(1, 2, X.shape[1])
+        cells = pd.util.hash_array(pd.util.hash_array(X.indices) ^ pd.util.hash_array(X.data))
+        return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[X.indptr])
     fingerprints = np.zeros(len(X), np.uint64)
-    for column in _columns(X):
+    for j, column in enumerate(_columns(X), 1):
         fingerprints = pd.util.hash_array(fingerprints ^ pd.util.hash_array(column))
-        if len(X) < 10_000 and len(pd.unique(fingerprints)) == len(X):
+        if j.bit_count() == 1 and len(pd.unique(fingerprints)) == len(X):
             break
     return fingerprints
 
@@ -58,10 +60,11 @@ def _log_chance(X: Any, rows: Array) -> Array:
     if not sparse.issparse(X):
         codes = (pd.factorize(column, use_na_sentinel=False)[0] for column in _columns(X))
         return sum((np.log(np.bincount(c)[c[rows]] / n) for c in codes), np.zeros(len(rows)))
-    log_zero = np.log(np.maximum(n - np.bincount(X.indices, minlength=X.shape[1]), 1) / n)
-    cells = pd.factorize(pd.factorize(X.data)[0] * X.shape[1] + X.indices)[0]
-    gains = np.log(np.bincount(cells)[cells] / n) - log_zero[X.indices]
-    by_cell = sparse.csr_array((gains, X.indices, X.indptr), X.shape)
+    columns, used = pd.factorize(X.indices)
+    log_zero = np.log(np.maximum(n - np.bincount(columns), 1) / n)
+    cells = pd.factorize(pd.factorize(X.data)[0] * len(used) + columns)[0]
+    gains = np.log(np.bincount(cells)[cells] / n) - log_zero[columns]
+    by_cell = sparse.csr_array((gains, columns, X.indptr), (n, len(used)))
     return log_zero.sum() + by_cell[rows].sum(axis=1)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from marginfold.estimators.chain import Chain
 from marginfold.evaluation.copies import find_copies, join_copies
@@ -14,8 +13,7 @@ from marginfold.evaluation.dataset import Dataset, take_rows
 from marginfold.evaluation.estimate import Estimate
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
-
-N_FOLDS = 5
+from marginfold.tuning.folds import stratified_splits
 
 
 @dataclass(frozen=True)
@@ -27,21 +25,34 @@ class OuterFolds:
     n_copies: int
 
 
-def outer_folds(rows: Any, y: Array, groups: Array | None = None) -> OuterFolds:
-    """Draw seeded, stratified folds of a frame or matrix that split no group and no copies."""
-    originals = find_copies(rows)
+def outer_folds(X: Any, y: Array, groups: Array | None = None) -> OuterFolds:
+    """Draw seeded, stratified folds that split no group, and no row from its copies."""
+    originals = find_copies(X)
     joined = join_copies(groups, originals)
-    kind = StratifiedKFold if joined is None else StratifiedGroupKFold
-    n_folds = min(N_FOLDS, len(y) if joined is None else len(np.unique(joined)))
-    splits = list(kind(n_folds, shuffle=True, random_state=0).split(y, y, joined))
+    codes = np.unique(y, return_inverse=True)[1]
+    splits = stratified_splits(codes, joined)
+    for train, _ in splits:
+        _check_tunable(codes[train], None if joined is None else joined[train])
     return OuterFolds(splits, joined, int(np.sum(originals != np.arange(len(y)))))
+
+
+def _check_tunable(codes: Array, groups: Array | None) -> None:
+    """A fold must be able to hold out some of its own rows, and still have two classes."""
+    units = np.arange(len(codes)) if groups is None else groups
+    pairs = np.unique(units * (codes.max() + 1) + codes)
+    n_units = np.bincount(pairs % (codes.max() + 1))
+    if np.sum(n_units >= 2) < 2:
+        what = "rows" if groups is None else "groups (copies of a row count as one)"
+        raise ValueError(
+            f"There is too little data to tune and test: at least two classes must each occur in "
+            f"three or more {what}."
+        )
 
 
 @dataclass(frozen=True)
 class _Study:
     chain: Chain
-    features: Any
-    rows: Any
+    X: Any
     y: Array
     groups: Array | None
     on_fit: Callable[[int], None] | None
@@ -57,9 +68,8 @@ def fit_and_estimate(
 
     After each fit, `on_fit` is called on that fit's thread with the total number of fits.
     """
-    features, rows = chain.extract(data.X)
-    folds = outer_folds(rows, data.y, data.groups)
-    study = _Study(chain, features, rows, data.y, folds.groups, on_fit)
+    folds = outer_folds(data.X, data.y, data.groups)
+    study = _Study(chain, data.X, data.y, folds.groups, on_fit)
     splits = [None, *folds.splits]
     model, *held_out = map_tasks(_fit, study, [(split, len(splits)) for split in splits], n_jobs)
 
@@ -77,13 +87,12 @@ def _fit(study: _Study, task: tuple[tuple[Array, Array] | None, int]) -> Any:
     """Return the model of all rows, or for a fold its classes and its test rows' scores."""
     split, n_fits = task
     if split is None:
-        result = clone(study.chain).fit_extracted(study.features, study.rows, study.y, study.groups)
+        result = clone(study.chain).fit(study.X, study.y, study.groups)
     else:
         train, test = split
         groups = None if study.groups is None else study.groups[train]
-        fold = clone(study.chain)
-        fold.fit_extracted(None, take_rows(study.rows, train), study.y[train], groups)
-        scores = fold.decision_function(take_rows(study.rows, test))
+        fold = clone(study.chain).fit(take_rows(study.X, train), study.y[train], groups)
+        scores = fold.decision_function(take_rows(study.X, test))
         result = fold.classes_, np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     if study.on_fit is not None:
         study.on_fit(n_fits)

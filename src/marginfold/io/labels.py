@@ -43,6 +43,11 @@ def label_array(labels: pd.Categorical) -> Array:
     return np.array(labels.categories.tolist())[labels.codes]
 
 
+def number_labels(y: Array) -> Array:
+    """Return floats as integers, or else as text, which classifiers do not take for a quantity."""
+    return y.astype(np.int64) if np.all((y == np.round(y)) & (np.abs(y) < 1e15)) else y.astype(str)
+
+
 def check_classes(y: Array, source: str) -> None:
     """Refuse labels that are measurements, too many, or all the same."""
     counts = pd.Series(y).value_counts()

@@ -27,3 +27,18 @@ class ReadOptions:
         for name in names:
             if getattr(self, name):
                 raise ValueError(f"--{name} does not apply to {source}.")
+
+
+# The options that only make sense where there are columns.
+COLUMN_OPTIONS = (
+    "target",
+    "group",
+    "drop",
+    "keep",
+    "category",
+    "sheet",
+    "header",
+    "decimal",
+    "dates",
+    "missing",
+)

@@ -1,0 +1,59 @@
+"""`marginfold predict`: apply a model to a file, one block of rows at a time."""
+
+import sys
+from argparse import Namespace
+from contextlib import nullcontext
+
+from marginfold.cli.inputs import read_options
+from marginfold.cli.progress import progress
+from marginfold.cli.terminal import say, tell
+from marginfold.estimators.chain import Chain
+from marginfold.evaluation.tally import Tally
+from marginfold.io.atomic import atomic_write, check_outputs
+from marginfold.io.model_file import load_model
+from marginfold.io.new_data import read_new_data
+from marginfold.io.predictions import PredictionWriter, prediction_table, winners
+
+
+def run(args: Namespace) -> None:
+    """Write a row of predictions for each row of the data, and score them if it has labels."""
+    check_outputs([args.output], [args.model, args.data])
+    model = load_model(args.model)
+    if not isinstance(model, Chain) or not model.layout:
+        raise ValueError(
+            f"{args.model} holds a {type(model).__name__} saved from Python, which does not say "
+            "how to read a file; apply it with marginfold.load_model."
+        )
+    to_file = args.output is not None
+    notes: list[str] = []
+    tally = Tally.empty(len(model.classes_))
+    with (
+        atomic_write(args.output) if to_file else nullcontext(sys.stdout.buffer) as file,
+        progress("Predicting", bar=to_file or not sys.stdout.isatty()),
+    ):
+        writer = PredictionWriter(file, for_spreadsheets=to_file)
+        for block in read_new_data(args.data, read_options(args), model, notes):
+            scores = model.decision_function(block.X)
+            writer.write(prediction_table(block.ids, model.classes_, scores))
+            if block.y is not None:
+                tally += Tally.of(block.y, winners(scores), model.classes_)
+        file.flush()
+    for note in notes:
+        tell(note)
+    written = [f"Wrote {writer.n_rows:,} predictions to {args.output}."] if to_file else []
+    for line in written + score_lines(tally):
+        (say if to_file else tell)(line)
+
+
+def score_lines(tally: Tally) -> list[str]:
+    """Say how the predictions compare with the labels that the file had."""
+    lines = []
+    if tally.rows.any():
+        lines.append(
+            f"Accuracy on the {tally.n_labelled:,} labelled rows: {tally.accuracy:.1%} "
+            f"(balanced: {tally.balanced_accuracy:.1%})"
+        )
+    if tally.n_unknown:
+        effect = "they count as wrong" if tally.rows.any() else "there is no score"
+        lines.append(f"{tally.n_unknown:,} labels are not among the model's classes, so {effect}.")
+    return lines

@@ -1,0 +1,56 @@
+"""`marginfold train`: tune a classifier, estimate its accuracy on new data, and save it."""
+
+import json
+import time
+from argparse import Namespace
+from typing import Any
+
+from sklearn.metrics import get_scorer_names
+
+import marginfold
+from marginfold.cli.inputs import load_data, make_chain
+from marginfold.cli.progress import progress
+from marginfold.cli.summary import summary_lines, summary_record
+from marginfold.cli.terminal import say
+from marginfold.evaluation.nested import fit_and_estimate
+from marginfold.io.atomic import check_outputs
+from marginfold.io.model_file import save_model
+
+
+def run(args: Namespace) -> None:
+    """Train as the options say."""
+    start = time.perf_counter()
+    check_outputs([args.output, args.report], [args.data])
+    classifier = make_classifier(args)
+    with progress("Training") as advance:
+        data = load_data(args)
+        chain = make_chain(data, classifier, args)
+        model, estimate = fit_and_estimate(chain, data, args.jobs, advance)
+    save_model(model, args.output)
+    record = summary_record(data, model, estimate, args, time.perf_counter() - start)
+    say(*([json.dumps(record)] if args.json else summary_lines(record, estimate)))
+    if args.report is not None:
+        from marginfold.report.page import write_train_report  # matplotlib is slow to load.
+
+        write_train_report(args.report, data, model, estimate)
+
+
+def make_classifier(args: Namespace) -> Any:
+    """Return the self-tuning classifier that the options ask for."""
+    if args.scoring is not None and args.scoring not in get_scorer_names():
+        raise ValueError(
+            f"--scoring {args.scoring!r} is not one of scikit-learn's scorers; try accuracy, "
+            "balanced_accuracy, f1_macro or roc_auc."
+        )
+    shared = {"class_weight": args.class_weight, "scoring": args.scoring}
+    if args.method == "svm":
+        classifier = marginfold.SVMClassifierCV(kernel=args.kernel, **shared)
+    elif args.kernel == "linear":
+        classifier = marginfold.HoKashyapClassifierCV(**shared)
+    else:
+        raise ValueError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
+    if not args.select:
+        return classifier
+    from marginfold.estimators.per_class import PerClassClassifier
+
+    return PerClassClassifier(marginfold.OFRSelector(), classifier)

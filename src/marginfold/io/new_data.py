@@ -1,0 +1,115 @@
+"""Read rows to predict, in blocks, in the way that the model's training file was read."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from marginfold.estimators.chain import Chain
+from marginfold.estimators.columns import locate
+from marginfold.estimators.columns_text import Spelling, listing, match_names
+from marginfold.evaluation.dataset import Dataset
+from marginfold.io.formats import format_of
+from marginfold.io.labels import number_labels
+from marginfold.io.libsvm import as_features, libsvm_blocks
+from marginfold.io.options import COLUMN_OPTIONS, ReadOptions
+from marginfold.io.tables import Table, read_blocks
+from marginfold.io.text import encoding_of
+from marginfold.io.windows import holds_windows, read_windows
+
+_KINDS = {"table": "a table", "libsvm": "LIBSVM rows", "windows": "sensor windows"}
+
+
+def read_new_data(
+    path: Path, options: ReadOptions, model: Chain, notes: list[str]
+) -> Iterator[Dataset]:
+    """Yield blocks with `y` if the file has labels. `notes` is complete after the last block."""
+    layout: Any = model.layout
+    if layout["kind"] == "windows":
+        data = read_windows(path, options, layout)
+        notes += data.notes
+        return iter([data])
+    form = "windows" if holds_windows(path, options) else format_of(path, options)
+    kind = form if form in _KINDS else "table"
+    if kind != layout["kind"]:
+        raise ValueError(
+            f"{path} holds {_KINDS[kind]}, but the model was trained on {_KINDS[layout['kind']]}."
+        )
+    if kind == "libsvm":
+        return _libsvm_blocks(path, options, model)
+    if form == "delimited" and layout["encoding"] and encoding_of(path, None) == "cp1252":
+        options = replace(options, encoding=options.encoding or layout["encoding"])
+    names = layout["columns"] if layout["has_header"] else ()
+    tables = read_blocks(path, options, names, Spelling(**layout["spelling"]))
+    return _table_blocks(tables, model, options, notes)
+
+
+def block_dataset(table: Table, model: Chain) -> Dataset:
+    """Take from a block of a table the model's columns, and the IDs and labels if it has them."""
+    layout: Any = model.layout
+    kinds = model.preparation_.kinds_
+    found = locate(list(kinds), table.names, table.source)
+    columns = {n: table.values(table.names[j], kinds[n]) for n, j in zip(kinds, found, strict=True)}
+    others = [table.names[j] for j in np.setdiff1d(np.arange(len(table.names)), found)]
+    target, *ids = match_names([layout["target"], *layout["ids"]], others)
+    return Dataset(
+        pd.DataFrame(columns),
+        table.labels(others[target]) if target >= 0 else None,
+        ids={others[j]: table.column(others[j]).text() for j in ids if j >= 0},
+    )
+
+
+def _table_blocks(
+    tables: Iterator[Table], model: Chain, options: ReadOptions, notes: list[str]
+) -> Iterator[Dataset]:
+    unseen: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for table in tables:
+        data = block_dataset(_with_names(table, model.layout, options), model)
+        for name in model.preparation_.levels_:
+            values = data.X[name].array
+            new = (model.preparation_.level_positions(name, values) < 0) & (values.codes >= 0)
+            if new.any():
+                unseen[name] += int(new.sum())
+                examples.setdefault(name, values[new.argmax()])
+        yield data
+    notes += table.notes
+    notes += [
+        f"Column {name!r} has a category that training did not see, such as "
+        f"{listing([examples[name]])}, in {count:,} of the rows; it counts for no class."
+        for name, count in unseen.items()
+    ]
+
+
+def _with_names(table: Table, layout: Any, options: ReadOptions) -> Table:
+    """Name the columns by their position, where the training file or this one has no header."""
+    if layout["has_header"] and options.header != "no":
+        if table.has_header or set(table.names) & set(layout["columns"][1:]):
+            return table
+        raise ValueError(
+            f"{table.source} has no row of column names; add one, or give --header no if its "
+            "columns are in the training file's order."
+        )
+    unlabelled = [name for name in layout["columns"] if name != layout["target"]]
+    for names in (layout["columns"], unlabelled):
+        if len(names) == len(table.names):
+            return replace(table, names=names)
+    raise ValueError(
+        f"{table.source} has {len(table.names)} columns, but with no names to match it needs the "
+        f"training file's {len(layout['columns'])}, or those without the class."
+    )
+
+
+def _libsvm_blocks(path: Path, options: ReadOptions, model: Any) -> Iterator[Dataset]:
+    options.refuse("a LIBSVM file", *COLUMN_OPTIONS)
+    first_index = model.layout["first_index"]
+    for X, y in libsvm_blocks(path, encoding_of(path, options.encoding)):
+        if np.any(X.indices < first_index):
+            raise ValueError(f"{path} numbers its features from 0, but the training file from 1.")
+        yield Dataset(
+            as_features(X, first_index, model.preparation_.n_features_in_), number_labels(y)
+        )

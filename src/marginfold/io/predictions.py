@@ -1,0 +1,69 @@
+"""Write predictions as CSV: the ID columns, the class, then the scores."""
+
+import codecs
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from marginfold.io.header import column_names
+from marginfold.io.safe_text import safe, without_formulas
+from marginfold.runtime.arrays import Array
+
+
+def prediction_table(ids: dict[str, Any], classes: Array, scores: Array) -> pa.Table:
+    """Arrange one block. With two classes there is one score, which is that of the second."""
+    scored = classes[1:] if scores.ndim == 1 else classes
+    results = ["prediction", *(f"score_{label}" for label in scored)]
+    id_names = column_names([*results, *ids], len(results) + len(ids))[len(results) :]
+    labels = pa.array([str(label) for label in classes]).take(winners(scores))
+    texts = [v if isinstance(v, pa.ChunkedArray) else list(map(str, v)) for v in ids.values()]
+    return pa.table([*texts, labels, *scores.reshape(len(scores), -1).T], [*id_names, *results])
+
+
+def winners(scores: Array) -> Array:
+    """Return the position of each row's class."""
+    return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+class PredictionWriter:
+    """Append blocks of predictions to a binary file.
+
+    Excel reads UTF-8 only after a byte-order mark, so `for_spreadsheets` puts one before a first
+    block that is not all ASCII.
+    """
+
+    def __init__(self, file: BinaryIO, for_spreadsheets: bool) -> None:
+        self._file = file
+        self._for_spreadsheets = for_spreadsheets
+        self.n_rows = 0
+
+    def write(self, block: pa.Table) -> None:
+        """Write the rows, after the header if they are the first."""
+        text = self._csv(block.columns)
+        if self.n_rows == 0:
+            text = self._csv([pa.array([name]) for name in block.column_names]) + text
+            if self._for_spreadsheets and not text.isascii():
+                text = codecs.BOM_UTF8 + text
+        if self._file.isatty():
+            text = "\n".join(map(safe, text.decode().split("\n"))).encode()
+        self._file.write(text)
+        self.n_rows += block.num_rows
+
+    @staticmethod
+    def _csv(columns: Sequence[Any]) -> bytes:
+        columns = [c if c.type == pa.float64() else without_formulas(c) for c in columns]
+        # Some spreadsheets split at semicolons and tabs, which would start a new cell there.
+        quoted = any(
+            pc.any(pc.match_substring_regex(c, '[,;\t"\r\n]')).as_py()
+            for c in columns
+            if c.type != pa.float64()
+        )
+        options = arrow_csv.WriteOptions(
+            include_header=False, quoting_style="needed" if quoted else "none"
+        )
+        sink = pa.BufferOutputStream()
+        arrow_csv.write_csv(pa.table(columns, [""] * len(columns)), sink, options)
+        return bytes(sink.getvalue().to_pybytes())
