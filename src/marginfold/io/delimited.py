@@ -143,7 +143,7 @@ def _blocks(path: Path, form: _Format, whole: bool) -> Iterator[pa.Table]:
             block_size=min(1 << 30, max(_BLOCK_BYTES, 256 * form.line_length)),
         ),
         arrow_csv.ParseOptions(
-            form.separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            delimiter=form.separator, newlines_in_values=True, invalid_row_handler=on_ragged
         ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
