@@ -1,0 +1,111 @@
+"""Sensor windows from an .npz file, a folder for each class, or a table with a row per sample."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marginfold.estimators.columns_text import listing, match_names
+from marginfold.evaluation.dataset import Dataset
+from marginfold.io.labels import check_classes, label_array
+from marginfold.io.options import ReadOptions
+from marginfold.io.windows_folder import read_folder
+from marginfold.io.windows_found import FoundWindows
+from marginfold.io.windows_long import read_long
+from marginfold.io.windows_npz import read_npz
+
+
+def holds_windows(path: Path, options: ReadOptions) -> bool:
+    """Whether the data are sensor windows. A folder of Parquet files is one large table."""
+    if path.is_dir():
+        return not any(path.rglob("*.parquet"))
+    return path.suffix.lower() == ".npz" or bool(options.window or options.order)
+
+
+def read_windows(path: Path, options: ReadOptions, layout: dict[str, Any] | None = None) -> Dataset:
+    """Read windows to train on or, given the `layout` of those that were, windows to predict."""
+    options.refuse("sensor windows", "category")
+    reader = read_folder if path.is_dir() else read_npz if path.suffix.lower() == ".npz" else read_long
+    found = reader(path, options, layout)
+    return _for_training(found, path) if layout is None else _for_prediction(found, path, layout)
+
+
+def _for_training(found: FoundWindows, path: Path) -> Dataset:
+    assert found.labels is not None
+    labelled = found.labels.codes >= 0
+    if not labelled.all():
+        found = replace(
+            found,
+            X=found.X[labelled],
+            names=found.names[labelled],
+            labels=found.labels[labelled],
+            groups=None if found.groups is None else found.groups[labelled],
+            notes=[*found.notes, f"Left out {(~labelled).sum():,} window(s) with no label."],
+        )
+    y = label_array(found.labels)
+    check_classes(y, str(path))
+    _check_complete(found, path)
+    shape = list(found.X.shape[1:])
+    return Dataset(
+        found.X,
+        y,
+        found.groups,
+        name=path.resolve().name,
+        row_names=found.names,
+        channels=found.channels,
+        layout={"kind": "windows", "shape": shape, "channels": found.channels, **found.columns},
+        notes=found.notes,
+    )
+
+
+def _for_prediction(found: FoundWindows, path: Path, layout: dict[str, Any]) -> Dataset:
+    (n_channels, n_times), wanted = layout["shape"], layout["channels"]
+    if wanted is not None and found.channels not in (None, wanted):
+        positions = match_names(wanted, found.channels)
+        if positions.min() < 0:
+            raise ValueError(
+                f"{path} lacks the channel(s) {listing(np.array(wanted)[positions < 0])}; "
+                f"it has {listing(found.channels)}."
+            )
+        found = replace(found, X=found.X[:, positions], channels=wanted)
+    if found.X.shape[1] != n_channels:
+        named = f" ({listing(found.channels)})" if found.channels else ""
+        raise ValueError(
+            f"{path} has {found.X.shape[1]} channel(s){named}, but the model needs {n_channels}."
+        )
+    if found.X.shape[2] != n_times:
+        raise ValueError(
+            f"The windows in {path} have {found.X.shape[2]:,} samples, but the model needs "
+            f"{n_times:,}."
+        )
+    _check_complete(found, path)
+    if (wanted is None) != (found.channels is None) and n_channels > 1:
+        found.notes.append("Matched the channels by position, since only one side names them.")
+    labels = found.labels
+    y = None if labels is None else np.array([*labels.categories.tolist(), None], object)[labels.codes]
+    return Dataset(
+        found.X,
+        y,
+        name=path.resolve().name,
+        row_names=found.names,
+        ids={found.name_heading: found.names},
+        channels=wanted,
+        layout=layout,
+        notes=found.notes,
+    )
+
+
+def _check_complete(found: FoundWindows, path: Path) -> None:
+    """Name the first gap. Extremes show one without a working copy of the windows."""
+    if np.isfinite(found.X.min()) and np.isfinite(found.X.max()):
+        return
+    broken = ~np.isfinite(found.X.min(axis=2)) | ~np.isfinite(found.X.max(axis=2))
+    window, channel = np.argwhere(broken)[0]
+    sample = np.isfinite(found.X[window, channel]).argmin()
+    name = repr(found.channels[channel]) if found.channels else channel
+    raise ValueError(
+        f"{broken.any(axis=1).sum():,} window(s) in {path} have missing or infinite values, first "
+        f"{listing([found.names[window]])} in channel {name} at sample {sample + 1}; fill the gaps "
+        "or remove those windows."
+    )
