@@ -8,7 +8,7 @@ import numpy as np
 
 from marginfold.estimators.columns_text import listing, match_names
 from marginfold.evaluation.dataset import Dataset
-from marginfold.io.labels import check_classes, label_array
+from marginfold.io.labels import label_array
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows_folder import read_folder
 from marginfold.io.windows_found import FoundWindows
@@ -26,7 +26,9 @@ def holds_windows(path: Path, options: ReadOptions) -> bool:
 def read_windows(path: Path, options: ReadOptions, layout: dict[str, Any] | None = None) -> Dataset:
     """Read windows to train on or, given the `layout` of those that were, windows to predict."""
     options.refuse("sensor windows", "category")
-    reader = read_folder if path.is_dir() else read_npz if path.suffix.lower() == ".npz" else read_long
+    reader = (
+        read_folder if path.is_dir() else read_npz if path.suffix.lower() == ".npz" else read_long
+    )
     found = reader(path, options, layout)
     return _for_training(found, path) if layout is None else _for_prediction(found, path, layout)
 
@@ -34,6 +36,8 @@ def read_windows(path: Path, options: ReadOptions, layout: dict[str, Any] | None
 def _for_training(found: FoundWindows, path: Path) -> Dataset:
     assert found.labels is not None
     labelled = found.labels.codes >= 0
+    if not labelled.any():
+        raise ValueError(f"No window in {path} has a label.")
     if not labelled.all():
         found = replace(
             found,
@@ -44,7 +48,6 @@ def _for_training(found: FoundWindows, path: Path) -> Dataset:
             notes=[*found.notes, f"Left out {(~labelled).sum():,} window(s) with no label."],
         )
     y = label_array(found.labels)
-    check_classes(y, str(path))
     _check_complete(found, path)
     shape = list(found.X.shape[1:])
     return Dataset(
@@ -54,7 +57,7 @@ def _for_training(found: FoundWindows, path: Path) -> Dataset:
         name=path.resolve().name,
         row_names=found.names,
         channels=found.channels,
-        layout={"kind": "windows", "shape": shape, "channels": found.channels, **found.columns},
+        layout={"shape": shape, "channels": found.channels, **found.columns},
         notes=found.notes,
     )
 
@@ -83,7 +86,11 @@ def _for_prediction(found: FoundWindows, path: Path, layout: dict[str, Any]) -> 
     if (wanted is None) != (found.channels is None) and n_channels > 1:
         found.notes.append("Matched the channels by position, since only one side names them.")
     labels = found.labels
-    y = None if labels is None else np.array([*labels.categories.tolist(), None], object)[labels.codes]
+    y = (
+        None
+        if labels is None
+        else np.array([*labels.categories.tolist(), None], object)[labels.codes]
+    )
     return Dataset(
         found.X,
         y,

@@ -37,7 +37,9 @@ def read_folder(path: Path, options: ReadOptions, layout: dict[str, Any] | None)
     table = next(tables_of(cells, str(path), options, Spelling()))
     windows = np.repeat(np.arange(len(files)), lengths)
     table = replace(table, rows=_Places(files, lengths), notes=[*notes, *table.notes])  # type: ignore[arg-type]
-    found = windows_of(Samples.arrange(table, windows, np.array(files, object)), options, layout, [])
+    found = windows_of(
+        Samples.arrange(table, windows, np.array(files, object)), options, layout, []
+    )
     folders = pd.Series([file.partition("/")[0] if "/" in file else "" for file in files])
     labels = as_labels(Column.of_series("folder", folders))
     return replace(found, labels=labels if len(labels.categories) or layout is None else None)
@@ -72,7 +74,9 @@ def _list_files(root: Path, notes: list[str], training: bool) -> list[str]:
         needed = "a folder for each class, each with " if training else ""
         raise ValueError(f"{root} must hold {needed}one CSV file for each window.")
     if skipped:
-        notes.append(f"Skipped files that are not windows of a class: {listing(sorted(skipped), 4)}.")
+        notes.append(
+            f"Skipped files that are not windows of a class: {listing(sorted(skipped), 4)}."
+        )
     return sorted(files)
 
 
@@ -84,7 +88,11 @@ def _join(
     root: Path, files: list[str], options: ReadOptions, names: Collection[str]
 ) -> tuple[Cells, Array]:
     """Stack the files' cells under the first file's columns, and count each file's rows."""
-    expected = Expected(options.header, names or [n for n in (options.order,) if n and not n.isdecimal()], options.missing)
+    expected = Expected(
+        options.header,
+        names or [n for n in (options.order,) if n and not n.isdecimal()],
+        options.missing,
+    )
     first = open_cells(root / files[0], options, expected, whole=True)
     blocks = [_text_block(first, first, root / files[0], files[0])]
     twin = _TwinReader(root / files[0], first, blocks[0])
@@ -123,7 +131,9 @@ class _TwinReader:
         self.options = (
             arrow_csv.ReadOptions(column_names=block.column_names, use_threads=False),
             arrow_csv.ParseOptions(cells.separator or ","),
-            arrow_csv.ConvertOptions(column_types=block.schema, null_values=[""], strings_can_be_null=True),
+            arrow_csv.ConvertOptions(
+                column_types=block.schema, null_values=[""], strings_can_be_null=True
+            ),
         )
         lines = path.read_bytes().splitlines(keepends=True)
         self.head: bytes | None = b"".join(lines[: len(lines) - self.n_rows])

@@ -44,7 +44,9 @@ def read_npz(path: Path, options: ReadOptions, layout: dict[str, Any] | None) ->
         raise ValueError(f"Window {groups.codes.argmin() + 1} of {path} has no group.")
     codes = None if groups is None else groups.codes.astype(np.intp)
     names = np.arange(1, len(X) + 1)
-    return FoundWindows(X, channels, names, "window", labels, codes, {"target_array": target}, notes)
+    return FoundWindows(
+        X, channels, names, "window", labels, codes, {"target_array": target}, notes
+    )
 
 
 def _load(path: Path, wanted: dict[str, str], needed: set[str]) -> dict[str, Array]:
@@ -78,7 +80,11 @@ def _array(archive: Any, name: str, path: Path) -> Array:
 
 
 def _as_windows(
-    X: Array, channels: list[str] | None, path: Path, layout: dict[str, Any] | None, notes: list[str]
+    X: Array,
+    channels: list[str] | None,
+    path: Path,
+    layout: dict[str, Any] | None,
+    notes: list[str],
 ) -> tuple[Array, list[str] | None]:
     if X.dtype.kind not in "biufc" or X.ndim not in (2, 3) or X.size == 0:
         raise ValueError(
@@ -128,8 +134,15 @@ def _per_window(values: Array, name: str, n_windows: int, path: Path) -> Column:
             f"is shaped {values.shape}."
         )
     values = values.ravel()
-    return Column.of_series(name, pd.Series(values if values.dtype.kind in "iuf" and values.dtype.isnative else _texts(values)))
+    return Column.of_series(
+        name,
+        pd.Series(
+            values if values.dtype.kind in "iuf" and values.dtype.isnative else _texts(values)
+        ),
+    )
 
 
 def _texts(values: Array) -> Array:
-    return np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
+    return (
+        np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
+    )

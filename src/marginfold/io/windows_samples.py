@@ -38,7 +38,9 @@ class Samples:
                 f"{lengths[odd[0]]:,}."
             )
         if usual < 2:
-            raise ValueError(f"Each window in {table.source} has one row; it needs one for each sample.")
+            raise ValueError(
+                f"Each window in {table.source} has one row; it needs one for each sample."
+            )
         return cls(table, names, np.argsort(windows, kind="stable").reshape(len(names), usual))
 
     def per_window(self, name: str, values: pd.Categorical) -> pd.Categorical:
@@ -70,7 +72,9 @@ class Samples:
         """Sort each window's samples by a column of times or positions."""
         times = self.numbers(name)
         if times is None or np.isnan(times).any():
-            raise ValueError(f"To order the samples, {name!r} needs a number or a time in every row.")
+            raise ValueError(
+                f"To order the samples, {name!r} needs a number or a time in every row."
+            )
         if (np.diff(times) >= 0).all():
             return self
         order = np.argsort(times, kind="stable")
@@ -83,7 +87,10 @@ class Samples:
 
 
 def windows_of(
-    samples: Samples, options: ReadOptions, layout: dict[str, Any] | None, taken: Sequence[str | None]
+    samples: Samples,
+    options: ReadOptions,
+    layout: dict[str, Any] | None,
+    taken: Sequence[str | None],
 ) -> FoundWindows:
     """Order the samples and read the channels. The `taken` columns have other roles."""
     table = samples.table
@@ -110,13 +117,26 @@ def windows_of(
     for c, name in enumerate(channels):
         X[:, c] = table.numbers(name)[rows]
     groups = None if group is None else _groups(samples, group)
-    columns = {"order": order, "n_columns": len(table.names), "columns": [table.names.index(name) for name in channels]}
+    columns = {
+        "order": order,
+        "n_columns": len(table.names),
+        "columns": [table.names.index(name) for name in channels],
+    }
     return FoundWindows(
-        X, channels if table.has_header else None, samples.names, "file", None, groups, columns, table.notes
+        X,
+        channels if table.has_header else None,
+        samples.names,
+        "file",
+        None,
+        groups,
+        columns,
+        table.notes,
     )
 
 
-def _model_channels(table: Table, free: list[str], layout: dict[str, Any] | None) -> list[str] | None:
+def _model_channels(
+    table: Table, free: list[str], layout: dict[str, Any] | None
+) -> list[str] | None:
     """Return the columns that a model reads, by name or else by position, where it can say."""
     if layout is None:
         return None
@@ -157,7 +177,9 @@ def _choose_channels(
         return kept, clock
     described = ", ".join(f"{listing([name])} ({why})" for name, why in list(reasons.items())[:12])
     if not channels:
-        raise ValueError(f"{samples.table.source} has no column that is a signal: {described or 'none is left'}; --keep overrules this.")
+        raise ValueError(
+            f"{samples.table.source} has no column that is a signal: {described or 'none is left'}; --keep overrules this."
+        )
     if reasons:
         samples.table.notes.append(f"Not used as channels: {described}; --keep overrules this.")
     return channels, clock
@@ -166,5 +188,7 @@ def _choose_channels(
 def _groups(samples: Samples, name: str) -> Array:
     codes = samples.per_window(name, as_labels(samples.table.column(name))).codes
     if codes.min() < 0:
-        raise ValueError(f"Window {listing([samples.names[codes.argmin()]])} has no value in {name!r}.")
+        raise ValueError(
+            f"Window {listing([samples.names[codes.argmin()]])} has no value in {name!r}."
+        )
     return codes.astype(np.intp)

@@ -11,7 +11,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from marginfold.runtime.text import safe
+from marginfold.io.safe_text import safe
 
 INK, MUTED, FAINT = "#1c2733", "#66727f", "#e3e7eb"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

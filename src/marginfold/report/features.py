@@ -78,7 +78,10 @@ def plot_features(
     elif len(effects) == 1:
         notes = [f"for {classes[int(up)]}" for up in rising]
     else:
-        notes = [f"{'for' if up else 'against'} {classes[k]}" for k, up in zip(scores, rising, strict=True)]
+        notes = [
+            f"{'for' if up else 'against'} {classes[k]}"
+            for k, up in zip(scores, rising, strict=True)
+        ]
     ax = styled_axes(ax, WIDTH, 0.7 + 0.25 * len(top), grid="x")
     ax.barh(range(len(top)), sizes[top], 0.65, color=np.where(rising, BLUE, ORANGE))
     style = {"transform": ax.get_yaxis_transform(), "va": "center", "size": 9, **as_text(notes)}

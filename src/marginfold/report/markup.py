@@ -9,8 +9,8 @@ from typing import Any
 
 import matplotlib.style
 
+from marginfold.io.safe_text import safe
 from marginfold.report.canvas import INK, PageFigure
-from marginfold.runtime.text import safe
 
 # The page may load nothing, and run nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"

@@ -46,7 +46,9 @@ def linear_weights(classifier: Any) -> Array | None:
         by_pairs = getattr(classifier, "multi_class", None) == "ovo" and n_scores > 1
         return None if weights is None or by_pairs else weights
     weights = np.zeros((len(classifier.classifiers_), classifier.n_features_in_))
-    for row, columns, own in zip(weights, classifier.features_, classifier.classifiers_, strict=True):
+    for row, columns, own in zip(
+        weights, classifier.features_, classifier.classifiers_, strict=True
+    ):
         if not hasattr(own, "coef_"):
             return None
         row[columns] = own.coef_[0]

@@ -98,7 +98,9 @@ def _draw_curves(parts: list[Part], values: list[Array], label: str, ax: Axes | 
         width = 1.6 if len(curves) <= len(COLOURS) else 0.9
         (lines[name],) = ax.plot(x[candidates], own[candidates], color=colour, linewidth=width)
         if (best := search.best_index_) in candidates:
-            ax.plot(x[best], own[best], "o", color=colour, mec="white", ms=8, zorder=3, clip_on=False)
+            ax.plot(
+                x[best], own[best], "o", color=colour, mec="white", ms=8, zorder=3, clip_on=False
+            )
     if 1 < len(names) <= _MAX_LINES_IN_LEGEND:
         name_lines(ax, list(lines.values()), names)
     ax.set_xscale("log")

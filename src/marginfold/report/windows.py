@@ -8,7 +8,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from marginfold.report.canvas import COLOURS, FAINT, MAX_CLASSES, MUTED, WIDTH, name_ticks, styled_axes
+from marginfold.report.canvas import (
+    COLOURS,
+    FAINT,
+    MAX_CLASSES,
+    MUTED,
+    WIDTH,
+    name_ticks,
+    styled_axes,
+)
 from marginfold.runtime.arrays import Array
 
 _MAX_CHANNELS = 8
@@ -54,7 +62,9 @@ def plot_windows(
     shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_CLASSES])
     examples = [_spread(np.flatnonzero(codes == code), n_windows) for code in shown]
     n_channels = min(X.shape[1], _MAX_CHANNELS)
-    times, values = _outline(X[np.concatenate(examples), :n_channels], _POINTS_PER_ROW // n_channels)
+    times, values = _outline(
+        X[np.concatenate(examples), :n_channels], _POINTS_PER_ROW // n_channels
+    )
 
     # One collection in one pair of axes: a grid of axes would take seconds to draw.
     low, high = values.min(axis=(0, 2), keepdims=True), values.max(axis=(0, 2), keepdims=True)
@@ -67,7 +77,9 @@ def plot_windows(
     ax = styled_axes(ax, WIDTH, 0.7 + len(shown) * min(0.9, max(0.42, 5 / len(shown))))
     lines = list(points.reshape(-1, len(times), 2))
     style = {"linewidths": 0.7, "alpha": 0.85, "rasterized": True}
-    ax.add_collection(LineCollection(lines, colors=np.repeat(colours, n_channels).tolist(), **style))
+    ax.add_collection(
+        LineCollection(lines, colors=np.repeat(colours, n_channels).tolist(), **style)
+    )
     ax.hlines(np.arange(len(shown) + 1) - 0.5, -0.5, n_channels - 0.5, FAINT, linewidth=0.8)
     ax.set(xlim=(-0.5, n_channels - 0.5), ylim=(len(shown) - 0.49, -0.51))
     names = [f"channel {k}" for k in range(n_channels)] if channel_names is None else channel_names
@@ -94,6 +106,8 @@ def _outline(windows: Array, n_points: int) -> tuple[Array, Array]:
     n_times = windows.shape[2]
     if n_times > n_points:
         starts = np.arange(n_points // 2) * n_times // (n_points // 2)
-        extremes = [extreme.reduceat(windows, starts, axis=2) for extreme in (np.minimum, np.maximum)]
+        extremes = [
+            extreme.reduceat(windows, starts, axis=2) for extreme in (np.minimum, np.maximum)
+        ]
         windows = np.stack(extremes, axis=-1).reshape(*windows.shape[:2], -1)
     return np.linspace(0, 1, windows.shape[2]), windows.astype(float)

@@ -1,0 +1,42 @@
+"""The reports: one HTML file each, which needs no network and runs no script."""
+
+from pathlib import Path
+
+from marginfold.estimators.chain import Chain
+from marginfold.evaluation.dataset import Dataset
+from marginfold.evaluation.estimate import Estimate
+from marginfold.io.atomic import atomic_write
+from marginfold.report import sections
+from marginfold.report.markup import Markup, document, figure, section
+from marginfold.report.outcomes import draw_accuracies
+
+
+def write_train_report(path: Path, data: Dataset, model: Chain, estimate: Estimate) -> None:
+    """Write the report on one model, fitted to `data`, and its nested estimate."""
+    interval = [estimate.accuracy], [estimate.interval], estimate.majority_accuracy
+    split = f"{estimate.n_folds} folds" if estimate.n_folds > 1 else "One split"
+    together = "" if estimate.groups is None else " Related and repeated rows stayed together."
+    _write(
+        path,
+        data,
+        sections.heading("train", data, len(estimate.classes), data.notes),
+        section(
+            "Accuracy on new data",
+            f"{split}: rows were predicted by a model that was prepared and tuned without "
+            f"them.{together}",
+            sections.tiles(estimate),
+            figure("Accuracy and its interval", draw_accuracies, ["This model"], *interval),
+        ),
+        sections.confusion(estimate),
+        sections.windows(data),
+        sections.features(data, model),
+        sections.mistakes(data, estimate),
+        sections.tuning({"": model}),
+        sections.screening(model),
+    )
+
+
+def _write(path: Path, data: Dataset, *content: Markup) -> None:
+    page = document(f"{data.name} – marginfold", *content)
+    with atomic_write(path) as file:
+        file.write(page)

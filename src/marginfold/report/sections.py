@@ -1,0 +1,152 @@
+"""The parts that the reports of `train`, `compare` and `demo` have in common."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from marginfold.estimators.chain import Chain
+from marginfold.evaluation.dataset import Dataset
+from marginfold.evaluation.estimate import Estimate
+from marginfold.report.canvas import MAX_CLASSES, shortened
+from marginfold.report.features import plot_features
+from marginfold.report.markup import Markup, figure, section, table, tag
+from marginfold.report.models import linear_weights, parts_of
+from marginfold.report.outcomes import draw_confusion
+from marginfold.report.tuning import has_results, plot_screening, plot_tuning
+from marginfold.report.windows import plot_windows
+
+_N_MISTAKES = 15
+_N_NOTES = 30
+_SETTINGS = {"max_iter": "Iterations", "alpha": "Ridge", "tau": "τ", "gamma": "γ"}
+NOTHING = Markup()
+
+
+def heading(command: str, data: Dataset, n_classes: int, notes: Sequence[str]) -> Markup:
+    """Return the title, the size of the data, and what the reader should know first."""
+    n_rows, width, *length = data.X.shape
+    if length:
+        size = f"{n_rows:,} windows of {width:,} channel(s) and {length[0]:,} samples"
+    else:
+        size = f"{n_rows:,} rows of {width:,} column(s)"
+    groups = "" if data.groups is None else f", {len(np.unique(data.groups)):,} groups"
+    items = (tag("li", shortened(note, 1000)) for note in notes[:_N_NOTES])
+    return tag(
+        "header",
+        tag("div", f"marginfold {command}", class_="brand"),
+        tag("h1", data.name),
+        tag("p", f"{size}, {n_classes:,} classes{groups}"),
+        tag("ul", *items, class_="notes") if notes else NOTHING,
+    )
+
+
+def tiles(estimate: Estimate) -> Markup:
+    low, high = estimate.interval
+    figures = {
+        "accuracy": f"{estimate.accuracy:.1%}",
+        "95% interval": f"{low:.1%} – {high:.1%}",
+        "balanced accuracy": f"{estimate.balanced_accuracy:.1%}",
+        "largest class": f"{estimate.majority_accuracy:.1%}",
+    }
+    cells = (tag("div", tag("b", value), tag("span", name)) for name, value in figures.items())
+    return tag("div", *cells, class_="tiles")
+
+
+def confusion(estimate: Estimate, whose: str = "") -> Markup:
+    return section(
+        f"Which classes are confused{whose}",
+        "Counts of held-out rows. Blue is right and orange is wrong. Recall is the share of a "
+        "class that was recognised.",
+        figure("Confusion matrix", draw_confusion, estimate.confusion, estimate.classes),
+    )
+
+
+def windows(data: Dataset) -> Markup:
+    if not data.has_windows:
+        return NOTHING
+    return section(
+        "The signals",
+        "Three windows of each class. Each channel has one vertical scale.",
+        figure("Windows of each class", plot_windows, data.X, data.y, channel_names=data.channels),
+    )
+
+
+def features(data: Dataset, model: Chain, whose: str = "") -> Markup:
+    if linear_weights(model.classifier_) is None:
+        meaning = "How far a class's score moves when the feature is shuffled."
+    else:
+        meaning = (
+            "How far a class's score moves when the feature rises by one standard deviation, and "
+            "which class that speaks for or against."
+        )
+    return section(
+        f"Features that matter{whose}",
+        f"{meaning} Related features share their effect.",
+        figure("Features with the largest effect", plot_features, model, data.X),
+    )
+
+
+def tuning(models: Mapping[str, Any]) -> Markup:
+    """Return the curves and the choice of each named model that tuned itself."""
+    content: list[Markup] = []
+    for name, model in models.items():
+        if has_results(model, "mean_test_score"):
+            content += [tag("h3", name)] if name else []
+            content += [figure("Tuning curves", plot_tuning, model), _settings(model)]
+    explanation = (
+        "The search on all rows; a dot marks the choice. Its best figure is optimistic, because "
+        "it was picked for being the best."
+    )
+    return section("Tuning", explanation, *content) if content else NOTHING
+
+
+def _settings(model: Chain) -> Markup:
+    parts = parts_of(model)[:MAX_CLASSES]
+    names = list(parts[0].classifier.best_params_)
+    rows = (
+        [
+            "All" if part.label is None else shortened(part.label, 60),
+            f"{part.classifier.n_features_in_:,}",
+            *(f"{part.classifier.best_params_[name]:.4g}" for name in names),
+        ]
+        for part in parts
+    )
+    return table(["Class", "Features", *(_SETTINGS.get(n, n) for n in names)], rows, "figures")
+
+
+def screening(model: Any, whose: str = "") -> Markup:
+    if not has_results(model, "screened"):
+        return NOTHING
+    return section(
+        f"Rows screened{whose}",
+        "Safe screening proves which rows cannot lie on the margin, and solves without them. It "
+        "saves time and never changes the result.",
+        figure("Share of rows screened", plot_screening, model),
+    )
+
+
+def mistakes(data: Dataset, estimate: Estimate, whose: str = "") -> Markup:
+    title = f"Most confidently wrong{whose}"
+    wrong = np.flatnonzero(estimate.predictions != estimate.y)
+    if not len(wrong):
+        return section(title, "No held-out row was predicted wrongly.")
+    own = estimate.scores[wrong, np.searchsorted(estimate.classes, estimate.y[wrong])]
+    # With two classes the scores are s and −s, and the lead is |s|.
+    leads = (estimate.scores.max(axis=1)[wrong] - own) / (2 if len(estimate.classes) == 2 else 1)
+    # A class that its fold never saw has no score, which says nothing about the row.
+    worst = np.argsort(np.where(np.isfinite(leads), -leads, np.inf), kind="stable")[:_N_MISTAKES]
+    rows = (
+        [
+            row + 1 if data.row_names is None else shortened(data.row_names[row], 80),
+            shortened(estimate.y[row], 60),
+            shortened(estimate.predictions[row], 60),
+            f"{lead:.2f}" if np.isfinite(lead) else "class not in its fold",
+        ]
+        for row, lead in zip(wrong[worst], leads[worst], strict=True)
+    )
+    return section(
+        title,
+        f"{len(worst)} of the {len(wrong):,} held-out errors, by how far the predicted class's "
+        "score led the true one's. Check these for a wrong label or a faulty measurement.",
+        table(["Window" if data.has_windows else "Data row", "Label", "Predicted", "Lead"], rows),
+    )
