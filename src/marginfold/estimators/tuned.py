@@ -2,11 +2,13 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.scorers import Refits, make_scorer
 from marginfold.estimators.validation import check_n_jobs
-from marginfold.runtime.arrays import Matrix
+from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tuning.folds import Truth, make_folds
 from marginfold.tuning.held_out import Need
 from marginfold.tuning.results import cv_results, first_best
@@ -38,6 +40,16 @@ class TunedClassifier(MarginClassifier):
     def _choose(self, results: dict[str, Any]) -> int:
         """Return the index of the candidate to refit."""
         return first_best(results["mean_test_score"])
+
+    def _left_out_values(self, X: Any, y: Any) -> Array:
+        """Return leave-one-out decision values, shaped (n_candidates, n_samples, n_problems)."""
+        rows, targets = self._prepare(X, y, None)
+        family = self._family(rows, targets)
+        values = np.full((family.n_candidates, rows.shape[0], targets.n_problems), np.nan)
+        for block in family.leave_one_out(Need.VALUES):
+            failed = False if block.failed is None else block.failed[:, None, None]
+            values[block.candidates] = np.where(failed, np.nan, block.outcomes)
+        return values
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every candidate on held-out rows, then fit the chosen one to all rows.

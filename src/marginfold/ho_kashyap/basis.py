@@ -24,6 +24,10 @@ _MAX_VALUES_TO_DENSIFY = 1 << 23
 _ROWS_PER_BLOCK = 4096
 
 
+class TooLargeError(ValueError):
+    """The data are past the size that the rule accepts."""
+
+
 class Basis(NamedTuple):
     """The rows of positive weight, in orthonormal coordinates."""
 
@@ -72,7 +76,7 @@ def check_size(X: Matrix, weights: Array) -> None:
     n_rows, n_columns = np.count_nonzero(weights), len(used_columns(X))
     rank = min(n_rows, n_columns)
     if rank > MAX_RANK or n_rows * rank > MAX_VALUES:
-        raise ValueError(
+        raise TooLargeError(
             f"{n_rows:,} rows by {n_columns:,} features is too large for the Ho-Kashyap rule: the "
             f"smaller of the two may be at most {MAX_RANK:,}, and that times the rows at most "
             f"{MAX_VALUES:,}. Use the SVM, or select features first."

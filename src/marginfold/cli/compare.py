@@ -1,0 +1,139 @@
+"""`marginfold compare`: every method on the same folds, as one table."""
+
+import json
+import math
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from marginfold.cli.inputs import load_data, make_chain
+from marginfold.cli.progress import progress
+from marginfold.cli.terminal import safe, say
+from marginfold.estimators.columns_text import shorten
+from marginfold.evaluation.comparison import compare
+from marginfold.evaluation.comparison_result import Comparison, MethodResult
+from marginfold.evaluation.dataset import Dataset
+from marginfold.io.atomic import check_outputs
+
+_CELL = 14
+
+
+def run(args: Namespace) -> None:
+    """Compare the methods as the options say."""
+    start = time.perf_counter()
+    check_outputs([args.report], [args.data])
+    with progress("Comparing") as advance:
+        data = load_data(args)
+        options = {"select": args.select, "protocol": args.protocol, "n_jobs": args.jobs}
+        comparison = compare(make_chain(data, None, args), data, on_fit=advance, **options)
+    present(data, comparison, args, time.perf_counter() - start)
+
+
+def present(data: Dataset, comparison: Comparison, args: Namespace, seconds: float) -> None:
+    """Print a comparison as a table or as JSON, and write the report if one is wanted."""
+    if args.json:
+        say(json.dumps(comparison_record(comparison, seconds) | {"notes": data.notes}))
+    else:
+        say(*comparison_lines(comparison, seconds))
+    if args.report is not None:
+        from marginfold.report.page import write_compare_report  # matplotlib is slow to load.
+
+        write_compare_report(args.report, data, comparison)
+
+
+def comparison_record(comparison: Comparison, seconds: float) -> dict[str, Any]:
+    """Return the results as plain data. A figure that does not exist is None."""
+    estimate = comparison.estimate
+    return {
+        "protocol": comparison.protocol,
+        "optimistic": comparison.protocol == "paper",
+        "n_samples": len(estimate.y),
+        "n_features": comparison.n_features,
+        "n_folds": estimate.n_folds,
+        "classes": comparison.classes.tolist(),
+        "counts": estimate.counts.tolist(),
+        "majority_accuracy": estimate.majority_accuracy,
+        "selected": comparison.selected,
+        "rows": comparison.row_titles,
+        "methods": {method.name: _method_record(method) for method in comparison.methods},
+        "best": comparison.best.name,
+        "within_noise": [method.name for method in comparison.within_noise],
+        "verdict": comparison.verdict,
+        "seconds": round(seconds, 3),
+    }
+
+
+def _method_record(method: MethodResult) -> dict[str, Any]:
+    estimate = method.estimate
+    return {
+        "title": method.title,
+        "accuracy": estimate and estimate.accuracy,
+        "interval": estimate and estimate.interval,
+        "balanced_accuracy": estimate and estimate.balanced_accuracy,
+        "recalls": estimate and estimate.recalls.tolist(),
+        "training": [None if math.isnan(share) else share for share in method.training.tolist()],
+        "held_out": [None if math.isnan(share) else share for share in method.held_out.tolist()],
+        "missing": None if estimate else method.missing,
+        "settings": method.settings,
+        "seconds": round(method.seconds, 3),
+    }
+
+
+def comparison_lines(comparison: Comparison, seconds: float) -> list[str]:
+    """Return the table and its summary for a person."""
+    estimate, methods = comparison.estimate, comparison.methods
+    table: list[Sequence[str]] = [
+        ["", *(method.heading[0] for method in methods)],
+        ["", *(method.heading[1] for method in methods)],
+        ["Accuracy, %", *["train held-out"] * len(methods)],
+    ]
+    for row, title in enumerate(comparison.row_titles):
+        table.append([title, *(_cell(method, row) for method in methods)])
+    table.append(["Seconds", *(f"{method.seconds:.2f}" for method in methods)])
+    if estimate.uneven:
+        table += [[""], ["Held-out recall, %"]]
+        for k, (label, count) in enumerate(zip(comparison.classes, estimate.counts, strict=True)):
+            recalls = (f"{100 * m.estimate.recalls[k]:.1f}" if m.estimate else "-" for m in methods)
+            table.append([f"{shorten(str(label))} ({count:,} rows)", *recalls])
+    lines = [
+        f"{len(estimate.y):,} rows, {comparison.n_features:,} features, "
+        f"{len(comparison.classes)} classes; compared in {seconds:.1f} s",
+        "",
+        *_aligned(table),
+        "",
+        *_choice_lines(comparison),
+        "",
+        comparison.how_estimated,
+    ]
+    if any(math.isnan(share) for m in methods for share in m.held_out[m.training >= 0]):
+        lines.append("A dash marks a class that is separable on all rows, but not in some fold.")
+    if estimate.uneven:
+        lines.append(
+            f"Always answering with the largest class scores {estimate.majority_accuracy:.1%}."
+        )
+    return [*lines, comparison.verdict]
+
+
+def _cell(method: MethodResult, row: int) -> str:
+    training, held_out = 100 * method.training[row], 100 * method.held_out[row]
+    if math.isnan(training):
+        return method.missing
+    return f"{training:5.1f} {'-' if math.isnan(held_out) else f'{held_out:.1f}':>8}"
+
+
+def _aligned(table: list[Sequence[str]]) -> list[str]:
+    labels = [safe(row[0]) for row in table]
+    width = max(map(len, labels))
+    return [
+        "  ".join([label.ljust(width), *(cell.rjust(_CELL) for cell in row[1:])]).rstrip()
+        for label, row in zip(labels, table, strict=True)
+    ]
+
+
+def _choice_lines(comparison: Comparison) -> list[str]:
+    several = len(comparison.classes) > 2
+    lines = ["Chosen on all rows" + (", in the order of the classes:" if several else ":")]
+    if comparison.selected is not None:
+        lines.append(f"  Features: {', '.join(str(len(kept)) for kept in comparison.selected)}")
+    return lines + [f"  {m.title}: {m.settings_text}" for m in comparison.methods if m.settings]
