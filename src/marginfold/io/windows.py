@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.columns_text import listing, match_names
+from marginfold.estimators.columns_text import listing
 from marginfold.evaluation.dataset import Dataset
 from marginfold.io.labels import label_array
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows_folder import read_folder
-from marginfold.io.windows_found import FoundWindows
+from marginfold.io.windows_found import FoundWindows, channel_positions
 from marginfold.io.windows_long import read_long
 from marginfold.io.windows_npz import read_npz
 
@@ -64,13 +64,8 @@ def _for_training(found: FoundWindows, path: Path) -> Dataset:
 
 def _for_prediction(found: FoundWindows, path: Path, layout: dict[str, Any]) -> Dataset:
     (n_channels, n_times), wanted = layout["shape"], layout["channels"]
-    if wanted is not None and found.channels not in (None, wanted):
-        positions = match_names(wanted, found.channels)
-        if positions.min() < 0:
-            raise ValueError(
-                f"{path} lacks the channel(s) {listing(np.array(wanted)[positions < 0])}; "
-                f"it has {listing(found.channels)}."
-            )
+    if wanted is not None and found.channels is not None and found.channels != wanted:
+        positions = channel_positions(wanted, found.channels, path)
         found = replace(found, X=found.X[:, positions], channels=wanted)
     if found.X.shape[1] != n_channels:
         named = f" ({listing(found.channels)})" if found.channels else ""

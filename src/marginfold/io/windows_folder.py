@@ -18,8 +18,9 @@ from marginfold.io.header import Expected
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import tables_of
+from marginfold.io.windows_channels import windows_of
 from marginfold.io.windows_found import FoundWindows
-from marginfold.io.windows_samples import Samples, windows_of
+from marginfold.io.windows_samples import Samples
 from marginfold.runtime.arrays import Array
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".csv.gz", ".tsv.gz", ".txt.gz")
@@ -37,9 +38,7 @@ def read_folder(path: Path, options: ReadOptions, layout: dict[str, Any] | None)
     table = next(tables_of(cells, str(path), options, Spelling()))
     windows = np.repeat(np.arange(len(files)), lengths)
     table = replace(table, rows=_Places(files, lengths), notes=[*notes, *table.notes])  # type: ignore[arg-type]
-    found = windows_of(
-        Samples.arrange(table, windows, np.array(files, object)), options, layout, []
-    )
+    found = windows_of(Samples.arrange(table, windows, np.array(files, object)), options, layout)
     folders = pd.Series([file.partition("/")[0] if "/" in file else "" for file in files])
     labels = as_labels(Column.of_series("folder", folders))
     return replace(found, labels=labels if len(labels.categories) or layout is None else None)
@@ -62,7 +61,8 @@ class _Places:
 
 def _list_files(root: Path, notes: list[str], training: bool) -> list[str]:
     """Return the windows' paths from the root, sorted, with forward slashes."""
-    files, skipped = [], []
+    files: list[str] = []
+    skipped: list[str] = []
     for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
         subfolders[:] = [name for name in subfolders if not name.lower().startswith(_CLUTTER)]
         prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
@@ -130,7 +130,7 @@ class _TwinReader:
         self.n_rows = block.num_rows
         self.options = (
             arrow_csv.ReadOptions(column_names=block.column_names, use_threads=False),
-            arrow_csv.ParseOptions(cells.separator or ","),
+            arrow_csv.ParseOptions(delimiter=cells.separator or ","),
             arrow_csv.ConvertOptions(
                 column_types=block.schema, null_values=[""], strings_can_be_null=True
             ),

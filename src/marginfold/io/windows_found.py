@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from marginfold.estimators.columns_text import listing, match_names
 from marginfold.runtime.arrays import Array
 
 
@@ -13,15 +15,26 @@ class FoundWindows:
     """Windows as their source has them, before they are checked against a model.
 
     `channels` is None where the source does not name them. `names` say how a person finds each
-    window, under the heading `name_heading`. `columns` holds the table's "window", "order" and
-    "target" columns and its spelling, for reading later files.
+    window, under the heading `name_heading`. `columns` says which columns or arrays had which
+    role, for reading later files.
     """
 
     X: Array
     channels: list[str] | None
     names: Array
-    name_heading: str
-    labels: pd.Categorical | None
+    name_heading: str = "file"
+    labels: pd.Categorical | None = None
     groups: Array | None = None
     columns: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+def channel_positions(wanted: list[str], names: list[str], source: object) -> Array:
+    """Return where each of a model's channels is among `names`, or say which are missing."""
+    positions = match_names(wanted, names)
+    if positions.min() < 0:
+        missing = np.array(wanted)[positions < 0]
+        raise ValueError(
+            f"{source} lacks the channel(s) {listing(missing)}; it has {listing(names)}."
+        )
+    return positions

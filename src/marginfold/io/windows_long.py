@@ -7,24 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns_text import look_up, tidy
-from marginfold.io.labels import as_labels
+from marginfold.estimators.columns_text import tidy
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table, read_table
+from marginfold.io.windows_channels import known_column, windows_of
 from marginfold.io.windows_found import FoundWindows
-from marginfold.io.windows_samples import Samples, windows_of
+from marginfold.io.windows_samples import Samples
+from marginfold.runtime.arrays import Array
 
 
 def read_long(path: Path, options: ReadOptions, layout: dict[str, Any] | None) -> FoundWindows:
     """Read a long table. To predict, a table with no window column is a single window."""
     table = read_table(path, options, (layout or {}).get("channels") or ())
+    window: str | None
+    target: str | None
     if layout is None:
         if options.window is None:
             raise ValueError("--order needs --window, the column that names each row's window.")
         window, target = table.find(options.window), table.target(options)
     else:
-        window = table.find(options.window) if options.window else _known(table, layout, "window")
-        target = _known(table, layout, "target")
+        window = (
+            table.find(options.window) if options.window else known_column(table, layout, "window")
+        )
+        target = known_column(table, layout, "target")
         if window is None and len(table) > layout["shape"][1]:
             raise ValueError(
                 f"{path} has {len(table):,} rows, but a window has {layout['shape'][1]:,} samples; "
@@ -34,19 +39,13 @@ def read_long(path: Path, options: ReadOptions, layout: dict[str, Any] | None) -
         samples = Samples.arrange(table, np.zeros(len(table), np.intp), np.array([path.name]))
     else:
         samples = Samples.arrange(table, *_number_windows(table, window))
-    labels = None if target is None else samples.per_window(target, as_labels(table.column(target)))
+    labels = None if target is None else samples.labels(target)
     found = windows_of(samples, options, layout, taken=[window, target])
     columns = {**found.columns, "window": window, "target": target}
     return replace(found, labels=labels, name_heading=window or "file", columns=columns)
 
 
-def _known(table: Table, layout: dict[str, Any], role: str) -> str | None:
-    """Return the column that had this role in training, if the table has it."""
-    position = look_up([layout[role]], table.names)[0] if layout.get(role) else -1
-    return table.names[position] if position >= 0 else None
-
-
-def _number_windows(table: Table, window: str) -> tuple[Any, Any]:
+def _number_windows(table: Table, window: str) -> tuple[Array, Array]:
     """Return each row's window, numbered in order of first appearance, and the windows' names."""
     column = table.column(window)
     codes, texts = column.distinct()
