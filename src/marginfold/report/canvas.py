@@ -58,13 +58,18 @@ def name_lines(ax: Axes, lines: Sequence[Any], names: Iterable[object]) -> None:
         ["name"] * len(lines),
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=4,
+        ncols=max(2, 90 // (8 + max(map(len, labels)))),
         frameon=False,
         fontsize=9,
         borderaxespad=0.2,
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **as_text(labels))
+
+
+def number(value: float) -> str:
+    """Write a setting to three figures, with no exponent unless it is tiny or huge."""
+    return f"{float(f'{value:.3g}'):,g}"
 
 
 def shortened(name: object, limit: int) -> str:

@@ -45,7 +45,11 @@ def section(title: str, explanation: str, *content: Markup) -> Markup:
 def table(head: Sequence[object], rows: Iterable[Sequence[object]], kind: str = "") -> Markup:
     heading = tag("thead", tag("tr", *(tag("th", name) for name in head)))
     body = (tag("tr", *(tag("td", tag("bdi", cell)) for cell in row)) for row in rows)
-    return tag("div", tag("table", heading, tag("tbody", *body), class_=kind), class_="scroll")
+    return scrolling(tag("table", heading, tag("tbody", *body), class_=kind))
+
+
+def scrolling(wide: Markup) -> Markup:
+    return tag("div", wide, class_="scroll")
 
 
 def figure(description: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Markup:

@@ -1,6 +1,6 @@
 """Plots of held-out predictions: shares with their intervals, and the confusion matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 
-from marginfold.evaluation.interval import accuracy_interval
+from marginfold.evaluation.estimate import Estimate
 from marginfold.report.canvas import (
     BLUE,
     INK,
@@ -47,28 +47,21 @@ def plot_accuracy(
     -------
     Axes
     """
-    y_true = np.asarray(y_true)
-    hits = [np.asarray(predicted) == y_true for predicted in predictions.values()]
-    return draw_accuracies(
-        list(predictions),
-        [right.mean() for right in hits],
-        [accuracy_interval(right, groups) for right in hits],
-        np.unique(y_true, return_counts=True)[1].max() / len(y_true),
-        ax,
-    )
+    classes = unique_labels(y_true, *predictions.values())
+    estimates = {
+        name: Estimate(classes, np.asarray(y_true), np.asarray(y)[:, None] == classes, groups)
+        for name, y in predictions.items()
+    }
+    return draw_accuracies(estimates, ax)
 
 
-def draw_accuracies(
-    names: Sequence[str],
-    accuracies: Sequence[float],
-    intervals: Sequence[tuple[float, float]],
-    majority: float,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw `plot_accuracy` from figures that are already known."""
+def draw_accuracies(estimates: Mapping[str, Estimate], ax: Axes | None = None) -> Axes:
+    """Draw `plot_accuracy` for estimates on the same rows."""
+    names, majority = list(estimates), next(iter(estimates.values())).majority_accuracy
+    accuracies = [estimate.accuracy for estimate in estimates.values()]
     ax = styled_axes(ax, WIDTH, 0.85 + 0.36 * len(names), grid="x")
     places = np.arange(len(names))
-    lows, highs = np.transpose(intervals)
+    lows, highs = np.transpose([estimate.interval for estimate in estimates.values()])
     ax.hlines(places, lows, highs, BLUE, linewidth=7, alpha=0.3)
     ax.plot(accuracies, places, "o", color=BLUE, clip_on=False)
     for place, accuracy in enumerate(accuracies):

@@ -3,17 +3,19 @@
 from pathlib import Path
 
 from marginfold.estimators.chain import Chain
+from marginfold.evaluation.comparison_result import Comparison
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.io.atomic import atomic_write
+from marginfold.report import comparison as compared
 from marginfold.report import sections
 from marginfold.report.markup import Markup, document, figure, section
 from marginfold.report.outcomes import draw_accuracies
+from marginfold.report.tuning import has_results
 
 
 def write_train_report(path: Path, data: Dataset, model: Chain, estimate: Estimate) -> None:
     """Write the report on one model, fitted to `data`, and its nested estimate."""
-    interval = [estimate.accuracy], [estimate.interval], estimate.majority_accuracy
     split = f"{estimate.n_folds} folds" if estimate.n_folds > 1 else "One split"
     together = "" if estimate.groups is None else " Related and repeated rows stayed together."
     _write(
@@ -25,7 +27,7 @@ def write_train_report(path: Path, data: Dataset, model: Chain, estimate: Estima
             f"{split}: rows were predicted by a model that was prepared and tuned without "
             f"them.{together}",
             sections.tiles(estimate),
-            figure("Accuracy and its interval", draw_accuracies, ["This model"], *interval),
+            figure("Accuracy and its interval", draw_accuracies, {"This model": estimate}),
         ),
         sections.confusion(estimate),
         sections.windows(data),
@@ -33,6 +35,28 @@ def write_train_report(path: Path, data: Dataset, model: Chain, estimate: Estima
         sections.mistakes(data, estimate),
         sections.tuning({"": model}),
         sections.screening(model),
+    )
+
+
+def write_compare_report(path: Path, data: Dataset, comparison: Comparison) -> None:
+    """Write the report on every method, with details for the one that scored highest."""
+    best, estimate = comparison.best, comparison.estimate
+    models = {method.title: method.model for method in comparison.methods if method.model}
+    screened = [title for title, model in models.items() if has_results(model, "screened")]
+    whose = f": {best.title}"
+    _write(
+        path,
+        data,
+        sections.heading("compare", data, len(comparison.classes), data.notes),
+        compared.verdict(comparison),
+        compared.accuracies(comparison),
+        sections.confusion(estimate, whose),
+        sections.windows(data),
+        sections.NOTHING if best.model is None else sections.features(data, best.model, whose),
+        compared.selection(comparison),
+        sections.mistakes(data, estimate, whose),
+        sections.tuning(models),
+        *(sections.screening(models[title], f": {title}") for title in screened[-1:]),
     )
 
 

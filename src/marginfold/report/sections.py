@@ -8,7 +8,7 @@ import numpy as np
 from marginfold.estimators.chain import Chain
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
-from marginfold.report.canvas import MAX_CLASSES, shortened
+from marginfold.report.canvas import MAX_CLASSES, number, shortened
 from marginfold.report.features import plot_features
 from marginfold.report.markup import Markup, figure, section, table, tag
 from marginfold.report.models import linear_weights, parts_of
@@ -107,7 +107,7 @@ def _settings(model: Chain) -> Markup:
         [
             "All" if part.label is None else shortened(part.label, 60),
             f"{part.classifier.n_features_in_:,}",
-            *(f"{part.classifier.best_params_[name]:.4g}" for name in names),
+            *(number(part.classifier.best_params_[name]) for name in names),
         ]
         for part in parts
     )

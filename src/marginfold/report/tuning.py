@@ -7,7 +7,15 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
-from marginfold.report.canvas import COLOURS, MAX_CLASSES, MUTED, WIDTH, name_lines, styled_axes
+from marginfold.report.canvas import (
+    COLOURS,
+    MAX_CLASSES,
+    MUTED,
+    WIDTH,
+    name_lines,
+    number,
+    styled_axes,
+)
 from marginfold.report.models import Part, parts_of
 from marginfold.runtime.arrays import Array
 
@@ -104,7 +112,7 @@ def _draw_curves(parts: list[Part], values: list[Array], label: str, ax: Axes | 
     if 1 < len(names) <= _MAX_LINES_IN_LEGEND:
         name_lines(ax, list(lines.values()), names)
     ax.set_xscale("log")
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlabel(_ALONG[along], color=MUTED)
     ax.set_ylabel(label, color=MUTED)
@@ -120,7 +128,7 @@ def _candidates_by_curve(search: Any, along: str) -> list[tuple[str, Array]]:
     for name, symbol in _ACROSS.items():
         if len(settings := np.unique(grid.get(name, []))) > 1:
             return [
-                (f"{symbol} = {setting:.3g}", candidates[grid[name][candidates] == setting])
+                (f"{symbol} = {number(setting)}", candidates[grid[name][candidates] == setting])
                 for setting in settings
             ]
     return [("", candidates)]
