@@ -37,7 +37,10 @@ def fast_jit(function: Function) -> Function:
 
 
 def inner_jit(function: Function) -> Function:
-    """Like `fast_jit`, for a function that allocates nothing and that Python never calls."""
+    """Like `fast_jit`, for a function that allocates nothing and that Python never calls.
+
+    It may return an array only to other inner functions: any other caller would free it twice.
+    """
     return cast(Function, numba.njit(**_INNER, fastmath=REORDER)(function))
 
 

@@ -1,0 +1,128 @@
+"""Wrap a matrix as rows, copying as little as possible."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfold.rows.records import DenseRows, GramRows, Rows, SparseRows
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.jit import fast_jit
+
+_ROWS_FOR_CENTRE = 1024
+_ENTRIES_IN_BLOCK = 1 << 16
+
+
+def as_rows(X: Matrix, centred: bool) -> DenseRows | SparseRows:
+    """Wrap a float array or a canonical CSR matrix. `centred` needs a free intercept."""
+    if not sp.issparse(X):
+        return _dense_rows(X, centred)
+    n_entries = X.shape[0] * X.shape[1]
+    if n_entries <= max(2 * X.nnz, 4096):  # Dense is then faster, and hardly larger.
+        return _dense_rows(X.toarray(), centred)
+    return _sparse_rows(X, centred)
+
+
+def gram_rows(products: Array) -> GramRows:
+    """Wrap a symmetric float64 matrix of products between rows."""
+    return GramRows(read_only(products), products.diagonal().copy())
+
+
+def products_of(rows: DenseRows) -> GramRows:
+    """Multiply dense rows by themselves, in blocks of columns."""
+    n_samples, n_features = rows.data.shape
+    products = np.zeros((n_samples, n_samples))
+    width = max(n_samples, _ENTRIES_IN_BLOCK // n_samples)
+    for start in range(0, n_features, width):
+        block = rows.data[:, start : start + width] - rows.centre[start : start + width]
+        products += block @ block.T
+    return gram_rows(products)
+
+
+def take(rows: Rows, index: Array) -> Matrix:
+    """Return some of the rows as stored, in float64. Gram rows give their products together."""
+    if isinstance(rows, GramRows):
+        return rows.data[np.ix_(index, index)]
+    if isinstance(rows, DenseRows):
+        return rows.data[index] - rows.centre
+    shape = len(rows.norms), len(rows.centre)
+    parts = rows.data, rows.indices.view(np.int32), rows.indptr.view(np.int64)
+    return sp.csr_array(parts, shape=shape)[index]
+
+
+def read_only(array: Array) -> Array:
+    """Return a read-only C-ordered view, since each other layout would compile again."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _dense_rows(X: Array, centred: bool) -> DenseRows:
+    data = read_only(X)
+    # Any point near the mean serves, so a sample saves a pass.
+    stride = max(1, len(data) // _ROWS_FOR_CENTRE) if centred else 0
+    return DenseRows(data, *_centre_and_norms(data, stride))
+
+
+@fast_jit
+def _centre_and_norms(data: Array, stride: int) -> tuple[Array, Array]:
+    n_samples, n_features = data.shape
+    centre, norms = np.zeros(n_features), np.empty(n_samples)
+    if stride:
+        count = 0
+        for i in range(0, n_samples, stride):
+            count += 1
+            for j in range(n_features):
+                # Sums from the first row keep a constant column exactly constant.
+                centre[j] += data[i, j] - np.float64(data[0, j])
+        for j in range(n_features):
+            centre[j] = data[0, j] + centre[j] / count
+    for i in range(n_samples):
+        total = 0.0
+        for j in range(n_features):
+            total += (data[i, j] - centre[j]) ** 2
+        norms[i] = total
+    return centre, norms
+
+
+def _sparse_rows(X: Matrix, centred: bool) -> SparseRows:
+    data = read_only(X.data.astype(np.float64, copy=False))
+    # Unsigned indices spare compiled code its test for negative ones.
+    indices = read_only(X.indices.astype(np.int32, copy=False).view(np.uint32))
+    indptr = X.indptr.astype(np.uint64)
+    mean, centre = np.zeros((2, X.shape[1]))
+    if centred:
+        _column_means(data, indices, X.shape[0], mean)
+        # A column can be far from the origin only if it is full, as the first row then shows.
+        first = slice(0, indptr[1])
+        far = np.abs(data[first] - mean[indices[first]]) < 0.05 * np.abs(data[first])
+        if far.any():
+            full = np.bincount(indices, minlength=X.shape[1]) == X.shape[0]
+            centre[full], mean[full] = mean[full], 0.0
+            data = read_only(data - centre[indices]) if full.any() else data
+    norms, shifts = _sparse_norms(data, indices, indptr, mean)
+    return SparseRows(data, indices, indptr, centre, mean, norms, shifts)
+
+
+@fast_jit
+def _column_means(data: Array, indices: Array, n_samples: int, mean: Array) -> None:
+    for k in range(len(data)):
+        mean[indices[k]] += data[k]
+    for j in range(len(mean)):
+        mean[j] /= n_samples
+
+
+@fast_jit
+def _sparse_norms(data: Array, indices: Array, indptr: Array, mean: Array) -> tuple[Array, Array]:
+    norms, shifts = np.empty(len(indptr) - 1), np.empty(len(indptr) - 1)
+    mean_norm = 0.0
+    for value in mean:
+        mean_norm += value * value
+    for i in range(len(norms)):
+        own = product = 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            own += data[k] * data[k]
+            if mean_norm > 0.0:
+                product += data[k] * mean[indices[k]]
+        # Screening needs an upper bound, so allow for the cancellation.
+        norms[i] = own - 2.0 * product + mean_norm + 1e-14 * (own + mean_norm)
+        shifts[i] = product
+    return norms, shifts

@@ -1,0 +1,224 @@
+"""The row operations that compiled solvers use, each with a body for each kind of rows."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from marginfold.rows.records import DenseRows, GramRows, Rows, SparseRows
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import for_record, inner_jit
+
+
+def vector_size(rows: Rows) -> int:
+    """Return the number of entries of a weight vector for these rows."""
+    return 2 * len(rows.norms) if isinstance(rows, GramRows) else len(rows.centre)
+
+
+def dot(rows: Rows, i: int, vector: Array) -> float:
+    """Return xᵢ·vector."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+def add_row(rows: Rows, i: int, factor: float, vector: Array) -> None:
+    """Add factor × xᵢ to `vector`."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+def inner(rows: Rows, first: Array, second: Array) -> float:
+    """Return the product of two weight vectors."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+def project(rows: Rows, index: Array, vector: Array, out: Array) -> None:
+    """Set out[k] to the product of row index[k] with `vector`."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+def refresh(rows: Rows, vector: Array) -> None:
+    """Remove the rounding errors that a vector has gathered in any redundant part."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+def shift(rows: Rows, i: int) -> float:
+    """Return the product of row i with the part of the mean row that was not subtracted."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+def mean_product(rows: Rows, vector: Array) -> float:
+    """Return the product of `vector` with the part of the mean row that was not subtracted."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+def prefetch(rows: Rows, i: int) -> None:
+    """Start loading row i into the processor's cache."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+@inner_jit
+def sum_products(first: Array, second: Array) -> float:
+    """Return first·second."""
+    total = 0.0
+    for j in range(len(first)):
+        total += first[j] * second[j]
+    return total
+
+
+@inner_jit
+def add_multiple(factor: float, source: Array, target: Array) -> None:
+    """Add factor × source to `target`."""
+    for j in range(len(source)):
+        target[j] += factor * source[j]
+
+
+@inner_jit
+def set_multiple(factor: float, source: Array, target: Array) -> None:
+    """Set `target` to factor × source. Slice assignment takes seconds to compile."""
+    for j in range(len(source)):
+        target[j] = factor * source[j]
+
+
+@intrinsic
+def _touch(_: Any, address: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        builder.call(function, [pointer, word(0), word(3), word(1)])
+
+    return types.void(types.uintp), generate
+
+
+@inner_jit
+def _load_start(array: Array) -> None:
+    # The hardware follows on by itself after the first few lines.
+    for offset in range(0, min(len(array) * array.itemsize, 512), 64):
+        _touch(array.ctypes.data + np.uintp(offset))  # type: ignore[call-arg]
+
+
+@for_record(dot, DenseRows)
+def _dense_dot(rows: DenseRows, i: int, vector: Array) -> float:
+    row, centre, total = rows.data[i], rows.centre, 0.0
+    for j in range(len(row)):
+        total += (row[j] - centre[j]) * vector[j]
+    return total
+
+
+@for_record(add_row, DenseRows)
+def _dense_add_row(rows: DenseRows, i: int, factor: float, vector: Array) -> None:
+    row, centre = rows.data[i], rows.centre
+    for j in range(len(row)):
+        vector[j] += factor * (row[j] - centre[j])
+
+
+@for_record(project, DenseRows)
+def _dense_project(rows: DenseRows, index: Array, vector: Array, out: Array) -> None:
+    # Four rows at a time share the loads of the vector and hide the latency of the sums.
+    data, centre, n_fours = rows.data, rows.centre, len(index) // 4 * 4
+    for k in range(0, n_fours, 4):
+        a, b, c, d = data[index[k]], data[index[k + 1]], data[index[k + 2]], data[index[k + 3]]
+        sum_a = sum_b = sum_c = sum_d = 0.0
+        for j in range(len(centre)):
+            sum_a += (a[j] - centre[j]) * vector[j]
+            sum_b += (b[j] - centre[j]) * vector[j]
+            sum_c += (c[j] - centre[j]) * vector[j]
+            sum_d += (d[j] - centre[j]) * vector[j]
+        out[k], out[k + 1], out[k + 2], out[k + 3] = sum_a, sum_b, sum_c, sum_d
+    for k in range(n_fours, len(index)):
+        out[k] = dot(rows, index[k], vector)
+
+
+@for_record(prefetch, DenseRows)
+def _dense_prefetch(rows: DenseRows, i: int) -> None:
+    _load_start(rows.data[i])
+
+
+@for_record(dot, SparseRows)
+def _sparse_dot(rows: SparseRows, i: int, vector: Array) -> float:
+    total = 0.0
+    for k in range(rows.indptr[i], rows.indptr[i + 1]):
+        total += rows.data[k] * vector[rows.indices[k]]
+    return total
+
+
+@for_record(add_row, SparseRows)
+def _sparse_add_row(rows: SparseRows, i: int, factor: float, vector: Array) -> None:
+    for k in range(rows.indptr[i], rows.indptr[i + 1]):
+        vector[rows.indices[k]] += factor * rows.data[k]
+
+
+@for_record(shift, SparseRows)
+def _sparse_shift(rows: SparseRows, i: int) -> float:
+    return rows.shifts[i]
+
+
+@for_record(mean_product, SparseRows)
+def _sparse_mean_product(rows: SparseRows, vector: Array) -> float:
+    return sum_products(rows.mean, vector)
+
+
+@for_record(prefetch, SparseRows)
+def _sparse_prefetch(rows: SparseRows, i: int) -> None:
+    start, end = rows.indptr[i], rows.indptr[i + 1]
+    _load_start(rows.data[start:end])
+    _load_start(rows.indices[start:end])
+
+
+@for_record(dot, GramRows)
+def _gram_dot(rows: GramRows, i: int, vector: Array) -> float:
+    return vector[len(rows.norms) + i]
+
+
+@for_record(add_row, GramRows)
+def _gram_add_row(rows: GramRows, i: int, factor: float, vector: Array) -> None:
+    vector[i] += factor
+    add_multiple(factor, rows.data[i], vector[len(rows.norms) :])
+
+
+@for_record(inner, GramRows)
+def _gram_inner(rows: GramRows, first: Array, second: Array) -> float:
+    return sum_products(first[: len(rows.norms)], second[len(rows.norms) :])
+
+
+@for_record(refresh, GramRows)
+def _gram_refresh(rows: GramRows, vector: Array) -> None:
+    products = vector[len(rows.norms) :]
+    products[:] = 0.0
+    for i in range(len(products)):
+        if vector[i] != 0.0:
+            add_multiple(vector[i], rows.data[i], products)
+
+
+@for_record(refresh, DenseRows, SparseRows)
+def _no_refresh(rows: Rows, vector: Array) -> None:
+    """Do nothing: no part is redundant."""
+
+
+@for_record(prefetch, GramRows)
+def _no_prefetch(rows: GramRows, i: int) -> None:
+    """Do nothing: a product is one look-up, and most rows are never added."""
+
+
+@for_record(inner, DenseRows, SparseRows)
+def _plain_inner(rows: Rows, first: Array, second: Array) -> float:
+    return sum_products(first, second)
+
+
+@for_record(project, SparseRows, GramRows)
+def _plain_project(rows: Rows, index: Array, vector: Array, out: Array) -> None:
+    for k in range(len(index)):
+        out[k] = dot(rows, index[k], vector)
+
+
+@for_record(shift, DenseRows, GramRows)
+def _no_shift(rows: Rows, i: int) -> float:
+    return 0.0
+
+
+@for_record(mean_product, DenseRows, GramRows)
+def _no_mean_product(rows: Rows, vector: Array) -> float:
+    return 0.0
