@@ -1,0 +1,1 @@
+"""Exact leave-one-out: bound each held-out score, and solve only the folds that stay open."""

@@ -1,0 +1,63 @@
+"""The rows of a linear SVM in their quickest form, and the way back to coefficients."""
+
+import numpy as np
+
+from marginfold.rows.build import as_rows, products_of
+from marginfold.rows.records import DenseRows, Rows
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.svm.certificate import read_rows
+from marginfold.svm.problem import Settings, Solution
+from marginfold.svm.solve import Solver
+
+_MOST_ROWS_FOR_PRODUCTS = 2000
+_LARGEST_NORM = 1e100
+
+
+class LinearSpace:
+    """Training rows, shared by all classes, folds and grid points.
+
+    Few wide rows are replaced by their products, which is the linear kernel.
+    """
+
+    def __init__(self, X: Matrix, fit_intercept: bool, n_solves: int = 1) -> None:
+        self.fit_intercept = fit_intercept
+        self.source = as_rows(X, fit_intercept)
+        if not self.source.norms.max() < _LARGEST_NORM:
+            raise ValueError("X holds values beyond 1e50, whose products overflow. Rescale it.")
+        self.rows: Rows = self.source
+        if isinstance(self.source, DenseRows) and _suits_products(self.source, n_solves):
+            self.rows = products_of(self.source)
+
+    def solver(self, settings: Settings) -> Solver:
+        """Return a new solver, for one thread."""
+        return Solver(self.rows, settings)
+
+    def warm_point(self, signs: Array, coef: Array, dual_coef: Array) -> tuple[Array, Array]:
+        """Return α and w, in the form that the rows use, from a fitted model's coefficients."""
+        if self.rows is self.source:
+            return dual_coef * signs, np.array(coef, np.float64)
+        return dual_coef * signs, np.concatenate([dual_coef, self.rows.data @ dual_coef])
+
+    def hyperplane(self, solution: Solution) -> tuple[Array, float]:
+        """Return w and b for the caller's own, uncentred rows."""
+        coef, n_samples = solution.weights, len(solution.alpha)
+        if self.rows is not self.source:
+            no_weights = np.zeros(len(self.source.centre))
+            coef = read_rows(self.source, np.ones(n_samples), coef[:n_samples], no_weights)[1]
+        return coef, solution.intercept - float(coef @ self.source.centre)
+
+
+def _suits_products(rows: DenseRows, n_solves: int) -> bool:
+    n_samples, n_features = rows.data.shape
+    most_rows = min(_MOST_ROWS_FOR_PRODUCTS, 600 * n_solves)
+    if not (n_samples <= min(n_features, most_rows) and n_features > 48):
+        return False
+    # Products add the columns up, so the small ones would be lost beside a huge one.
+    sizes = np.abs(rows.data[:: n_samples // 8 + 1] - rows.centre).max(axis=0)
+    return bool(
+        rows.norms.max() * 1e-9 <= np.count_nonzero(sizes) * _median(sizes[sizes > 0]) ** 2 * 1e-4
+    )
+
+
+def _median(values: Array) -> float:
+    return float(np.median(values[:: len(values) // 256 + 1])) if len(values) else 0.0

@@ -1,0 +1,1 @@
+"""Semismooth Newton steps on the primal, inside a proximal-point iteration on the dual."""

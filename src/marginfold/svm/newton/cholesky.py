@@ -1,0 +1,135 @@
+"""Cholesky factors RᵀR = H, held in the upper triangle of the leading block of a C-ordered array."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+from marginfold.rows.operations import add_multiple, set_multiple, sum_products
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import inner_jit
+
+# A pivot this small beside its diagonal entry is rounding. Raising it only damps the step.
+_SMALLEST_PIVOT = 1e-14
+# Below this size, a library call costs more than it saves.
+_LIBRARY_SIZE = 40
+_LOWER, _NO_TRANSPOSE = ord("L"), ord("N")
+
+
+def _routine(module: str, name: str, n_arguments: int) -> Any:
+    # Unlike a ctypes pointer, a named symbol lets Numba cache the caller.
+    symbol = f"marginfold_{name}"
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.{module}", name))
+    return types.ExternalFunction(symbol, types.void(*[types.voidptr] * n_arguments))
+
+
+_syrk = _routine("cython_blas", "dsyrk", 10)
+_potrf = _routine("cython_lapack", "dpotrf", 5)
+
+
+@intrinsic
+def _pointer(_: Any, value: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.bitcast(cgutils.alloca_once_value(builder, arguments[0]), cgutils.voidptr_t)
+
+    return types.voidptr(value), generate
+
+
+pointer: Any = _pointer
+
+
+@inner_jit
+def add_outer_products(factor: float, block: Array, matrix: Array) -> None:
+    """Add factor × blockᵀblock to the upper triangle of a square matrix."""
+    size, count = pointer(np.int32(len(matrix))), pointer(np.int32(len(block)))
+    lower, plain = pointer(np.uint8(_LOWER)), pointer(np.uint8(_NO_TRANSPOSE))
+    scale, one = pointer(np.float64(factor)), pointer(np.float64(1.0))
+    _syrk(lower, plain, size, count, scale, block.ctypes, size, one, matrix.ctypes, size)
+
+
+@inner_jit
+def factorise(factor: Array, size: int, diagonal: Array) -> None:
+    """Overwrite H with R. `diagonal` is scratch space.
+
+    The library works on the upper triangle, so the lower one keeps a copy of H in case it fails.
+    """
+    for j in range(size):
+        diagonal[j] = factor[j, j]
+    if size >= _LIBRARY_SIZE:
+        if _library_factorise(factor, size, diagonal):
+            return
+        for j in range(size):
+            factor[j, j] = diagonal[j]
+            for i in range(j + 1, size):
+                factor[j, i] = factor[i, j]
+    for j in range(size):
+        row = factor[j, j:size]
+        pivot = row[0]
+        if not pivot > _SMALLEST_PIVOT * abs(diagonal[j]):
+            # The rest of the row is rounding too, and would be blown up by the division.
+            set_multiple(0.0, row, row)
+            pivot = max(abs(pivot), _SMALLEST_PIVOT * abs(diagonal[j]), 1e-300)
+        row[0] = pivot
+        set_multiple(1.0 / np.sqrt(pivot), row, row)
+        for i in range(1, len(row)):
+            add_multiple(-row[i], row[i:], factor[j + i, j + i : size])
+
+
+@inner_jit
+def _library_factorise(factor: Array, size: int, diagonal: Array) -> bool:
+    for first in range(0, size, 8):
+        for i in range(first + 1, size):
+            for j in range(first, min(first + 8, i)):
+                factor[i, j] = factor[j, i]
+    order, stride = pointer(np.int32(size)), pointer(np.int32(factor.shape[1]))
+    _potrf(pointer(np.uint8(_LOWER)), order, factor.ctypes, stride, pointer(np.int32(0)))
+    # A failure leaves its pivot, which is not positive, on the diagonal.
+    n_bad = 0
+    for j in range(size):
+        n_bad += not factor[j, j] > np.sqrt(_SMALLEST_PIVOT * abs(diagonal[j]))
+    return n_bad == 0
+
+
+@inner_jit
+def solve_transposed(factor: Array, vector: Array) -> None:
+    """Overwrite `vector` with the solution of Rᵀx = vector."""
+    size = len(vector)
+    for j in range(size):
+        vector[j] /= factor[j, j]
+        add_multiple(-vector[j], factor[j, j + 1 : size], vector[j + 1 :])
+
+
+@inner_jit
+def solve(factor: Array, vector: Array) -> None:
+    """Overwrite `vector` with the solution of Hx = vector."""
+    size = len(vector)
+    solve_transposed(factor, vector)
+    for j in range(size - 1, -1, -1):
+        known = sum_products(factor[j, j + 1 : size], vector[j + 1 :])
+        vector[j] = (vector[j] - known) / factor[j, j]
+
+
+@inner_jit
+def update(factor: Array, start: int, vector: Array, sign: float) -> bool:
+    """Make R the factor of H + sign × vector vectorᵀ, for a vector that is zero before `start`.
+
+    Overwrites `vector`. Returns False, with R spoilt, if a subtraction loses too many digits.
+    """
+    size = len(vector)
+    for j in range(start, size):
+        if vector[j] == 0.0:
+            continue
+        slope = vector[j] / factor[j, j]
+        growth = 1.0 + sign * slope * slope
+        if not growth > 1e-9:
+            return False
+        shrink = 1.0 / np.sqrt(growth)
+        row, rest = factor[j, j:size], vector[j:]
+        for k in range(len(row)):
+            above, entry = row[k], rest[k]
+            row[k] = (above + sign * slope * entry) * shrink
+            rest[k] = (entry - slope * above) * shrink
+    return True

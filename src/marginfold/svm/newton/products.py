@@ -1,0 +1,124 @@
+"""The Newton system with one unknown for each free row, for rows known by their products K.
+
+With p = −g + Σ_F eᵢxᵢ, the system is (K_FF + I/σ) e + q = X_F g, and Σ eᵢ = −s.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from marginfold.rows.operations import add_multiple, add_row, project, set_multiple
+from marginfold.rows.records import GramRows
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import for_record, inner_jit
+from marginfold.svm.newton import cholesky
+from marginfold.svm.newton.systems import (
+    COUNT,
+    SIGMA,
+    Members,
+    Request,
+    change_members,
+    find_direction,
+    no_members,
+)
+
+
+class ProductSystem(NamedTuple):
+    """`factor` belongs to the members, in their order. `before` and `vectors` are scratch space."""
+
+    members: Members
+    factor: Array
+    before: Array
+    vectors: Array
+
+
+def product_system(n_samples: int) -> ProductSystem:
+    """Return a system with no free rows."""
+    factor, before = np.empty((n_samples, n_samples)), np.empty(n_samples, np.uint32)
+    return ProductSystem(no_members(n_samples), factor, before, np.empty((2, n_samples)))
+
+
+@for_record(find_direction, ProductSystem)
+def _direction(
+    system: ProductSystem, rows: GramRows, request: Request, out: Array, stop: Array
+) -> tuple[float, int]:
+    size = len(request.free)
+    _follow(system, rows, request)
+    free, unknowns, ones = (
+        system.members.rows[:size],
+        system.vectors[0, :size],
+        system.vectors[1, :size],
+    )
+    project(rows, free, request.gradient, unknowns)
+    cholesky.solve(system.factor, unknowns)
+    step = request.imbalance / request.sigma if request.fit_intercept else 0.0
+    if request.fit_intercept and size:
+        ones[:] = 1.0
+        cholesky.solve(system.factor, ones)
+        excess, response = request.imbalance, 0.0
+        for k in range(size):
+            excess += unknowns[k]
+            response += ones[k]
+        step = excess / response
+        add_multiple(-step, ones, unknowns)
+    set_multiple(-1.0, request.gradient, out)
+    for k in range(size):
+        add_row(rows, free[k], unknowns[k], out)
+    return step, size
+
+
+@inner_jit
+def _follow(system: ProductSystem, rows: GramRows, request: Request) -> None:
+    """Bring the factor up to date, by deleting and appending rows if few have changed."""
+    members, factor, ridge = system.members, system.factor, 1.0 / request.sigma
+    size = int(members.state[COUNT])
+    for k in range(size):
+        system.before[k] = members.rows[k]
+    n_entering, n_leaving = change_members(members, request.free)
+    free = members.rows[: len(request.free)]
+    if members.state[SIGMA] == request.sigma and 12 * (n_entering + n_leaving) <= size:
+        for place in range(size - 1, -1, -1):
+            if not members.marks[system.before[place]]:
+                _delete(factor, place, system.vectors[0, :size])
+                size -= 1
+        while size < len(free) and _append(
+            factor, rows.data[free[size]], free[: size + 1], ridge, system.vectors[0]
+        ):
+            size += 1
+        if size == len(free):
+            return
+    for j in range(len(free)):
+        products, row, others = rows.data[free[j]], factor[j, j:], free[j:]
+        for k in range(len(others)):
+            row[k] = products[others[k]]
+        row[0] += ridge
+    cholesky.factorise(factor, len(free), system.vectors[0])
+    members.state[SIGMA] = request.sigma
+
+
+@inner_jit
+def _delete(factor: Array, place: int, scratch: Array) -> None:
+    size = len(scratch)
+    set_multiple(1.0, factor[place, place:size], scratch[place:])
+    cholesky.update(factor, place + 1, scratch, 1.0)
+    for j in range(place):
+        row = factor[j, place:size]
+        for k in range(len(row) - 1):
+            row[k] = row[k + 1]
+    for j in range(place, size - 1):
+        set_multiple(1.0, factor[j + 1, j + 1 : size], factor[j, j:])
+
+
+@inner_jit
+def _append(factor: Array, products: Array, free: Array, ridge: float, scratch: Array) -> bool:
+    """Add the last of `free` to the factor, unless rounding would swamp its pivot."""
+    size = len(free) - 1
+    for k in range(size):
+        scratch[k] = products[free[k]]
+    cholesky.solve_transposed(factor, scratch[:size])
+    pivot = diagonal = products[free[size]] + ridge
+    for k in range(size):
+        factor[k, size] = scratch[k]
+        pivot -= scratch[k] ** 2
+    factor[size, size] = np.sqrt(abs(pivot))
+    return pivot > 1e-12 * diagonal

@@ -1,0 +1,85 @@
+"""What the three ways to find a Newton direction have in common.
+
+With g = w − v, s = Σ αᵢyᵢ and the free rows F, the direction (p, q) for (w, b) solves
+
+    p + σ Σ_F xᵢ(xᵢ·p + q) = −g,    σ Σ_F (xᵢ·p + q) = s.
+
+`features` solves this as it stands, for few features. `products` and `iterative` solve it for one
+unknown on each free row, by factorising or by conjugate gradients.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import inner_jit
+
+
+class Request(NamedTuple):
+    """The free rows, as row numbers, and the right-hand side."""
+
+    free: Array
+    gradient: Array
+    imbalance: float
+    sigma: float
+    fit_intercept: bool
+
+
+class Members(NamedTuple):
+    """The rows that a factorisation stands for. It is kept between steps, solves and folds.
+
+    `state` holds their number, the σ of the factor (0 if it is stale), and a count of changes.
+    """
+
+    rows: Array
+    marks: Array
+    entering: Array
+    leaving: Array
+    state: Array
+
+
+COUNT, SIGMA, CHANGES = range(3)
+_MEMBER, _FREE = 1, 2
+
+
+def no_members(n_samples: int) -> Members:
+    """Return an empty set of members."""
+    rows, entering, leaving = np.empty((3, n_samples), np.uint32)
+    return Members(rows, np.zeros(n_samples, np.uint8), entering, leaving, np.zeros(3))
+
+
+def find_direction(system: Any, rows: Any, request: Request, out: Array, stop: Array) -> Any:
+    """Write p to `out`. Return q and the number of rows read."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+@inner_jit
+def change_members(members: Members, free: Array) -> tuple[int, int]:
+    """Make the free rows the members, and list those that enter and the places of those that leave.
+
+    Those that stay keep their order, and those that enter follow. `leaving` holds row numbers,
+    and `marks` the membership.
+    """
+    rows, marks = members.rows, members.marks
+    n_entering = n_leaving = n_kept = 0
+    for i in free:
+        members.entering[n_entering] = i
+        n_entering += marks[i] == 0
+        marks[i] = _FREE
+    for k in range(int(members.state[COUNT])):
+        i = rows[k]
+        if marks[i] == _FREE:
+            rows[n_kept] = i
+            n_kept += 1
+        else:
+            marks[i] = 0
+            members.leaving[n_leaving] = i
+            n_leaving += 1
+    for k in range(n_entering):
+        rows[n_kept + k] = members.entering[k]
+    for i in free:
+        marks[i] = _MEMBER
+    members.state[COUNT] = len(free)
+    members.state[CHANGES] += n_entering + n_leaving
+    return n_entering, n_leaving

@@ -1,0 +1,54 @@
+"""Decide whether a hard margin exists, by linear programming."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfold.rows.build import take
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.tasks import check_stop
+from marginfold.svm.problem import Problem
+
+
+class NotSeparableError(ValueError):
+    """No hyperplane separates the classes, so there is no hard margin."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message or "The classes are not separable, so C=inf has no solution. Use a finite C."
+        )
+
+
+def check_separable(problem: Problem, alpha: Array) -> None:
+    """Raise `NotSeparableError` unless a hyperplane separates the rows that count.
+
+    The rows with the largest `alpha` go first, since a few of them often settle it.
+    """
+    rows, signs, _, upper, fit_intercept = problem
+    counted = np.flatnonzero(upper > 0.0)
+    order = counted[np.argsort(-alpha[counted], kind="stable")]
+    size = 100
+    while True:
+        check_stop()
+        index = order[:size]
+        if not is_separable(take(rows, index), signs[index], fit_intercept):
+            raise NotSeparableError
+        if size >= len(order):
+            return
+        size *= 4
+
+
+def is_separable(X: Matrix, signs: Array, fit_intercept: bool) -> bool:
+    """Say whether yᵢ(w·xᵢ + b) ≥ 1 has a solution."""
+    from scipy.optimize import linprog  # Slow to import, and seldom needed.
+
+    matrix = sp.csr_array(X)
+    if fit_intercept:
+        matrix = sp.hstack([matrix, np.ones((len(signs), 1))], format="csr")
+    # The solver's tolerances are absolute, so give every column the same size.
+    largest = abs(matrix).max(axis=0).toarray().ravel()
+    used = np.flatnonzero(largest)
+    if not len(used):
+        return False
+    matrix = sp.diags_array(-signs) @ matrix[:, used] @ sp.diags_array(1.0 / largest[used])
+    result = linprog(np.zeros(len(used)), matrix, -np.ones(len(signs)), bounds=(None, None))
+    return bool(result.status != 2)

@@ -1,0 +1,142 @@
+"""Leave-one-out against real refits."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from linear_reference import KINDS, awkward, clouds
+from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
+
+from marginfold import NotSeparableError, SVMClassifier, SVMClassifierCV
+from marginfold.svm.leave_one_out.folds import TOL, held_out_values
+from marginfold.svm.leave_one_out.influence import largest_moves
+from marginfold.svm.leave_one_out.settle import settle, sign_is_open
+from marginfold.svm.linear import LinearSpace
+from marginfold.svm.problem import Problem, Settings, bounds
+
+
+def refits(X, y, weights=None, method="decision_function", rows=None, **params):
+    weights, results = np.ones(len(y)) if weights is None else weights, []
+    for i in np.flatnonzero(weights) if rows is None else rows:
+        rest = np.arange(len(y)) != i
+        model = SVMClassifier(tol=1e-13, **params).fit(X[rest], y[rest], weights[rest])
+        results.append(getattr(model, method)(X[[i]])[0])
+    return np.array(results)
+
+
+def solved(X, signs, C, tau, weights, fit_intercept=True):
+    solver = LinearSpace(X, fit_intercept).solver(Settings(tol=TOL))
+    problem = Problem(solver.rows, signs, *bounds(weights, C, tau), fit_intercept)
+    return solver, problem, solver.solve(problem)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("C", "tau"), [(1e-5, 0.0), (0.01, 0.5), (1.0, 0.0), (100.0, 0.1)])
+def test_values_equal_refits(kind, C, tau):
+    X, signs = awkward(kind)
+    rows = np.arange(0, len(signs), 7)
+    values = settle([solved(X, signs, C, tau, signs**2)], None)[0]
+    np.testing.assert_allclose(values[rows], refits(X, signs, rows=rows, C=C, tau=tau), atol=2e-5)
+
+
+@given(
+    seed=st.integers(0, 9999),
+    n=st.integers(6, 30),
+    d=st.integers(1, 8),
+    log_C=st.integers(-6, 3),
+    tau=st.sampled_from([0.0, 0.0, 0.5, 1.0]),
+    rounded=st.booleans(),
+    weighted=st.booleans(),
+    fit_intercept=st.booleans(),
+)
+def test_small_problems_with_ties(seed, n, d, log_C, tau, rounded, weighted, fit_intercept):
+    X, signs = clouds(n, d, seed)
+    X, C = np.round(X) if rounded else X, 10.0**log_C
+    weights = np.random.default_rng(seed).integers(1, 3, n) * 1.0 if weighted else signs**2
+    truth = refits(X, signs, weights, C=C, tau=tau, fit_intercept=fit_intercept)
+    point = solved(X, signs, C, tau, weights, fit_intercept)
+    np.testing.assert_allclose(settle([point], None)[0], truth, atol=1e-6)
+    clear = np.abs(truth) > 1e-9
+    np.testing.assert_array_equal((settle([point], sign_is_open)[0] > 0)[clear], (truth > 0)[clear])
+
+
+def test_a_row_that_only_ends_the_interval_of_intercepts_still_counts():
+    X, signs = (
+        np.array([[-1.0], [1.0], [1.5], [9.0], [-1.2], [-30.0]]),
+        np.array([-1.0, 1, 1, 1, -1, -1]),
+    )
+    for C in np.logspace(-4, 1, 30):
+        values = settle([solved(X, signs, C, 0.0, signs**2)], None)[0]
+        np.testing.assert_allclose(values, refits(X, signs, C=C), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("C", "tau", "share"), [(0.01, 0.0, 0.5), (10.0, 0.0, 0.3), (1.0, 0.5, 0.1)]
+)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_shared_bound_holds_and_is_useful(C, tau, share, fit_intercept):
+    X, signs = clouds(3000, 4, share=share)
+    weights = np.random.default_rng(0).integers(1, 3, 3000) * 1.0
+    solver, problem, solution = point = solved(X, signs, C, tau, weights, fit_intercept)
+    folds = np.flatnonzero(solution.alpha)
+    moved = np.abs(held_out_values(*point, folds) - solution.scores[folds] - solution.intercept)
+    bound = largest_moves(solver, problem, solution, folds, 200)
+    assert (moved <= bound).all()
+    assert np.median(bound) < 0.5
+
+
+@pytest.mark.parametrize(("n", "d"), [(40, 3), (30, 60)])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("scoring", ["accuracy", "f1_macro"])
+def test_scores_equal_refits_with_weights_and_a_class_of_one_row(n, d, n_classes, scoring):
+    rng = np.random.default_rng(n)
+    y = np.r_[n_classes - 1, np.arange(n - 1) % max(2, n_classes - 1)]
+    X, weights = (
+        rng.normal(size=(n, d)) + np.eye(n_classes, d)[y],
+        np.r_[1, rng.integers(0, 3, n - 1)],
+    )
+    fixed = {"class_weight": {0: 2.0, 1: 1.0, 2: 1.0, 3: 1.0}}
+    model = SVMClassifierCV([1e-4, 0.1, 30.0], taus=[0, 0.5], cv="loo", scoring=scoring, **fixed)
+    results = model.fit(X, y, weights).cv_results_
+    assert "split0_test_score" not in results
+    for params, score in zip(results["params"], results["mean_test_score"], strict=True):
+        pooled = y[weights > 0], refits(X, y, weights, "predict", **params, **fixed)
+        kept = {"sample_weight": weights[weights > 0]}
+        expected = (
+            accuracy_score(*pooled, **kept)
+            if scoring == "accuracy"
+            else f1_score(*pooled, average="macro", **kept)
+        )
+        assert score == pytest.approx(expected)
+
+
+def test_a_scorer_that_needs_values_gets_those_of_refits():
+    X, signs = clouds(50, 3)
+    model = SVMClassifierCV([0.5], taus=[0.1], cv="loo", scoring="roc_auc").fit(X, signs)
+    assert model.best_score_ == pytest.approx(
+        roc_auc_score(signs, refits(X, signs, C=0.5, tau=0.1))
+    )
+
+
+def test_the_only_row_of_one_of_two_classes_is_wrong():
+    X, y = clouds(12, 2)[0], np.arange(12) == 0
+    model = SVMClassifierCV([1.0], taus=[0], cv="loo").fit(X, y)
+    assert model.best_score_ == pytest.approx(
+        (~refits(X, y, None, "predict", range(1, 12))).sum() / 12
+    )
+
+
+@pytest.mark.parametrize(("n", "d", "shift"), [(60, 5, 3.0), (30, 80, 1.0)])
+def test_hard_margins(n, d, shift):
+    X, signs = clouds(n, d, shift=shift)
+    values = settle([solved(X, signs, np.inf, 0.0, signs**2)], None)[0]
+    np.testing.assert_allclose(values, refits(X, signs, C=np.inf), atol=1e-6)
+
+
+def test_a_hard_margin_that_does_not_exist_is_never_chosen():
+    X, signs = clouds(80, 2, shift=0.3)
+    model = SVMClassifierCV([1.0, np.inf], cv="loo").fit(X, signs)
+    assert np.isnan(model.cv_results_["mean_test_score"][-1])
+    assert model.C_ == 1.0
+    with pytest.raises(NotSeparableError):
+        SVMClassifierCV([np.inf], taus=[0], cv="loo").fit(X, signs)
