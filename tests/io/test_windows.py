@@ -1,4 +1,5 @@
 import re
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from marginfold.io import windows_folder
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows import holds_windows, read_windows
 
@@ -173,6 +175,18 @@ def test_folders_as_people_save_them(tmp_path, style):
     assert_clean(read(save_folder(tmp_path, **style)))
 
 
+def test_files_like_the_first_are_not_examined_again(folder, monkeypatch):
+    for path in folder.rglob("*.csv"):
+        path.write_text(f"Recording {path.stem}\n{path.read_text()}")
+    path = folder / "worn" / "w4.csv"
+    swapped = pd.read_csv(path, skiprows=1)[["at", "right", "left"]]
+    path.write_text(f"Recording\n{swapped.to_csv(index=False)}")
+    spy = Mock(wraps=windows_folder.open_cells)
+    monkeypatch.setattr(windows_folder, "open_cells", spy)
+    assert_clean(read(folder))
+    assert spy.call_count == 2
+
+
 def test_a_folder_without_headers(tmp_path):
     data = read(save_folder(tmp_path, header=False))
     assert_clean(data, None)
@@ -181,7 +195,7 @@ def test_a_folder_without_headers(tmp_path):
 
 def test_files_of_one_folder_may_differ_in_form(folder):
     path = folder / "worn" / "w4.csv"
-    frame = pd.read_csv(path)[["right", "at", "left"]].rename(columns=str.title)
+    frame = pd.read_csv(path)[["right", "at", "left"]].rename(columns=str.title).assign(remark="ok")
     path.write_text("Rig 7, night shift\n\n" + frame.to_csv(index=False, sep="\t") + "\n\n")
     for clutter in ("good/.DS_Store", "good/._w0.csv", "worn/Thumbs.db", "worn/README.txt"):
         (folder / clutter).write_bytes(b"\0\5")

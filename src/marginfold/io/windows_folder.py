@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from marginfold.estimators.columns_numbers import are_numbers
 from marginfold.estimators.columns_text import Column, Spelling, listing, match_names
 from marginfold.io.cells import Cells
 from marginfold.io.formats import open_cells
@@ -94,30 +95,37 @@ def _join(
         options.missing,
     )
     first = open_cells(root / files[0], options, expected, whole=True)
-    blocks = [_text_block(first, first, root / files[0], files[0])]
+    blocks = [_as_text(first, root / files[0])]
     twin = _TwinReader(root / files[0], first, blocks[0])
     for file in files[1:]:
         if (block := twin.read(root / file)) is None:
-            cells = open_cells(root / file, options, expected, whole=True)
-            block = _text_block(cells, first, root / file, files[0])
+            own = _as_text(open_cells(root / file, options, expected, whole=True), root / file)
+            if (block := _aligned(own, blocks[0])) is None:
+                raise ValueError(
+                    f"{root / file} has the columns {listing(own.column_names)}, but {files[0]} "
+                    f"has {listing(first.names)}."
+                )
         blocks.append(block)
     joined = pa.concat_tables(blocks).combine_chunks()
     return replace(first, blocks=[joined]), np.array([block.num_rows for block in blocks])
 
 
-def _text_block(cells: Cells, first: Cells, path: Path, first_name: str) -> pa.Table:
-    """Return a file's cells as text, in the order of the first file's columns."""
+def _as_text(cells: Cells, path: Path) -> pa.Table:
     if not (blocks := list(cells.blocks)):
         raise ValueError(f"{path} has no rows of data.")
-    positions = match_names(first.names, cells.names)
-    if positions.min() < 0 or len(cells.names) != len(first.names):
-        raise ValueError(
-            f"{path} has the columns {listing(cells.names)}, but {first_name} has "
-            f"{listing(first.names)}."
-        )
-    block = pa.concat_tables(blocks).select(positions.tolist())
-    names = [str(j) for j in range(len(positions))]
-    return block.rename_columns(names).cast(pa.schema((name, pa.string()) for name in names))
+    schema = pa.schema((name, pa.string()) for name in cells.names)
+    return pa.concat_tables(blocks).rename_columns(cells.names).cast(schema)
+
+
+def _aligned(block: pa.Table, first: pa.Table) -> pa.Table | None:
+    """Return a block under the first one's columns, or None if only one has some numbers."""
+    positions = match_names(first.column_names, block.column_names)
+    unmatched = [first[j] for j in np.flatnonzero(positions < 0)]
+    unmatched += [block[j] for j in range(block.num_columns) if j not in positions]
+    if any(are_numbers(cells).any() for cells in unmatched):
+        return None
+    columns = [block[j] if j >= 0 else pa.nulls(len(block), pa.string()) for j in positions]
+    return pa.table(columns, schema=first.schema)
 
 
 class _TwinReader:
@@ -128,6 +136,7 @@ class _TwinReader:
 
     def __init__(self, path: Path, cells: Cells, block: pa.Table) -> None:
         self.n_rows = block.num_rows
+        self.n_gaps = sum(column.null_count for column in block.columns)
         self.options = (
             arrow_csv.ReadOptions(column_names=block.column_names, use_threads=False),
             arrow_csv.ParseOptions(delimiter=cells.separator or ","),
@@ -135,18 +144,28 @@ class _TwinReader:
                 column_types=block.schema, null_values=[""], strings_can_be_null=True
             ),
         )
-        lines = path.read_bytes().splitlines(keepends=True)
-        self.head: bytes | None = b"".join(lines[: len(lines) - self.n_rows])
-        if (again := self.read(path)) is None or not again.equals(block):
-            self.head = None
+        lines = path.read_bytes().split(b"\n")
+        self.n_above = max(0, len(lines) - (not lines[-1]) - self.n_rows)
+        # Titles may differ from file to file, but not the lines that span the columns.
+        separator = (cells.separator or ",").encode()
+        self.head = {
+            i: line
+            for i, line in enumerate(lines[: self.n_above])
+            if line.count(separator) >= block.num_columns - 1
+        }
+        self.trusted = True
+        self.trusted = block == self.read(path)
 
     def read(self, path: Path) -> pa.Table | None:
         """Return the cells, or None if the file differs in its head, its shape or its gaps."""
-        if self.head is None or not (content := path.read_bytes()).startswith(self.head):
+        if not self.trusted:
+            return None
+        *above, body = path.read_bytes().split(b"\n", self.n_above)
+        if len(above) < self.n_above or any(above[i] != line for i, line in self.head.items()):
             return None
         try:
-            block = arrow_csv.read_csv(pa.py_buffer(content[len(self.head) :]), *self.options)
+            block = arrow_csv.read_csv(pa.py_buffer(body), *self.options)
         except pa.ArrowInvalid:
             return None
-        whole = block.num_rows == self.n_rows and not any(c.null_count for c in block.columns)
-        return block if whole else None
+        gaps = sum(cells.null_count for cells in block.columns)
+        return block if block.num_rows == self.n_rows and gaps == self.n_gaps else None

@@ -10,7 +10,6 @@ from matplotlib.collections import LineCollection
 
 from marginfold.report.canvas import (
     COLOURS,
-    FAINT,
     MAX_CLASSES,
     MUTED,
     WIDTH,
@@ -68,7 +67,7 @@ def plot_windows(
 
     # One collection in one pair of axes: a grid of axes would take seconds to draw.
     low, high = values.min(axis=(0, 2), keepdims=True), values.max(axis=(0, 2), keepdims=True)
-    heights = 0.88 * (values - (low + high) / 2) / np.where(high > low, high - low, 1)
+    heights = 0.84 * (values - (low + high) / 2) / np.where(high > low, high - low, 1)
     rows = np.repeat(np.arange(len(shown)), [len(own) for own in examples])
     across = np.arange(n_channels)[:, None] + 0.92 * (times - 0.5)
     points = np.stack(np.broadcast_arrays(across, rows[:, None, None] - heights), axis=-1)
@@ -80,7 +79,9 @@ def plot_windows(
     ax.add_collection(
         LineCollection(lines, colors=np.repeat(colours, n_channels).tolist(), **style)
     )
-    ax.hlines(np.arange(len(shown) + 1) - 0.5, -0.5, n_channels - 0.5, FAINT, linewidth=0.8)
+    ax.set_facecolor("#f3f5f7")
+    ax.hlines(np.arange(len(shown) + 1) - 0.5, -0.5, n_channels - 0.5, "white", linewidth=3)
+    ax.vlines(np.arange(n_channels + 1) - 0.5, -0.5, len(shown) - 0.5, "white", linewidth=3)
     ax.set(xlim=(-0.5, n_channels - 0.5), ylim=(len(shown) - 0.49, -0.51))
     names = [f"channel {k}" for k in range(n_channels)] if channel_names is None else channel_names
     slant = {"rotation": 25, "ha": "left", "rotation_mode": "anchor"}
