@@ -15,10 +15,13 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tuning.folds import stratified_splits
 
+# This share of copies cannot sway the tuning, which without groups may use leave-one-out.
+_FEW_COPIES = 0.01
+
 
 @dataclass(frozen=True)
 class OuterFolds:
-    """The (training, test) positions of each fold, and the groups that they keep together."""
+    """The (training, test) positions of each fold, and the groups that tuning must keep whole."""
 
     splits: list[tuple[Array, Array]]
     groups: Array | None
@@ -31,9 +34,12 @@ def outer_folds(X: Any, y: Array, groups: Array | None = None) -> OuterFolds:
     joined = join_copies(groups, originals)
     codes = np.unique(y, return_inverse=True)[1]
     splits = stratified_splits(codes, joined)
+    n_copies = int(np.sum(originals != np.arange(len(y))))
+    if groups is None and n_copies <= _FEW_COPIES * len(y):
+        joined = None
     for train, _ in splits:
         _check_tunable(codes[train], None if joined is None else joined[train])
-    return OuterFolds(splits, joined, int(np.sum(originals != np.arange(len(y)))))
+    return OuterFolds(splits, joined, n_copies)
 
 
 def _check_tunable(codes: Array, groups: Array | None) -> None:

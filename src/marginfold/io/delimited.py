@@ -86,15 +86,16 @@ def skipped_rows_note(rows: list[list[str]], header: int | None, start: int) -> 
 
 
 def _separator(lines: list[str], expected: Expected) -> str:
+    """Take the separator that splits most rows into the same number of fields."""
     if len(expected.names) <= 3 and expected.count_names([[line] for line in lines[:1]]) == [1]:
         return _SEPARATORS[0]  # A single column, whose commas are decimal marks.
-    shares = {s: _usual_width(_split(lines, s)[0]) for s in (*_SEPARATORS, _SPACES)}
-    usable = {s: share for s, (width, share) in shares.items() if width > 1}
-    if len(usable) > 1:
-        usable.pop(_SPACES, None)
-    best = max(usable, key=usable.__getitem__, default=_SEPARATORS[0])
+    found = {s: _usual_width(_split(lines, s)[0]) for s in (*_SEPARATORS, _SPACES)}
+    regular = {s: n_rows for s, (width, n_rows) in found.items() if width > 1}
+    spaced = regular.pop(_SPACES, 0)
+    best = max(regular, key=regular.__getitem__, default=_SPACES if spaced else _SEPARATORS[0])
     # Columns lined up with several tabs are ragged unless runs of them count as one.
-    return _SPACES if best == "\t" and shares[_SPACES][1] == 1 > shares[best][1] else best
+    n_filled = sum(bool(line.strip()) for line in lines)
+    return _SPACES if best == "\t" and spaced == n_filled > found[best][1] else best
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -112,13 +113,13 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
     return rows, ends
 
 
-def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
-    """Return the commonest number of fields, and the share of rows that have it."""
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """Return the commonest number of fields, and the number of rows that have it."""
     widths = Counter(len(row) for row in rows if not _NOT_DATA.fullmatch(" ".join(row[:50])))
     if not widths:
-        return 0, 0.0
+        return 0, 0
     width = max(widths, key=lambda w: (widths[w] * min(w, 3), w))
-    return width, widths[width] / widths.total()
+    return width, widths[width]
 
 
 def _blanks_at_end(names: list[str]) -> int:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Data files hold too few letters to tell more encodings apart than these.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SAMPLE_BYTES = 1 << 20
 
 
@@ -45,7 +45,8 @@ def encoding_of(path: Path, given: str | None) -> str:
         "a".encode(found)
     except LookupError:
         raise ValueError(f"{found!r} is not an encoding; try utf-8, utf-16 or cp1252.") from None
-    return codecs.lookup(found).name
+    # Letters beyond ASCII may come later in the file.
+    return codecs.lookup(found).name.replace("ascii", "utf-8")
 
 
 def open_text(path: Path, encoding: str) -> TextIO:
