@@ -64,7 +64,7 @@ def test_encoder_equals_plain_pandas():
     np.testing.assert_allclose(out["Größe"], ((size - size.mean()) / size.std(ddof=0)).fillna(0))
     np.testing.assert_array_equal(out["Größe is missing"], size.isna())
     np.testing.assert_array_equal(out["city = Zürich"], FRAME["city"] == "Zürich")
-    np.testing.assert_array_equal(out["visit (weekend)"] > 0, FRAME["visit"].dt.dayofweek >= 5)
+    np.testing.assert_array_equal(out["visit (weekend)"] > 0, FRAME["visit"].dt.day_of_week >= 5)
 
 
 def test_frame_of_text_in_another_order_with_new_values():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from marginfold.cli.terminal import tell
+from marginfold.features.family_names import FAMILY_NAMES
 
 
 class _Parser(ArgumentParser):
@@ -43,6 +44,7 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output"
     )
+    _long_table(parser)
     _file_format(parser)
 
 
@@ -73,12 +75,17 @@ def _labelled_data(parser: ArgumentParser) -> None:
         "--keep", metavar="COL", action="append", default=[], help="use, though it looks like an ID"
     )
     add("--category", metavar="COL", action="append", default=[], help="its numbers are codes")
+    add = _long_table(parser)
+    add("--features", metavar="A,B", help=f"any of {', '.join(FAMILY_NAMES)}; default: all")
+    add("--channels", choices=["real", "complex"], help="complex pairs them; default: real")
+    _file_format(parser)
+
+
+def _long_table(parser: ArgumentParser) -> Any:
     add = parser.add_argument_group("sensor windows").add_argument
     add("--window", metavar="COL", help="in a table with a row for each sample, names the window")
     add("--order", metavar="COL", help="the time or position of each sample")
-    add("--features", metavar="A,B", help="families of features; default: all")
-    add("--channels", choices=["real", "complex"], help="complex pairs them; default: real")
-    _file_format(parser)
+    return add
 
 
 def _file_format(parser: ArgumentParser) -> None:

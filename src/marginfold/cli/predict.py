@@ -7,12 +7,12 @@ from contextlib import nullcontext
 from marginfold.cli.inputs import read_options
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.chain import Chain, winners
 from marginfold.evaluation.tally import Tally
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
 from marginfold.io.new_data import read_new_data
-from marginfold.io.predictions import PredictionWriter, prediction_table, winners
+from marginfold.io.predictions import PredictionWriter, prediction_table
 
 
 def run(args: Namespace) -> None:

@@ -2,10 +2,15 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter
 
+from marginfold.estimators.validation import not_fitted
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.tuning.held_out import predicted_codes
+
+_WINDOWS_IN_BLOCK = 16_384
 
 
 class Chain(ClassifierMixin, BaseEstimator):
@@ -72,13 +77,13 @@ class Chain(ClassifierMixin, BaseEstimator):
         X : DataFrame, matrix or windows
             Raw rows. The columns of a frame are matched by name.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         rows = X if self.features_ is None else self.features_.transform(X)
         return self.preparation_.transform(rows)
 
     def feature_names(self) -> Array:
         """Return a name for each column of the prepared matrix."""
-        check_is_fitted(self)
+        self._check_fitted()
         given = None if self.features_ is None else self.features_.get_feature_names_out()
         return self.preparation_.get_feature_names_out(given)
 
@@ -90,8 +95,11 @@ class Chain(ClassifierMixin, BaseEstimator):
         X : DataFrame, matrix or windows
             Raw rows.
         """
-        prepared = self.prepare(X)
-        return self.classifier_.decision_function(prepared)
+        self._check_fitted()
+        if self.features_ is None or len(X) <= _WINDOWS_IN_BLOCK:
+            return self.classifier_.decision_function(self.prepare(X))
+        blocks = (X[i : i + _WINDOWS_IN_BLOCK] for i in range(0, len(X), _WINDOWS_IN_BLOCK))
+        return np.concatenate([self.decision_function(block) for block in blocks])
 
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score.
@@ -101,5 +109,14 @@ class Chain(ClassifierMixin, BaseEstimator):
         X : DataFrame, matrix or windows
             Raw rows.
         """
-        prepared = self.prepare(X)
-        return self.classifier_.predict(prepared)
+        scores = self.decision_function(X)
+        return self.classes_[winners(scores)]
+
+    def _check_fitted(self) -> None:
+        if "classes_" not in vars(self):
+            raise not_fitted(self)
+
+
+def winners(scores: Array) -> Array:
+    """Return the position of each row's class, from what `decision_function` gave."""
+    return predicted_codes(scores.reshape(len(scores), -1))

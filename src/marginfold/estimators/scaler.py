@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
+from marginfold.estimators.validation import new_rows, training_rows
 from marginfold.runtime.arrays import Array, Matrix
 
 _CELLS_IN_BLOCK = 1 << 17
@@ -35,11 +36,17 @@ class Moments:
     @classmethod
     def _of_block(cls, X: Array) -> "Moments":
         missing = np.isnan(X)
-        count = len(X) - missing.sum(axis=0)
-        mean = np.where(missing, 0.0, X).sum(axis=0, dtype=float) / np.maximum(count, 1)
+        has_gaps = missing.any()
+        count = np.full(X.shape[1], len(X)) - (missing.sum(axis=0) if has_gaps else 0)
+        present = np.where(missing, 0.0, X) if has_gaps else X
+        mean = present.sum(axis=0, dtype=float) / np.maximum(count, 1)
         centred = X - mean
-        centred[missing] = 0
-        return cls(count, mean, np.einsum("ij,ij->j", centred, centred))
+        if has_gaps:
+            centred[missing] = 0
+        # The rounding of the first sum would make a constant column seem to vary.
+        drift = centred.sum(axis=0) / np.maximum(count, 1)
+        squares = np.einsum("ij,ij->j", centred, centred) - count * drift**2
+        return cls(count, mean + drift, np.maximum(squares, 0))
 
     def __add__(self, other: "Moments") -> "Moments":
         count, shift = self.count + other.count, other.mean - self.mean
@@ -83,8 +90,7 @@ class Scaler(TransformerMixin, BaseEstimator):
         y : None
             Unused; pipelines pass it.
         """
-        X = _checked(X)
-        self.n_features_in_ = X.shape[1]
+        X = training_rows(self, X)
         self.columns_ = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
         X = self._select(X)
         self.mode_ = _mode(X)
@@ -103,12 +109,7 @@ class Scaler(TransformerMixin, BaseEstimator):
         X : array or sparse matrix of shape (n_samples, n_features)
             Rows as wide as the training rows.
         """
-        check_is_fitted(self)
-        X = _checked(X)
-        if X.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but the model has {self.n_features_in_}."
-            )
+        X = new_rows(self, X)
         X = self._select(X)
         if self.mode_ == "standard":
             scaled = np.subtract(X.toarray() if sparse.issparse(X) else X, self.mean_, order="C")
@@ -146,10 +147,6 @@ class Scaler(TransformerMixin, BaseEstimator):
         index = np.int32 if X.nnz < 2**31 else np.int64
         parts = X.data[kept], position[kept].astype(index), starts.astype(index)
         return sparse.csr_array(parts, (X.shape[0], len(self.columns_)))
-
-
-def _checked(X: Matrix) -> Matrix:
-    return check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
 
 
 def _used_columns(X: Matrix) -> Array:

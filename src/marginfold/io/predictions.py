@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from marginfold.estimators.chain import winners
 from marginfold.io.header import column_names
 from marginfold.io.safe_text import safe, without_formulas
 from marginfold.runtime.arrays import Array
@@ -21,11 +22,6 @@ def prediction_table(ids: dict[str, Any], classes: Array, scores: Array) -> pa.T
     labels = pa.array([str(label) for label in classes]).take(winners(scores))
     texts = [v if isinstance(v, pa.ChunkedArray) else list(map(str, v)) for v in ids.values()]
     return pa.table([*texts, labels, *scores.reshape(len(scores), -1).T], [*id_names, *results])
-
-
-def winners(scores: Array) -> Array:
-    """Return the position of each row's class."""
-    return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 class PredictionWriter:

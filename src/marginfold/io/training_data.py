@@ -31,7 +31,6 @@ def read_training_data(path: Path, options: ReadOptions) -> Dataset:
         data = read_windows(path, options)
         check_classes(data.y, str(path))
         return replace(data, layout={**data.layout, "kind": "windows"})
-    options.refuse("data without --window", "order")
     if format_of(path, options) == "libsvm":
         return _read_libsvm(path, options)
     data = table_dataset(read_table(path, options), options)

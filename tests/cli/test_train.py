@@ -1,0 +1,120 @@
+"""`marginfold train`, and how any command ends."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from people_table import as_frame, as_text, people, save
+
+from marginfold import load_model
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path):
+    return save(tmp_path, as_text(people()))
+
+
+@pytest.mark.parametrize("method", ["svm", "ho-kashyap"])
+@pytest.mark.parametrize("select", ["", "--select"])
+def test_model_applies_to_a_data_frame(command, method, select):
+    record = json.loads(command(f"train data.csv -o m --json --method {method} {select}").out)
+    assert (record["n_samples"], record["classes"]) == (60, ["bénin", "malade"])
+    assert 0.7 < record["interval"][0] < record["accuracy"] <= record["interval"][1]
+    assert ("C" in record["settings"][0]) == (method == "svm")
+    assert ("n_features" in record["settings"][0]) == bool(select)
+    new = as_frame(people(seed=1))
+    assert load_model("m").score(new, new["label"]) > 0.8
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_kernel_learns_a_curved_boundary(command, kernel):
+    X = np.random.default_rng(0).uniform(-2, 2, (90, 2))
+    pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": X.prod(axis=1) > 0}).to_csv("x.csv", index=False)
+    record = json.loads(command(f"train x.csv -o m --json --kernel {kernel}").out)
+    assert record["accuracy"] > 0.8
+    assert {"C", "tau", "gamma"} <= set(record["settings"][0])
+
+
+def test_rare_class(command):
+    rng, y = np.random.default_rng(0), np.arange(300) % 10 == 0
+    pd.DataFrame({"x": rng.normal(y), "z": rng.normal(size=300), "y": y}).to_csv("x.csv")
+    summary = command("train x.csv -o m").out
+    assert "largest class scores 90.0%" in summary
+    assert "not clearly better" in summary
+    assert "recall" in summary
+    options = "--class-weight balanced --scoring balanced_accuracy"
+    assert json.loads(command(f"train x.csv -o m --json {options}").out)["recalls"][1] > 0.5
+    assert load_model("m").classifier_.scoring == "balanced_accuracy"
+
+
+def test_sorted_noise_with_row_numbers_scores_chance(command):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=list("abc"))
+    frame.assign(y=np.repeat([0, 1], 50)).to_csv("x.csv")
+    assert json.loads(command("train x.csv -o m --json").out)["interval"][0] < 0.5
+    assert json.loads(command("train x.csv -o m --json --keep 1").out)["accuracy"] > 0.9
+
+
+def test_groups_and_report(command, tmp_path):
+    summary = command("train data.csv -o m --group city --report r.html").out
+    assert "each of 3 groups kept whole" in summary
+    assert "malade" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train none.csv -o m", "none.csv: No such file"),
+        ("train data.csv -o ./data.csv", "also an input"),
+        ("train data.csv -o m --report m", "another output"),
+        ("train data.csv -o no/m", "does not exist"),
+        ("train data.csv -o m --target amount", "looks continuous"),
+        ("train data.csv -o m --scoring best", "not one of scikit-learn's scorers"),
+        ("train data.csv -o m --method ho-kashyap --kernel rbf", "needs --method svm"),
+        ("train data.csv -o m --channels complex", "apply to sensor windows"),
+        ("train data.csv -o m --jobs 0", "must not be 0"),
+        ("predict data.csv data.csv", "not a marginfold model"),
+    ],
+)
+def test_mistake_gets_one_sentence_and_loses_nothing(command, data, line, message):
+    before = data.read_bytes()
+    result = command(line, status=1)
+    assert message in result.err.splitlines()[-1]
+    assert result.out == ""
+    assert list(data.parent.iterdir()) == [data]
+    assert data.read_bytes() == before
+
+
+def test_usage_error_is_one_line(command):
+    assert command("train data.csv", status=2).err.count("\n") == 1
+
+
+def test_interrupt_keeps_the_old_model(command, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("marginfold.estimators.chain.Chain.fit", interrupt)
+    model = save(tmp_path, "old", "m")
+    assert command("train data.csv -o m", status=130).err.endswith("marginfold: interrupted.\n")
+    assert model.read_text() == "old"
+
+
+def test_help_imports_nothing_heavy():
+    line = [sys.executable, "-X", "importtime", "-m", "marginfold", "train", "--help"]
+    result = subprocess.run(line, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "--target" in result.stdout
+    assert "argparse" in imported
+    assert not imported & {"numpy", "pandas", "pyarrow", "sklearn", "numba"}
+
+
+def test_compiling_is_announced_once(capsys):
+    import numba
+
+    from marginfold.cli.progress import progress
+
+    with progress("Working"):
+        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+    assert capsys.readouterr().err.count("Compiling") == 1
