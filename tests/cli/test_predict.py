@@ -117,7 +117,7 @@ def test_many_blocks_equal_one(train, predict, monkeypatch):
 
 def test_names_and_labels_stay_text(train, predict):
     labels = ["=1+1", "-1", "\x1b[2J", "-1"]
-    rows = [[f"@{i};x", i % 4 % 3 * 9 + i / 99 * (-1) ** i, labels[i % 4]] for i in range(40)]
+    rows = [[f"@{i};x", "abcb"[i % 4], labels[i % 4]] for i in range(40)]
     text = as_text(rows, ["+id", "x", "y"])
     trained = train(text)
     assert "\x1b" not in trained.out
@@ -145,7 +145,7 @@ def test_windows(command):
     X = np.sin(np.arange(32) * (0.5 + y[:, None, None])) + rng.normal(0, 0.2, (40, 2, 32))
     np.savez("w.npz", X=X, y=y)
     np.savez("short.npz", X=X[:, :, :20])
-    command("train w.npz -o m --method ho-kashyap --features bands,cross --channels complex")
-    assert load_model("m").features_.families == ["bands", "cross"]
+    command("train w.npz -o m --method ho-kashyap --features bands,descriptors --channels complex")
+    assert load_model("m").features_.families == ["bands", "descriptors"]
     assert "40 labelled rows: 100.0%" in command("predict m w.npz -o out.csv").out
     assert "20 samples" in command("predict m short.npz", status=1).err
