@@ -119,8 +119,8 @@ def _as_text(cells: Cells, path: Path) -> pa.Table:
 
 def _aligned(block: pa.Table, first: pa.Table) -> pa.Table | None:
     """Return a block under the first one's columns, or None if only one has some numbers."""
-    positions = match_names(first.column_names, block.column_names)
-    unmatched = [first[j] for j in np.flatnonzero(positions < 0)]
+    positions = match_names(first.column_names, block.column_names).tolist()
+    unmatched = [first[i] for i, j in enumerate(positions) if j < 0]
     unmatched += [block[j] for j in range(block.num_columns) if j not in positions]
     if any(are_numbers(cells).any() for cells in unmatched):
         return None
