@@ -1,11 +1,22 @@
 """The shared search, held to GridSearchCV on a family that is simple enough to trust."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn import config_context
 from sklearn.datasets import make_classification
-from sklearn.metrics import f1_score, get_scorer, make_scorer
+from sklearn.metrics import (
+    average_precision_score,
+    f1_score,
+    get_scorer,
+    make_scorer,
+    matthews_corrcoef,
+    roc_auc_score,
+)
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -17,9 +28,11 @@ from sklearn.model_selection import (
 
 from marginfold.estimators.base import MarginClassifier, linear_values
 from marginfold.estimators.tuned import TunedClassifier
-from marginfold.tuning.held_out import HeldOutScores
-from marginfold.tuning.results import NoCandidateError, first_best, ranks
-from marginfold.tuning.search import Family
+from marginfold.tuning.folds import Truth
+from marginfold.tuning.held_out import HeldOutScores, Need
+from marginfold.tuning.metrics import named_metric
+from marginfold.tuning.results import first_best, ranks
+from marginfold.tuning.search import Family, NoCandidateError
 
 ALPHAS = (300.0, 30.0, 0.1)
 
@@ -55,7 +68,7 @@ class Ridges(Family):
 
     def held_out(self, fold, need):
         values = self.values(self.targets.weights(fold.train), fold.test)
-        yield HeldOutScores(fold, slice(1, None), values[1:])
+        yield HeldOutScores(fold, slice(1, None), values[1:], None, {"fold": fold.number})
         yield HeldOutScores(fold, np.array([0]), values[:1])
 
     def leave_one_out(self, need):
@@ -111,6 +124,7 @@ def test_results_equal_grid_search(n_classes, scoring, weighted):
     theirs = GridSearchCV(
         Ridge(class_weight=class_weight), {"alpha": ALPHAS}, cv=3, scoring=scoring
     ).fit(X, y, **fit)
+    assert ours.cv_results_.pop("fold")[1:].tolist() == [1, 1]
     assert set(ours.cv_results_) == {key for key in theirs.cv_results_ if "time" not in key}
     for key in set(ours.cv_results_) - {"params"}:
         np.testing.assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=1e-12)
@@ -173,6 +187,35 @@ def test_folds_without_a_score_are_left_out_of_the_mean():
     folds = np.array([results[f"split{number}_test_score"] for number in range(5)])
     assert np.isnan(folds).all(axis=1).sum() == 2
     np.testing.assert_allclose(results["mean_test_score"], np.nanmean(folds, axis=0))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(-1, 2), st.integers(1, 3)), min_size=1),
+    st.booleans(),
+)
+def test_quick_metrics_equal_scikit_learns_on_ties_and_missing_classes(rows, weighted):
+    codes, values, weights = np.array(rows).T
+    weights = weights * 0.5 if weighted else None
+    macro = partial(f1_score, average="macro")
+    for name, metric, n_classes, outcomes in [
+        ("roc_auc", roc_auc_score, 2, values * 1.0),
+        ("average_precision", average_precision_score, 2, values * 1.0),
+        ("f1", f1_score, 2, values % 2),
+        ("f1_macro", macro, 3, values % 3),
+        ("matthews_corrcoef", matthews_corrcoef, 3, values % 3),
+    ]:
+        quick = named_metric(name, Truth(codes % n_classes, n_classes, weights), n_classes == 2)
+        shaped = outcomes[None, :, None] if quick.need is Need.VALUES else outcomes[None]
+        expected = metric(codes % n_classes, outcomes, sample_weight=weights)
+        np.testing.assert_allclose(quick.formula(shaped, quick.truth), expected, atol=1e-12)
+
+
+def test_the_label_1_is_positive_even_when_it_comes_first():
+    X, y, _ = data()
+    ours = RidgeCV(cv=3, scoring="f1").fit(X, y + 1)
+    theirs = GridSearchCV(Ridge(), {"alpha": ALPHAS}, cv=3, scoring="f1").fit(X, y + 1)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
 
 
 def test_failed_candidates_are_never_chosen():

@@ -31,7 +31,8 @@ class Refits(NamedTuple):
 def make_scorer(scoring: Any, targets: Targets, truth: Truth, refits: Refits) -> Scorer:
     """Resolve `scoring`: None for accuracy, a scorer's name, or `scorer(estimator, X, y)`."""
     if scoring is None or isinstance(scoring, str):
-        if metric := named_metric("accuracy" if scoring is None else scoring, truth):
+        name = "accuracy" if scoring is None else scoring
+        if metric := named_metric(name, truth, targets.classes.tolist()[1:] == [1]):
             return metric
         if scoring in get_scorer_names():
             scoring = get_scorer(scoring)

@@ -5,6 +5,7 @@ round them. Everything else goes through them, and gets their conversions and me
 """
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -24,9 +25,12 @@ def training_rows(estimator: Any, X: Any) -> Matrix:
 
     Input that is already so is not copied, and the caller's input never changes.
     """
-    if _is_plain(X):
+    if plain := _plain_rows(X):
+        X, names = plain
         estimator.n_features_in_ = X.shape[1]
         vars(estimator).pop("feature_names_in_", None)
+        if names:
+            estimator.feature_names_in_ = np.array(names, dtype=object)
     else:
         X = validate_data(estimator, X, accept_sparse="csr", dtype=_FLOATS)
     if isinstance(X, np.ndarray):
@@ -42,8 +46,11 @@ def new_rows(estimator: Any, X: Any) -> Matrix:
     state = vars(estimator)
     if "n_features_in_" not in state:
         raise not_fitted(estimator)
-    if _is_plain(X) and X.shape[1] == state["n_features_in_"] and "feature_names_in_" not in state:
-        return X
+    if plain := _plain_rows(X):
+        rows, names = plain
+        same_names = names == list(state.get("feature_names_in_", ()))
+        if same_names and rows.shape[1] == state["n_features_in_"]:
+            return rows
     return validate_data(estimator, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
 
 
@@ -52,17 +59,26 @@ def not_fitted(estimator: Any) -> NotFittedError:
     return NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call 'fit' first.")
 
 
-def _is_plain(X: Any) -> bool:
+def _plain_rows(X: Any) -> tuple[Matrix, list[str]] | None:
+    """Return the float rows and any column names of input that is plainly valid."""
+    names: list[str] = []
+    if "pandas" in sys.modules and type(X) is sys.modules["pandas"].DataFrame:
+        names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
+        numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+        if not numeric or len({name for name in names if type(name) is str}) < max(1, len(names)):
+            return None
+        X = X.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
     if type(X) is np.ndarray:
-        values = X
+        values = X = X.astype(np.float64, order="C") if X.dtype.kind in "iub" else X
     elif type(X) in (csr_array, csr_matrix):
         values = X.data
     else:
-        return False
+        return None
     if X.ndim != 2 or 0 in X.shape or values.dtype not in _FLOATS:
-        return False
+        return None
     # A sum is finite only if every term is. Unlike `sum`, `einsum` overflows without a warning.
-    return math.isfinite(np.einsum("ij->" if values is X else "i->", values))
+    finite = math.isfinite(np.einsum("ij->" if values is X else "i->", values))
+    return (X, names) if finite else None
 
 
 def check_number(

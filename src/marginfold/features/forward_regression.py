@@ -19,6 +19,7 @@ MAX_BASIS_VALUES = 1 << 28
 # The share of a squared length that must be left for it to be more than rounding.
 _NEGLIGIBLE = 1e-11
 _CONSTANT = 1e-26
+_MOSTLY_OFFSET = 1e-2
 _TIE = 1e-9
 _MAX_COLUMNS_TO_COMPRESS = 2000
 _VALUES_PER_BLOCK = 1 << 18
@@ -43,22 +44,23 @@ class Ranking(NamedTuple):
 
 def centred_design(X: Matrix, positive: Array, weights: Array) -> Design:
     """Prepare X, and the targets that the columns of `positive` mark, for ranking."""
-    n_rows = max(weights.sum(), np.count_nonzero(weights))
+    n_rows = max(float(weights.sum()), int(np.count_nonzero(weights)))
     shares = weights / weights.sum()
     if X.shape[1] <= min(_MAX_COLUMNS_TO_COMPRESS, X.shape[0] // 4):
         return _compressed(X, positive, shares, n_rows)
     roots = np.sqrt(shares)
     targets = (positive - shares @ positive).T * roots
     if isinstance(X, np.ndarray):
-        mean = shares @ X
-        centred = X - mean
-        if weights.min() < weights.max():
-            centred *= roots[:, None]
-        else:  # Cosines do not depend on a common factor, so it is left on the mean instead.
-            mean /= roots[0]
-        squares = np.einsum("ij,ij->j", centred, centred)
-        squares[squares <= _CONSTANT * mean**2] = 0
-        return Design(centred.T, squares, roots, targets, n_rows)
+        # Cosines do not depend on a factor that all rows share.
+        rows = X.astype(float, copy=False) if np.ptp(weights) == 0 else X * roots[:, None]
+        raw, levels = np.einsum("ij,ij->j", rows, rows), roots @ rows
+        squares = raw - levels**2
+        if np.any(squares < _MOSTLY_OFFSET * raw):  # Only then is a centred copy worth its time.
+            rows = rows - np.outer(roots, levels)
+            squares = np.einsum("ij,ij->j", rows, rows)
+        return Design(
+            rows.T, np.where(squares > _CONSTANT * raw, squares, 0), roots, targets, n_rows
+        )
     columns = sparse.csr_array((sparse.diags_array(roots) @ X).T)
     raw = columns.power(2).sum(axis=1)
     squares = raw - (columns @ roots) ** 2
@@ -107,7 +109,8 @@ def rank_features(design: Design, target: int, max_risk: float, max_features: in
     basis = design.constant[None]
     features: list[int] = []
     risks = [0.0]
-    for step in range(1, min(max_features, n_candidates, max(1, int(design.n_rows) - 2)) + 1):
+    last_step = min(max_features, n_candidates, max(1, int(design.n_rows) - 2))
+    for step in range(1, last_step + 1):
         check_stop()
         squares[squares <= floors] = np.inf
         gains = products * products / squares
@@ -122,6 +125,8 @@ def rank_features(design: Design, target: int, max_risk: float, max_features: in
             break
         features.append(best)
         risks.append(risk)
+        if step == last_step:
+            break
 
         basis = _with_room(basis, step + 1)
         basis[step] = direction = _unit_remainder(columns, best, basis[:step])

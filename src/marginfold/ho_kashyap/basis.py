@@ -73,7 +73,7 @@ def used_columns(X: Matrix) -> Array:
 
 def check_size(X: Matrix, weights: Array) -> None:
     """Refuse data whose basis would take minutes to find, or gigabytes to hold."""
-    n_rows, n_columns = np.count_nonzero(weights), len(used_columns(X))
+    n_rows, n_columns = int(np.count_nonzero(weights)), len(used_columns(X))
     rank = min(n_rows, n_columns)
     if rank > MAX_RANK or n_rows * rank > MAX_VALUES:
         raise TooLargeError(

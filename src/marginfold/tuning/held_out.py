@@ -29,6 +29,8 @@ class HeldOutScores(NamedTuple):
     candidates: slice | Array
     outcomes: Array  # In one of the forms of `Need`.
     failed: Array | None = None
+    # Numbers, one for each candidate, whose means over the folds join `cv_results_`.
+    details: dict[str, Array] | None = None
 
 
 def predicted_codes(values: Array) -> Array:

@@ -1,7 +1,8 @@
 """Scores of many candidates at once. Each equals scikit-learn's scorer of the same name."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,9 +36,16 @@ class Metric(NamedTuple):
         return self.formula(outcomes, held_out)
 
 
-def named_metric(name: str, truth: Truth) -> Metric | None:
-    """Return the vectorised form of a scorer, if there is one."""
-    return Metric(*_FORMULAS[name], truth) if name in _FORMULAS else None
+def named_metric(name: str, truth: Truth, one_is_positive: bool) -> Metric | None:
+    """Return the quick form of a scorer, if there is one.
+
+    scikit-learn's scores of one class are of the label 1. `one_is_positive` says that there are
+    two classes, and that this is the second.
+    """
+    formulas = _ANY_CLASSES
+    if truth.n_classes == 2:
+        formulas = formulas | _TWO_CLASSES | (_SECOND_CLASS if one_is_positive else {})
+    return Metric(*formulas[name], truth) if name in formulas else None
 
 
 def _accuracy(correct: Array, truth: Truth) -> Array:
@@ -52,7 +60,87 @@ def _balanced_accuracy(correct: Array, truth: Truth) -> Array:
     return _accuracy(correct, truth._replace(weights=shares))
 
 
-_FORMULAS = {
+def _class_totals(predicted: Array, truth: Truth) -> tuple[Array, Array, Array]:
+    """Return the weight, by class, of the hits and of the predictions, and that of the rows."""
+    codes, n_classes, weights = truth
+    cells = np.array(
+        [np.bincount(row + n_classes * (row == codes), weights, 2 * n_classes) for row in predicted]
+    ).reshape(len(predicted), 2, n_classes)
+    return cells[:, 1], cells.sum(axis=1), np.bincount(codes, weights, n_classes) * 1.0
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    return above / np.where(below > 0, below, np.inf)
+
+
+def _f_score(recall_share: float, average: str, predicted: Array, truth: Truth) -> Array:
+    """A harmonic mean of precision and recall, which is F1 when their shares are equal."""
+    hits, called, actual = _class_totals(predicted, truth)
+    scores = _ratio(hits, recall_share * actual + (1 - recall_share) * called)
+    if average == "macro":
+        return scores.sum(axis=1) / np.count_nonzero(called + actual, axis=1)
+    return scores @ actual / actual.sum() if average == "weighted" else scores[:, 1]
+
+
+def _matthews(predicted: Array, truth: Truth) -> Array:
+    hits, called, actual = _class_totals(predicted, truth)
+    spreads = [(t * (t.sum(axis=-1, keepdims=True) - t)).sum(axis=-1) for t in (called, actual)]
+    covariance = hits.sum(axis=1) * actual.sum() - called @ actual
+    return _ratio(covariance, np.sqrt(spreads[0] * spreads[1]))
+
+
+class _Side(NamedTuple):
+    """One class's decision values in rising order, and the weight below each position."""
+
+    values: Array
+    below: Array
+
+    @classmethod
+    def of(cls, values: Array, weights: Array | None, rows: Array) -> "_Side":
+        if weights is None:
+            return cls(np.sort(values[rows]), np.arange(len(rows) + 1.0))
+        rows = rows[values[rows].argsort()]
+        return cls(values[rows], np.append(0, weights[rows].cumsum()))
+
+    def mean(self, each: Array) -> float:
+        return (self.below[1:] - self.below[:-1]) @ each / self.below[-1]
+
+    def weight_from(self, levels: Array, side: Literal["left", "right"] = "left") -> Array:
+        return self.below[-1] - self.below[self.values.searchsorted(levels, side)]
+
+
+def _ranking_score(formula: Callable[[_Side, _Side], float], values: Array, truth: Truth) -> Array:
+    sides = [np.flatnonzero(truth.codes == code) for code in (0, 1)]
+    ranked = ([_Side.of(row, truth.weights, rows) for rows in sides] for row in values[:, :, 0])
+    return np.array([formula(negative, positive) for negative, positive in ranked])
+
+
+def _roc_auc(negative: _Side, positive: _Side) -> float:
+    if not (len(negative.values) and len(positive.values)):
+        return np.nan
+    above = negative.weight_from(positive.values) + negative.weight_from(positive.values, "right")
+    return 1 - positive.mean(above) / (2 * negative.below[-1])
+
+
+def _average_precision(negative: _Side, positive: _Side) -> float:
+    hits = positive.weight_from(positive.values)
+    return positive.mean(hits / (hits + negative.weight_from(positive.values))) if len(hits) else 0
+
+
+_Formulas = dict[str, tuple[Need, Callable[[Array, Truth], Array]]]
+_RECALL_SHARES = {"precision": 0.0, "f1": 0.5, "recall": 1.0}
+_ANY_CLASSES: _Formulas = {
     "accuracy": (Need.CORRECT, _accuracy),
     "balanced_accuracy": (Need.CORRECT, _balanced_accuracy),
+    "matthews_corrcoef": (Need.CLASS, _matthews),
+    **{
+        f"{name}_{average}": (Need.CLASS, partial(_f_score, share, average))
+        for name, share in _RECALL_SHARES.items()
+        for average in ("macro", "weighted")
+    },
+}
+_TWO_CLASSES: _Formulas = {"roc_auc": (Need.VALUES, partial(_ranking_score, _roc_auc))}
+_SECOND_CLASS: _Formulas = {
+    "average_precision": (Need.VALUES, partial(_ranking_score, _average_precision)),
+    **{name: (Need.CLASS, partial(_f_score, s, "binary")) for name, s in _RECALL_SHARES.items()},
 }

@@ -5,14 +5,10 @@ from typing import Any
 import numpy as np
 
 from marginfold.runtime.arrays import Array
-from marginfold.tuning.search import ScoreTable
+from marginfold.tuning.search import NoCandidateError, ScoreTable
 
 # Equal scores that were summed in different orders differ by less than this share of their size.
 _ROUNDING = 1e-12
-
-
-class NoCandidateError(ValueError):
-    """No candidate of a search has a score."""
 
 
 def cv_results(grid: dict[str, Array], table: ScoreTable) -> dict[str, Any]:
@@ -20,16 +16,14 @@ def cv_results(grid: dict[str, Array], table: ScoreTable) -> dict[str, Any]:
 
     A fold on which the score is undefined, such as AUC on one class, is left out of the mean.
     """
-    defined = ~np.isnan(table.scores).all(axis=0) | table.failed.all(axis=0)
-    if not defined.any():
+    defined = ~np.isnan(table.scores).all(axis=0)
+    if np.isnan(table.scores[:, defined]).any(axis=1).all() or not defined.any():
         raise NoCandidateError(
-            "The score is undefined on every fold. Use another scoring, or folds that each "
+            "The score is undefined on these folds. Use another scoring, or folds that each "
             "hold out rows of every class."
         )
     scores = table.scores[:, defined]
-    means = scores.mean(axis=1)
-    if np.isnan(means).all():
-        raise NoCandidateError("No candidate could be fitted and scored on every fold.")
+    means = np.where(table.failed.any(axis=1), np.nan, scores.mean(axis=1))
     results: dict[str, Any] = {f"param_{name}": values for name, values in grid.items()}
     results["params"] = [{} for _ in range(len(means))]
     for name, values in grid.items():
@@ -41,6 +35,8 @@ def cv_results(grid: dict[str, Array], table: ScoreTable) -> dict[str, Any]:
     results["mean_test_score"] = means
     results["std_test_score"] = scores.std(axis=1)
     results["rank_test_score"] = ranks(means)
+    for name, values in table.details.items():
+        results[name] = np.nansum(values, axis=1) / np.maximum(1, (values == values).sum(axis=1))
     return results
 
 

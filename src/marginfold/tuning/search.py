@@ -15,6 +15,10 @@ from marginfold.tuning.metrics import Scorer
 _VALUES_PER_BLOCK = 1 << 22
 
 
+class NoCandidateError(ValueError):
+    """No candidate of a search has a score."""
+
+
 class Family(ABC):
     """The candidates of one method on one data set. It may be sent to other processes."""
 
@@ -28,6 +32,10 @@ class Family(ABC):
     def n_candidates(self) -> int:
         """The length of the grid."""
         return len(next(iter(self.grid.values())))
+
+    def failure(self) -> Exception:
+        """Return the error to raise when no candidate could be fitted on every fold."""
+        return NoCandidateError("No candidate could be fitted on every fold.")
 
     def tasks(self, folds: list[Fold]) -> Sequence[Any]:
         """Cut the work on the folds into parts that can run in parallel."""
@@ -51,6 +59,7 @@ class ScoreTable(NamedTuple):
 
     scores: Array
     failed: Array
+    details: dict[str, Array]
     pooled: bool
 
 
@@ -76,11 +85,25 @@ def search(
             if truth.n_classes - len(fold.absent) == 1:
                 scored += map(job.score, _sole_class(fold, family.n_candidates, truth.n_classes))
     shape = family.n_candidates, 1 if folds is None else len(folds)
-    table = ScoreTable(np.full(shape, np.nan), np.ones(shape, bool), folds is None)
-    for column, candidates, scores in scored:
-        table.scores[candidates, column] = scores
-        table.failed[candidates, column] = False
+    table = ScoreTable(np.full(shape, np.nan), np.ones(shape, bool), {}, folds is None)
+    for block in scored:
+        table.scores[block.candidates[block.fitted], block.column] = block.scores
+        table.failed[block.candidates, block.column] = ~block.fitted
+        for name, values in block.details.items():
+            if name not in table.details:
+                table.details[name] = np.full(shape, np.nan)
+            table.details[name][block.candidates, block.column] = values
+    if table.failed.any(axis=1).all():
+        raise family.failure()
     return table
+
+
+class _Scored(NamedTuple):
+    column: int
+    candidates: Array
+    fitted: Array
+    scores: Array  # Of the fitted candidates.
+    details: dict[str, Array]
 
 
 class _Job(NamedTuple):
@@ -88,8 +111,7 @@ class _Job(NamedTuple):
     truth: Truth
     scorer: Scorer
 
-    def score(self, block: HeldOutScores) -> tuple[int, Array, Array]:
-        """Return the fold's number, the candidates that were fitted, and their scores."""
+    def score(self, block: HeldOutScores) -> _Scored:
         check_stop()
         fold, outcomes = block.fold, block.outcomes
         rows = self.truth.present() if fold is None else fold.test
@@ -99,15 +121,17 @@ class _Job(NamedTuple):
             if fold is not None and len(fold.absent) and outcomes.shape[2] > 1:
                 outcomes[:, :, fold.absent] = -np.inf
             failed = failed | np.isnan(outcomes.max(axis=(1, 2)))
-        if failed.any():
-            candidates = candidates[~np.broadcast_to(failed, candidates.shape)]
-            outcomes = outcomes[~failed]
+        outcomes = outcomes[~failed] if failed.any() else outcomes
         outcomes = reduce_outcomes(outcomes, self.truth.codes[rows], self.scorer.need)
-        scores = self.scorer.score(outcomes, rows, candidates[: len(outcomes)], fold)
-        return 0 if fold is None else fold.number, candidates, scores
+        scores = self.scorer.score(outcomes, rows, candidates[: len(failed)][~failed], fold)
+        column, fitted = (
+            0 if fold is None else fold.number,
+            ~failed | np.zeros(len(candidates), bool),
+        )
+        return _Scored(column, candidates, fitted, scores, block.details or {})
 
 
-def _score_task(job: _Job, task: Any) -> list[tuple[int, Array, Array]]:
+def _score_task(job: _Job, task: Any) -> list[_Scored]:
     return [job.score(block) for block in job.family.held_out(task, job.scorer.need)]
 
 
