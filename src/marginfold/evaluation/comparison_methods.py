@@ -89,7 +89,9 @@ class Panel(BaseEstimator):
         ]
         together = [Part(slice(None), np.arange(X.shape[1]), y, None)]
         self.features_ = [part.features for part in each]
-        folds = stratified_splits(targets.codes, groups) if self.protocol == "paper" else None
+        # The paper's folds are not stratified. Exactly even classes would favour a C so small that
+        # leaving out one row hands every prediction to the other class.
+        folds = stratified_splits(0 * targets.codes, groups) if self.protocol == "paper" else None
         self.parts_, self.seconds_ = [], []
         for method in METHODS:
             start = time.perf_counter()
