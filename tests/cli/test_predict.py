@@ -109,15 +109,15 @@ def test_many_blocks_equal_one(train, predict, monkeypatch):
     train(as_text(people()))
     text = as_text(people(2000, seed=2))
     whole = predict(text)
-    monkeypatch.setattr("marginfold.io.delimited._BLOCK_BYTES", 1)
+    monkeypatch.setattr("marginfold.io.delimited_rows._BLOCK_BYTES", 1)
     in_blocks = predict(text)
     pd.testing.assert_frame_equal(in_blocks.frame, whole.frame)
     assert in_blocks.err == whole.err
 
 
 def test_names_and_labels_stay_text(train, predict):
-    labels = ["=1+1", "-1", "\x1b[2J", "-1"]
-    rows = [[f"@{i};x", "abcb"[i % 4], labels[i % 4]] for i in range(40)]
+    kinds = [("a", "=1+1"), ("b", "-1")] * 25 + [("c", "\x1b[2J")] * 4
+    rows = [[f"@{i};x", *kind] for i, kind in enumerate(kinds)]
     text = as_text(rows, ["+id", "x", "y"])
     trained = train(text)
     assert "\x1b" not in trained.out

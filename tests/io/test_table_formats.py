@@ -70,8 +70,11 @@ SAME = {
 }
 
 
+@pytest.mark.parametrize("as_if_large", [False, True])
 @pytest.mark.parametrize("way", SAME)
-def test_text_file(tmp_path, way):
+def test_text_file(tmp_path, monkeypatch, way, as_if_large):
+    if as_if_large:
+        monkeypatch.setattr("marginfold.io.delimited_rows._SMALL_BYTES", 0)
     assert_clean(read(save(tmp_path, SAME[way])))
 
 
@@ -110,7 +113,7 @@ def test_arff(tmp_path):
     ]
     lines += ["@data", *(",".join(f"'{c}'" if c else "?" for c in row) for row in ROWS)]
     assert_clean(read(save(tmp_path, "\r\n".join(lines), "data.arff")))
-    with pytest.raises(ValueError, match="not valid ARFF.*line 71"):
+    with pytest.raises(ValueError, match=r"not valid ARFF.*line 71"):
         read(save(tmp_path, "\n".join([*lines, "1,2,3,x,?,50%,bénin"]), "data.arff"))
 
 
@@ -138,6 +141,12 @@ def test_letters_beyond_ascii_late_in_a_file(tmp_path):
         read(save(tmp_path, text.encode("cp1252")))
 
 
+def test_missing_value_late_in_a_large_file(tmp_path):
+    rows = [[i * 37 % 1000 / 100, "ab"[i % 2]] for i in range(50_000)]
+    x = read(save(tmp_path, as_text([*rows, ["?", "a"]], ["x", "y"]))).X["x"]
+    np.testing.assert_array_equal(x, [*(row[0] for row in rows), np.nan])
+
+
 def test_given_encoding(tmp_path):
     path = save(tmp_path, CLEAN.replace("bénin", "да").encode("cp1251", "replace"))
     assert read(path, encoding="cp1251").y[0] == "да"
@@ -149,9 +158,9 @@ def test_ambiguous_numbers_and_dates_need_an_option(tmp_path):
         tmp_path,
         'x,when,y\n"1,234",01/02/2024,a\n"2,500",03/04/2024,b\n7,01/01/2024,a\n7,01/01/2024,b',
     )
-    with pytest.raises(ValueError, match="'x' holds '1,234' in data row 1.*--decimal"):
+    with pytest.raises(ValueError, match=r"'x' holds '1,234' in data row 1.*--decimal"):
         read(path)
-    with pytest.raises(ValueError, match="'when' holds '01/02/2024' in data row 1.*--dates"):
+    with pytest.raises(ValueError, match=r"'when' holds '01/02/2024' in data row 1.*--dates"):
         read(path, decimal="point")
     one = read(path, decimal="point", dates="day-first").X.iloc[0].tolist()
     other = read(path, decimal="comma", dates="month-first").X.iloc[0].tolist()

@@ -4,6 +4,7 @@ A cell that shows its own decimal mark is read by it. Only cells such as 1,234 d
 of their column, and then on the rest of the file.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,9 @@ def as_numbers(column: Column) -> Array:
         if values is None:
             values = _spelled(column, text)
     if column.spelling.missing:
-        marks = pa.array(column.spelling.missing)
-        marked = np.isin(values, _plain(marks.filter(are_numbers(marks)), None))
-        values = np.where(marked, np.nan, values)
+        marks = [m.replace(",", ".") for m in column.spelling.missing]
+        codes = [float(mark) for mark in marks if re.fullmatch(r"[-+]?\d+(\.\d*)?", mark)]
+        values = np.where(np.isin(values, codes), np.nan, values)
     if (large := np.abs(values) > LARGEST).any():
         if (finite := large & np.isfinite(values)).any():
             raise column.refuse(int(finite.argmax()), f"is past the limit of {LARGEST:g}")

@@ -1,4 +1,4 @@
-"""Find, among the first rows of a sheet or text file, the column names and the start of the data."""
+"""Find the column names and the start of the data among the first rows of a sheet or text file."""
 
 import re
 from collections import Counter
@@ -100,14 +100,15 @@ class _View:
         wide = [i for i in top if self.filled[i] > self.usual / 2 or self.filled[i] > 2]
         candidates = []
         for i in wide:
-            if self._stands_out(i):
+            stands_out = self._stands_out(i)
+            if stands_out:
                 candidates.append(i)
-            if self.filled[i] >= self.usual and (candidates or not self._stands_out(i)):
-                # Group names that fill their row repeat, and the true names follow.
-                if len(set(self.cells[i]) - {""}) > 0.75 * self.usual or not self._stands_out(i):
-                    break
+            # Group names that fill their row repeat, and the true names follow.
+            is_last = not stands_out or self._n_names(i) > 0.75 * self.usual
+            if is_last and self.filled[i] >= self.usual:
+                break
         if candidates:
-            return max(candidates, key=lambda i: len(set(self.cells[i]) - {""}))
+            return max(candidates, key=self._n_names)
         return wide[0] if sure and wide else None
 
     def is_title(self, i: int) -> bool:
@@ -118,6 +119,9 @@ class _View:
     def is_units(self, i: int) -> bool:
         """Whether a row has words, and nothing else, in the columns of numbers."""
         return bool(self.words[i, self.numeric].any() and not self.values[i].any())
+
+    def _n_names(self, i: int) -> int:
+        return len(set(self.cells[i]) - {""})
 
     def _stands_out(self, i: int) -> bool:
         if self.words[i, self.numeric].any():

@@ -50,7 +50,7 @@ def number_labels(y: Array) -> Array:
 
 def check_classes(y: Array, source: str) -> None:
     """Refuse labels that are measurements, too many, or all the same."""
-    counts = pd.Series(y).value_counts()
+    counts = pd.Series(*np.unique(y, return_counts=True)[::-1])
     n_classes, n_alone = len(counts), int((counts == 1).sum())
     if n_classes < 2:
         found = f"only the class {listing(counts.index)}" if n_classes else "no labels"

@@ -41,7 +41,8 @@ def read_new_data(
         )
     if kind == "libsvm":
         return _libsvm_blocks(path, options, model)
-    if form == "delimited" and layout["encoding"] and encoding_of(path, None) == "cp1252":
+    if form in ("delimited", "arff") and encoding_of(path, options.encoding) == "cp1252":
+        # The file is not Unicode, and the user has said before which older encoding they use.
         options = replace(options, encoding=options.encoding or layout["encoding"])
     names = layout["columns"] if layout["has_header"] else ()
     tables = read_blocks(path, options, names, Spelling(**layout["spelling"]))

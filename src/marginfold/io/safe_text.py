@@ -6,7 +6,7 @@ from typing import Any
 # Controls move the cursor or start escape sequences; these formats reorder the line.
 _UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
-_FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠]\s*\S)"
+_FORMULA = r"^(?:[\t\r]|\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]\s*\S)"
 _NUMBER = r"^\s*[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?\s*$"
 
 

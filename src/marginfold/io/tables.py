@@ -140,7 +140,9 @@ def _spelling(
     chunks = [c for cells in head.columns if cells.type == pa.string() for c in cells.chunks]
     text = pc.utf8_trim_whitespace(pa.concat_arrays(chunks or [pa.array([], pa.string())]))
     # Semicolons go with decimal commas, so there 1.234 may well be a thousand.
-    decimal = decimal_mark(text) or usual.decimal or ("unclear" if separator == ";" else None)
+    unproved = usual.decimal or ("unclear" if separator == ";" else None)
+    had_points = separator is not None and pa.float64() in block.schema.types
+    decimal = decimal_mark(text) or ("point" if had_points else unproved)
     return Spelling(
         options.decimal or decimal,
         options.dates or date_order(text) or usual.dates,

@@ -40,7 +40,10 @@ def encoding_of(path: Path, given: str | None) -> str:
         )["encoding"]
     )
     if found is None:
-        raise ValueError(f"{path} is not CSV, Excel, Parquet, ARFF, LIBSVM or .npz data.")
+        raise ValueError(
+            f"{path} is not CSV, Excel, Parquet, ARFF, LIBSVM or .npz data; if it is text, "
+            "give --encoding."
+        )
     try:
         "a".encode(found)
     except LookupError:

@@ -50,7 +50,7 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
         "has_header": table.has_header,
         "target": target,
         "ids": ids,
-        "encoding": options.encoding,
+        "encoding": None if "utf" in str(options.encoding).lower() else options.encoding,
         "spelling": spelling,
     }
     groups = None if group is None else _groups(table, group)

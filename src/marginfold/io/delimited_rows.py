@@ -1,0 +1,145 @@
+"""Read the rows of a text table whose layout is known."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from marginfold.estimators.columns_text import shorten
+from marginfold.io.text import open_bytes, open_text, reading
+
+SPACES = " "
+NOT_DATA = re.compile(r"[\s,;|\x1a]*|\s*(#\s|```).*")
+_BLOCK_BYTES = 1 << 22
+_SMALL_BYTES = 1 << 18
+
+# These match a column's first cells, joined by newlines.
+_WHOLE_NUMBERS = re.compile(r"(?:(?:0|-?[1-9]\d{0,14})?\n)*")
+_DECIMALS = re.compile(r"(?:(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)?\n)*")
+_PROVES_POINT = re.compile(r"\.(?:\d{1,2}|\d{4,})\b|\b0\.|\d{4}\.")
+_MANY_VALUES = 20
+
+
+@dataclass(frozen=True)
+class TextLayout:
+    """Where the rows start and how they are split. `SPACES` stands for any run of spaces."""
+
+    encoding: str
+    separator: str
+    width: int
+    lines_above: int
+    line_length: int
+
+
+def text_blocks(path: Path, form: TextLayout) -> Iterator[pa.Table]:
+    """Yield the cells as text, in bounded memory."""
+    if form.separator == SPACES:
+        return _spaced_blocks(path, form)
+    return _blocks(path, form, [pa.string()] * form.width, whole=False)
+
+
+def whole_table(path: Path, form: TextLayout, first_rows: list[list[str]]) -> Iterator[pa.Table]:
+    """Read on every core. Columns that start as plain numbers skip the step of being text."""
+    if form.separator == SPACES or path.stat().st_size < _SMALL_BYTES:
+        yield from text_blocks(path, form)
+        return
+    full = [row for row in first_rows if len(row) == form.width] or [[""] * form.width]
+    try:
+        yield from _blocks(path, form, list(map(_type, zip(*full, strict=True))), whole=True)
+    except ValueError:  # A later cell is no plain number. Any other fault will show again.
+        yield from _blocks(path, form, [pa.string()] * form.width, whole=True)
+
+
+def _type(cells: Sequence[str]) -> Any:
+    """Labels such as 1.10 must keep their spelling, so fractions need many values."""
+    text = "\n".join(cells) + "\n"
+    if any(cells) and _WHOLE_NUMBERS.fullmatch(text):
+        return pa.int64()
+    if len(set(cells)) > _MANY_VALUES and _DECIMALS.fullmatch(text) and _PROVES_POINT.search(text):
+        return pa.float64()
+    return pa.string()
+
+
+def _blocks(path: Path, form: TextLayout, types: list[Any], whole: bool) -> Iterator[pa.Table]:
+    ragged: list[Any] = []
+
+    def on_ragged(row: Any) -> str:
+        if NOT_DATA.fullmatch(row.text):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(j) for j in range(form.width)]
+    options = (
+        arrow_csv.ReadOptions(
+            column_names=names,
+            skip_rows=form.lines_above,
+            encoding="utf8" if form.encoding.startswith("utf-8") else form.encoding,
+            block_size=min(1 << 30, max(_BLOCK_BYTES, 256 * form.line_length)),
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=form.separator, newlines_in_values=True, invalid_row_handler=on_ragged
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict(zip(names, types, strict=True)),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    with reading(path), open_bytes(path) as stream:
+        try:
+            if whole:
+                yield _quotes_closed(arrow_csv.read_csv(stream, *options), path, form)
+            else:
+                for batch in arrow_csv.open_csv(stream, *options):
+                    yield _quotes_closed(pa.Table.from_batches([batch]), path, form)
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
+            raise ValueError(
+                f"{path} has a row of {ragged[0].actual_columns} values where the others have "
+                f"{form.width}: {shorten(ragged[0].text, 60)!r}."
+            ) from None
+
+
+def _quotes_closed(block: pa.Table, path: Path, form: TextLayout) -> pa.Table:
+    """Refuse a cell that holds whole rows, which a stray quote has swallowed."""
+    separator = re.escape(form.separator)
+    whole_row = rf"[\r\n](?:[^\r\n{separator}]*{separator}){{{min(form.width - 1, 900)}}}"
+    texts = [cells for cells in block.columns if cells.type == pa.string() and form.width > 1]
+    for cells in texts:
+        if (pc.max(pc.binary_length(cells)).as_py() or 0) > form.width:
+            swallowed = cells.filter(pc.match_substring_regex(cells, whole_row))
+            if len(swallowed):
+                start = shorten(swallowed[0].as_py())
+                raise ValueError(f"{path} has a quote that is never closed, before {start!r}.")
+    return block
+
+
+def _spaced_blocks(path: Path, form: TextLayout) -> Iterator[pa.Table]:
+    """Arrow cannot take a run of spaces as one separator."""
+    schema = pa.schema((str(j), pa.string()) for j in range(form.width))
+    with reading(path), open_text(path, form.encoding) as text:
+        try:
+            for frame in pd.read_csv(
+                text,
+                sep=r"\s+",
+                names=schema.names,
+                skiprows=form.lines_above,
+                dtype=object,
+                na_filter=False,
+                chunksize=max(1, _BLOCK_BYTES // form.line_length),
+            ):
+                if (frame.iloc[:, -1] == "").any() or not isinstance(frame.index, pd.RangeIndex):
+                    raise pd.errors.ParserError
+                yield pa.Table.from_pandas(frame, schema, preserve_index=False)
+        except pd.errors.ParserError:
+            raise ValueError(
+                f"{path} is separated by spaces, but not every row has {form.width} values."
+            ) from None
