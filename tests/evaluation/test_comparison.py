@@ -33,12 +33,12 @@ def three_classes(n_rows=36):
 
 def test_noise_scores_chance_unless_the_papers_protocol_is_used():
     scores = {"nested": [], "paper": []}
-    for seed in range(2):
+    for seed in range(4):
         data = Dataset(np.random.default_rng(seed).normal(size=(140, 96)), np.arange(140) % 2)
         for protocol, found in scores.items():
             tuned = compare(CHAIN, data, select=True, protocol=protocol).methods[2:]
             found += [method.held_out[-1] for method in tuned]
-    standard_error = 0.5 / np.sqrt(280)
+    standard_error = 0.5 / np.sqrt(4 * 140)
     assert abs(np.mean(scores["nested"]) - 0.5) < 2 * standard_error
     assert np.mean(scores["paper"]) > 0.5 + 3.5 * standard_error
 
