@@ -196,7 +196,7 @@ def test_a_folder_without_headers(tmp_path):
 def test_files_of_one_folder_may_differ_in_form(folder):
     path = folder / "worn" / "w4.csv"
     frame = pd.read_csv(path)[["right", "at", "left"]].rename(columns=str.title).assign(remark="ok")
-    path.write_text("Rig 7, night shift\n\n" + frame.to_csv(index=False, sep="\t") + "\n\n")
+    path.write_text("Rig 7, nights\n\n" + frame.to_csv(index=False, sep="\t") + "\n\n")
     for clutter in ("good/.DS_Store", "good/._w0.csv", "worn/Thumbs.db", "worn/README.txt"):
         (folder / clutter).write_bytes(b"\0\5")
     data = read(folder)

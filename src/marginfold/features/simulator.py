@@ -13,12 +13,8 @@ from marginfold.runtime.arrays import Array
 
 N_TIMES = 100
 STEP_MM = 5.0
-CHANNEL_NAMES = tuple(
-    f"{coil} {frequency} {part}"
-    for coil in ("narrow", "wide")
-    for frequency in ("LF", "HF")
-    for part in ("active", "reactive")
-)
+# Resistance and reactance: the real and the imaginary part of each impedance.
+CHANNEL_NAMES = tuple(f"{part}{signal}" for signal in "1234" for part in "RX")
 # For each complex channel: the distance between its two coils, and how far each coil sees.
 COIL_SPACING_MM = np.array([30.0, 30.0, 70.0, 70.0])
 FOOTPRINT_MM = np.array([14.0, 10.0, 24.0, 19.0])

@@ -58,7 +58,7 @@ def name_lines(ax: Axes, lines: Sequence[Any], names: Iterable[object]) -> None:
         ["name"] * len(lines),
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=max(2, 90 // (8 + max(map(len, labels)))),
+        ncols=max(2, 100 // (8 + sum(map(len, labels)) // len(labels))),
         frameon=False,
         fontsize=9,
         borderaxespad=0.2,

@@ -8,7 +8,7 @@ from marginfold.report.canvas import MAX_CLASSES, shortened
 from marginfold.report.markup import Markup, figure, scrolling, section, table, tag
 from marginfold.report.outcomes import draw_accuracies
 
-_FEATURES_NAMED = 10
+_FEATURES_NAMED = 6
 
 
 def verdict(comparison: Comparison) -> Markup:

@@ -102,7 +102,8 @@ def tuning(models: Mapping[str, Any]) -> Markup:
 
 def _settings(model: Chain) -> Markup:
     parts = parts_of(model)[:MAX_CLASSES]
-    names = list(parts[0].classifier.best_params_)
+    chosen = [part.classifier.best_params_ for part in parts]
+    names = [name for name in chosen[0] if any(setting[name] for setting in chosen)]
     rows = (
         [
             "All" if part.label is None else shortened(part.label, 60),

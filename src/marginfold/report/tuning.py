@@ -49,7 +49,8 @@ def plot_tuning(model: Any, *, ax: Axes | None = None) -> Axes:
     if scoring in (None, "accuracy"):
         ax = _draw_curves(parts, [1 - values for values in scores], "Error in the search", ax)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-        ax.set_ylim(bottom=max(ax.get_ylim()[0], 0))
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, -0.04 * high), high)
         return ax
     return _draw_curves(parts, scores, scoring if isinstance(scoring, str) else "Score", ax)
 
@@ -115,7 +116,7 @@ def _draw_curves(parts: list[Part], values: list[Array], label: str, ax: Axes | 
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlabel(_ALONG[along], color=MUTED)
-    ax.set_ylabel(label, color=MUTED)
+    ax.set_ylabel(label, color=MUTED, labelpad=10)
     return ax
 
 
