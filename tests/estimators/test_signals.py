@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils import estimator_checks
 
 from marginfold import FourierDescriptors, SignalFeatures
-from marginfold.features import block
+from marginfold.features import block, differences
 
 X = np.random.default_rng(0).normal(size=(30, 2, 40)).cumsum(axis=2)
 both = pytest.mark.parametrize("Transformer", [FourierDescriptors, SignalFeatures])
@@ -43,7 +43,7 @@ def test_scikit_learn_checks_of_names(estimator, check):
 def test_data_frames_come_out_named_by_channel(Transformer):
     model = Transformer(channel_names=["left", "right"]).set_output(transform="pandas")
     frame = model.fit_transform(X)
-    assert {"left: descriptor 2", "right: descriptor 12"} <= set(frame.columns)
+    assert {"left: descriptor 2", "right: descriptor 4"} <= set(frame.columns)
     assert "b: descriptor 2" in model.get_feature_names_out(["a", "b"])
 
 
@@ -73,6 +73,7 @@ def test_blocks_and_threads_do_not_matter(Transformer, n_jobs, monkeypatch):
 def test_extra_memory_is_bounded(Transformer, monkeypatch):
     monkeypatch.setattr(block, "_VALUES_PER_BLOCK", 2**14)
     monkeypatch.setattr(block, "_BLOCKS_PER_ROUND", 4)
+    monkeypatch.setattr(differences, "_VALUES_SAMPLED", 2**14)
     many = np.tile(X.astype(np.float32), (100, 1, 8))
     Transformer().fit_transform(X)
     tracemalloc.start()

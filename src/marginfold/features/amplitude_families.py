@@ -16,7 +16,6 @@ SIGNAL_PERCENTILES = (0, 25, 50, 75, 100)
 DIFFERENCE_PERCENTILES = (2, 98)
 # Levels would cut a normal series into equal steps over this many deviations on each side.
 LEVEL_REACH = 2.4
-N_LEVEL_DRAWS = 1024
 
 
 def _percentiles(n_times: int) -> list[tuple[int, int]]:
@@ -84,10 +83,10 @@ def _patterns(layout: Layout, block: Block) -> Array:
 
 def learn_levels(windows: Array, n_levels: int) -> Array:
     """Return (channels, series, levels): quantiles of each series over all the windows."""
-    draws = differences.sampled_series(windows, N_LEVEL_DRAWS)
+    draws = differences.sampled_series(windows)
     draws.sort()
     steps = (2 * np.arange(n_levels) + 1) / n_levels - 1
-    levels = draws[:, :, (ndtr(LEVEL_REACH * steps) * N_LEVEL_DRAWS).astype(np.intp)]
+    levels = draws[:, :, (ndtr(LEVEL_REACH * steps) * draws.shape[2]).astype(np.intp)]
     # Quantised readings tie with a level. A nudge keeps rounding from deciding their side.
     return np.ascontiguousarray(levels + 1e-4 * (levels[:, :, -1:] - levels[:, :, :1]))
 

@@ -12,6 +12,10 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, jit
 
 MAX_LAGS = 8
+# Not a power of two, which would put every series' draws on the same cache lines.
+_N_DRAWS = 4000
+_VALUES_SAMPLED = 2**21
+_GOLDEN = (5**0.5 - 1) / 2
 # How three samples, a lag apart, can be ordered. Equal samples count as falling.
 PATTERNS = (
     "two falls",
@@ -50,25 +54,35 @@ def sorted_series(windows: Array) -> Array:
     return series
 
 
-def sampled_series(windows: Array, n_draws: int) -> Array:
+def sampled_series(windows: Array) -> Array:
     """Return (channels, series, draws): values of each series from all over the windows."""
     n_windows, n_channels, n_times = windows.shape
-    lags = lags_for(n_times)[:, None]
-    # Windows in even steps, and times by the golden ratio: an even cover with no random state.
-    rows = np.arange(n_draws) * n_windows // n_draws
-    position = np.arange(n_draws) * (np.sqrt(5) - 1) / 2 % 1
-
-    def at(times: Array) -> Array:
-        return np.moveaxis(windows[rows, :, times], -1, 0).astype(np.float64)
-
-    once = (position * (n_times - lags)).astype(np.intp)
-    twice = (position * (n_times - 2 * lags)).astype(np.intp)
-    middle = at(twice + lags)
-    draws = np.empty((n_channels, 1 + 2 * len(lags), n_draws))
-    draws[:, 0] = at((position * n_times).astype(np.intp))
-    draws[:, 1::2] = at(once + lags) - at(once)
-    draws[:, 2::2] = (at(twice + 2 * lags) - middle) - (middle - at(twice))
+    n_kept = min(n_windows, _N_DRAWS, max(16, _VALUES_SAMPLED // windows[0].size))
+    # Stepping by the golden ratio covers evenly, and never falls in step with a cycle of classes.
+    offsets = np.arange(n_kept) * _GOLDEN % 1
+    rows = np.arange(n_kept) * n_windows // n_kept + (offsets * (n_windows // n_kept)).astype(int)
+    kept = np.ascontiguousarray(windows[rows], np.float64)
+    lengths = series_lengths(n_times)
+    draws = np.empty((n_channels, len(lengths), min(_N_DRAWS, n_kept * n_times)))
+    _write_draws(kept, lags_for(n_times), lengths, draws)
     return draws
+
+
+@jit
+def _write_draws(windows: Array, lags: Array, lengths: Array, draws: Array) -> None:
+    n_channels, n_series, n_draws = draws.shape
+    for draw in range(n_draws):
+        i = draw * len(windows) // n_draws
+        position = draw * _GOLDEN - int(draw * _GOLDEN)
+        for s in range(n_series):
+            t, lag = int(position * lengths[s]), lags[(s - 1) // 2] if s else 0
+            for c in range(n_channels):
+                value = windows[i, c, t]
+                if s > 0:
+                    value = windows[i, c, t + lag] - value
+                    if s % 2 == 0:
+                        value = windows[i, c, t + 2 * lag] - windows[i, c, t + lag] - value
+                draws[c, s, draw] = value
 
 
 @jit

@@ -21,7 +21,7 @@ MIN_LEVELS, MAX_LEVELS = 3, 15
 def learn_layout(windows: Array, families: Sequence[str], paired: bool) -> Layout:
     """Keep the families that such windows have, and learn the levels."""
     _, n_channels, n_times = windows.shape
-    widths = {name: _width(name, n_channels, n_times, paired) for name in families}
+    widths = dict(zip(families, _widths(tuple(families), n_channels, n_times, paired), strict=True))
     levels = np.empty((n_channels, len(series_lengths(n_times)), 0))
     if "levels" in families:
         room = (FEATURE_BUDGET - sum(widths.values())) // (n_channels * levels.shape[1])
@@ -30,12 +30,12 @@ def learn_layout(windows: Array, families: Sequence[str], paired: bool) -> Layou
     return Layout([name for name in families if widths[name]], n_channels, n_times, paired, levels)
 
 
-@lru_cache(maxsize=64)
-def _width(family: str, n_channels: int, n_times: int, paired: bool) -> int:
-    """Count a family's features before any level is learnt."""
+@lru_cache(maxsize=8)
+def _widths(families: tuple[str, ...], n_channels: int, n_times: int, paired: bool) -> list[int]:
+    """Count each family's features before any level is learnt."""
     no_levels = np.empty((n_channels, len(series_lengths(n_times)), 0))
-    layout = Layout([family], n_channels, n_times, paired, no_levels)
-    return len(feature_names(layout, [""] * n_channels))
+    layout = Layout(families, n_channels, n_times, paired, no_levels)
+    return [len(FAMILIES[name].names(layout, [""] * n_channels)) for name in families]
 
 
 def feature_names(layout: Layout, channels: Sequence[str]) -> list[str]:

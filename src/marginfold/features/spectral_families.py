@@ -12,6 +12,8 @@ from marginfold.features.fourier import POWER_FLOOR, TINY, descriptor_names, des
 from marginfold.runtime.arrays import Array
 
 N_DESCRIPTORS = 12
+# A real signal's descriptors are powers at single frequencies, which bands measure more steadily.
+N_DESCRIPTORS_BESIDE_BANDS = 4
 N_COEFFICIENTS = 4
 N_BANDS = 16
 # Pairs of channels share this many bands among them, so that they do not swamp the rest.
@@ -21,8 +23,10 @@ MAX_CHANNELS_FOR_ALL_PAIRS = 8
 
 
 def _orders(layout: Layout) -> range:
+    beside_bands = not layout.paired and "bands" in layout.families
+    last = N_DESCRIPTORS_BESIDE_BANDS if beside_bands else N_DESCRIPTORS
     # A real signal's first descriptor is always 1.
-    return range(1 if layout.paired else 2, min(N_DESCRIPTORS, layout.n_times // 2) + 1)
+    return range(1 if layout.paired else 2, min(last, layout.n_times // 2) + 1)
 
 
 def _descriptor_names(layout: Layout, channels: Sequence[str]) -> list[str]:
@@ -31,8 +35,9 @@ def _descriptor_names(layout: Layout, channels: Sequence[str]) -> list[str]:
 
 def _descriptors(layout: Layout, block: Block) -> Array:
     """Return d / (1 + |d|): where C_1 is small, plain descriptors are huge outliers."""
-    values = descriptors(block.spectrum[:, :, :N_DESCRIPTORS], block.deviation, layout.paired)
-    values = values[:, :, _orders(layout).start - 1 :]
+    orders = _orders(layout)
+    values = descriptors(block.spectrum[:, :, : orders[-1]], block.deviation, layout.paired)
+    values = values[:, :, orders[0] - 1 :]
     return values / (1 + np.abs(values))
 
 
