@@ -94,12 +94,12 @@ def _join(
         names or [n for n in (options.order,) if n and not n.isdecimal()],
         options.missing,
     )
-    first = open_cells(root / files[0], options, expected, whole=True)
+    first = open_cells(root / files[0], options, expected, whole=False)
     blocks = [_as_text(first, root / files[0])]
     twin = _TwinReader(root / files[0], first, blocks[0])
     for file in files[1:]:
         if (block := twin.read(root / file)) is None:
-            own = _as_text(open_cells(root / file, options, expected, whole=True), root / file)
+            own = _as_text(open_cells(root / file, options, expected, whole=False), root / file)
             if (block := _aligned(own, blocks[0])) is None:
                 raise ValueError(
                     f"{root / file} has the columns {listing(own.column_names)}, but {files[0]} "
