@@ -1,0 +1,247 @@
+"""Kernel matrices behind two operations: a block of values, and weighted sums of rows.
+
+Row numbers are int64 arrays. Every kind of matrix sums in the order of the sources, with the same
+rounding, so a stored value and a computed one can stand in for each other.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from marginfold.rows.build import read_only
+from marginfold.rows.kernel_points import Points
+from marginfold.rows.kernel_products import (
+    POLYNOMIAL,
+    RBF,
+    Formula,
+    Weights,
+    add_products,
+    add_stored,
+    aligned_empty,
+    fill_block,
+    gather,
+    new_panel,
+)
+from marginfold.rows.lanes import padded
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.tasks import map_tasks, thread_count
+
+# Costs are rough nanoseconds on one core. Only their ratios matter.
+COST_OF_READING = 0.25
+_COST_OF_THREADS = 600_000
+_COST_BETWEEN_STOPS = 40_000_000
+_MOST_IN_PART = 1 << 15
+_VALUES_IN_TILE = 1 << 18
+
+
+class KernelFunction(NamedTuple):
+    """`kernel` is "rbf", "poly", "precomputed" or a function of two matrices of rows."""
+
+    kernel: str | Callable[[Matrix, Matrix], Matrix]
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    @property
+    def formula(self) -> Formula:
+        """The compiled form of "rbf" and "poly"."""
+        kind = RBF if self.kernel == "rbf" else POLYNOMIAL
+        return Formula(kind, float(self.gamma), float(self.coef0), int(self.degree))
+
+
+class Kernel(ABC):
+    """The products of the training rows in the kernel's space. `norms` is the diagonal.
+
+    `originals[i]` is the first row known to equal row i; None if no rows are known to be equal.
+    """
+
+    norms: Array
+    cost: float  # Of one value.
+    originals: Array | None = None
+
+    @abstractmethod
+    def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
+        """Write K[sources, targets] into `out` from `first_column` on.
+
+        It may write finite values in the columns that follow, up to a whole number of lanes.
+        """
+
+    def add(self, sources: Array, weights: Array, targets: Array, out: Array, first: int) -> None:
+        """Add weights @ K[sources, targets] to the vector `out` from `first` on, likewise."""
+        height = max(16, _VALUES_IN_TILE // len(targets))
+        columns = np.arange(len(targets))
+        for start in range(0, len(sources), height):
+            batch = slice(start, start + height)
+            tile = read_only(self.block(sources[batch], targets))
+            add_stored(tile, np.arange(len(tile)), weights[batch], columns, out, first)
+
+    def prepare(self, sources: Array) -> None:  # noqa: B027
+        """Take note that these rows are about to be read."""
+
+    def block(self, sources: Array, targets: Array, out: Array | None = None) -> Array:
+        """Return K[sources, targets], with finite columns added up to a whole number of lanes."""
+        block = new_block(len(sources), len(targets)) if out is None else out
+        self.prepare(sources)
+        in_parts(
+            lambda a, b: self.fill(sources, targets[a:b], block, a),
+            len(targets),
+            self.cost * len(sources),
+        )
+        return block
+
+    def sums(self, sources: Array, weights: Array, targets: Array) -> Array:
+        """Return weights @ K[sources, targets]. `targets` must be in rising order."""
+        out = np.zeros(padded(len(targets)))
+        if len(sources) and len(targets):
+            self.prepare(sources)
+            in_parts(
+                lambda a, b: self.add(sources, weights, targets[a:b], out, a),
+                len(targets),
+                self.cost * len(sources),
+            )
+        return out[: len(targets)]
+
+    def times(self, vector: Array) -> Array:
+        """Return K @ vector."""
+        sources = vector.nonzero()[0]
+        return self.sums(sources, vector[sources], self.every_row)
+
+    @cached_property
+    def every_row(self) -> Array:
+        """The numbers 0 to n − 1."""
+        return np.arange(len(self.norms))
+
+
+class ComputedKernel(Kernel):
+    """Values are computed when they are asked for."""
+
+    def __init__(self, formula: Formula, points: Points, originals: Array | None) -> None:
+        self.formula, self.points, self.originals = formula, points, originals
+        self.cost = cost_of_value(points)
+        self.norms = np.ones(len(points.squared_norms))
+        with np.errstate(over="ignore"):
+            largest = 4.0 * formula.gamma * points.squared_norms.max()
+            if formula.kind == POLYNOMIAL:
+                self.norms = (formula.gamma * points.squared_norms + formula.coef0) ** formula.degree
+                largest = (largest + abs(formula.coef0)) ** formula.degree
+        if not largest < (1e100 if formula.kind == POLYNOMIAL else np.inf):
+            raise ValueError("The kernel's values overflow. Scale the features, or lower gamma.")
+
+    def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
+        points, panel = self.points, new_panel(self.points)
+        fill_block(self.formula, points, sources, points, targets, panel, out, first_column)
+
+    def add(self, sources: Array, weights: Array, targets: Array, out: Array, first: int) -> None:
+        one_sum = Weights(weights, np.arange(len(sources)), np.array([0, len(sources)]))
+        points, panel = self.points, new_panel(self.points)
+        add_products(self.formula, points, sources, points, targets, panel, one_sum, out[None], first)
+
+
+class StoredKernel(Kernel):
+    """The whole matrix is in memory, perhaps with spare columns."""
+
+    cost = COST_OF_READING
+
+    def __init__(self, matrix: Array, originals: Array | None = None) -> None:
+        self.matrix, self.originals = read_only(matrix), originals
+        self.norms = matrix.diagonal().copy()
+
+    def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
+        gather(self.matrix, sources, targets, out, first_column)
+
+    def add(self, sources: Array, weights: Array, targets: Array, out: Array, first: int) -> None:
+        add_stored(self.matrix, sources, weights, targets, out, first)
+
+
+class CalledKernel(Kernel):
+    """Values come from the user's function."""
+
+    def __init__(self, function: Callable[[Matrix, Matrix], Matrix], X: Matrix) -> None:
+        self.function, self.X = function, X
+        self.cost = 20.0 + 0.05 * X.size / X.shape[0]
+        parts = (X[start : start + 64] for start in range(0, X.shape[0], 64))
+        self.norms = np.concatenate([call(function, part, part).diagonal() for part in parts])
+
+    def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
+        block = out[: len(sources), first_column : first_column + padded(len(targets))]
+        block[:, : len(targets)] = call(self.function, self.X[sources], self.X[targets])
+        block[:, len(targets) :] = 0.0
+
+
+class KernelSubset(Kernel):
+    """The kernel matrix of some of the rows, whose numbers rise."""
+
+    def __init__(self, whole: Kernel, index: Array) -> None:
+        self.whole, self.index, self.cost, self.norms = whole, index, whole.cost, whole.norms[index]
+        if whole.originals is not None:
+            _, first, group = np.unique(whole.originals[index], True, True)
+            self.originals = first[group]
+
+    def prepare(self, sources: Array) -> None:
+        self.whole.prepare(self.index[sources])
+
+    def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
+        self.whole.fill(self.index[sources], self.index[targets], out, first_column)
+
+    def add(self, sources: Array, weights: Array, targets: Array, out: Array, first: int) -> None:
+        self.whole.add(self.index[sources], weights, self.index[targets], out, first)
+
+
+def call(function: Callable[[Matrix, Matrix], Matrix], A: Matrix, B: Matrix) -> Array:
+    """Return `function(A, B)` as a checked float64 array."""
+    values = function(A, B)
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
+    if values.shape != (A.shape[0], B.shape[0]):
+        raise ValueError(
+            f"The kernel function returned shape {values.shape} for {A.shape[0]} and {B.shape[0]} "
+            "rows. It must take two matrices and return one value for each pair of their rows."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel function returned NaN or infinity.")
+    return values
+
+
+def cost_of_value(points: Points) -> float:
+    """Estimate the cost of computing one kernel value."""
+    n_stored = len(points.values) / len(points.squared_norms)
+    return 0.35 + n_stored * (0.017 if points.is_dense else 0.05)
+
+
+def new_block(n_rows: int, n_columns: int) -> Array:
+    """Allocate a matrix whose rows are whole lanes."""
+    return aligned_empty(n_rows * padded(n_columns)).reshape(n_rows, padded(n_columns))
+
+
+def worth_threads(cost: float) -> bool:
+    """Say whether work of this cost repays starting threads."""
+    return cost >= _COST_OF_THREADS
+
+
+def parts_of(count: int, cost_each: float, n_threads: int, most: int) -> list[tuple[int, int]]:
+    """Cut items into even ranges of whole lanes, short enough for Ctrl-C to be seen in time."""
+    n_threads = n_threads if worth_threads(count * cost_each) else 1
+    longest = min(most, _COST_BETWEEN_STOPS / cost_each)
+    size = padded(math.ceil(count / (n_threads * math.ceil(count / (n_threads * longest)))))
+    return [(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def in_parts(work: Callable[[int, int], object], count: int, cost_each: float) -> None:
+    """Call `work(start, stop)` on ranges that cover `count` items, on this task's threads."""
+    if not worth_threads(count * cost_each):
+        work(0, count)
+        return
+    # The parts write to shared memory. From inside a task, they are never sent to a cluster.
+    map_tasks(_map_ranges, work, [parts_of(count, cost_each, thread_count(None), _MOST_IN_PART)])
+
+
+def _map_ranges(work: Callable[[int, int], object], ranges: list[tuple[int, int]]) -> None:
+    map_tasks(_run_range, work, ranges)
+
+
+def _run_range(work: Callable[[int, int], object], bounds: tuple[int, int]) -> None:
+    work(*bounds)

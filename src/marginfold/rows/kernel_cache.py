@@ -1,0 +1,150 @@
+"""Decide which kernel values to keep, within `cache_size`, for classes, folds and grid points.
+
+With few features, computing a value is about as quick as reading it from memory, so a cache would
+only cost its own allocation. Values are kept where the estimated costs say that it pays.
+"""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from marginfold.rows.build import read_only
+from marginfold.rows.kernel import (
+    COST_OF_READING,
+    CalledKernel,
+    ComputedKernel,
+    Kernel,
+    KernelFunction,
+    StoredKernel,
+    in_parts,
+    new_block,
+)
+from marginfold.rows.kernel_points import as_points, choose_layout, first_copies
+from marginfold.rows.kernel_products import copy_transposed, finish_block, gather, add_stored
+from marginfold.rows.lanes import padded
+from marginfold.runtime.arrays import Array, Matrix
+
+_COST_OF_ALLOCATING = 1.5
+_COST_OF_FORMULA = 0.5
+_ALWAYS_STORED = 400
+_ROWS_AT_ONCE = 256
+
+
+def training_kernels(
+    functions: Sequence[KernelFunction], X: Matrix, n_values: int, n_solves: int
+) -> list[Kernel]:
+    """Return the matrices of functions that differ in gamma, keeping at most `n_values` values.
+
+    Each is expected to serve `n_solves` solves.
+    """
+    kernel, n_rows = functions[0].kernel, X.shape[0]
+    if kernel == "precomputed":
+        return [StoredKernel(X)]
+    whole = n_rows * padded(n_rows)
+    if callable(kernel):
+        # Its rounding may vary with the block, so rows cached on demand would not be repeatable.
+        called = CalledKernel(kernel, X)
+        return [stored(called) if whole <= n_values else called]
+
+    points = as_points(X, choose_layout(X, shift=kernel == "rbf"))
+    originals = first_copies(points)
+    kernels: list[Kernel] = [ComputedKernel(f.formula, points, originals) for f in functions]
+    cost = kernels[0].cost
+    if len(functions) > 1 and cost > 3 * _COST_OF_FORMULA:
+        plain = ComputedKernel(functions[0].formula.without_gamma(), points, originals)
+        shared = CachedKernel(plain, n_values)
+        kernels = [FinishedKernel(shared, one) for one in kernels]  # type: ignore[arg-type]
+        n_values -= shared.matrix.size
+    pays = (cost - COST_OF_READING) * n_solves > _COST_OF_ALLOCATING
+    if whole * len(functions) <= n_values and (n_rows <= _ALWAYS_STORED or (pays and cost <= 3 * _COST_OF_FORMULA) or len(functions) > 1):
+        return [stored(one) for one in kernels]
+    if len(functions) == 1 and pays and (cost > 3 * _COST_OF_FORMULA):
+        return [CachedKernel(kernels[0], n_values)]
+    return kernels
+
+
+def stored(kernel: Kernel) -> StoredKernel:
+    """Compute the whole matrix."""
+    return StoredKernel(kernel.block(kernel.every_row, kernel.every_row), kernel.originals)
+
+
+class CachedKernel(Kernel):
+    """Keeps whole rows as they are first asked for, until it is full. Threads may share it.
+
+    Solvers go round their rows in cycles, so dropping old rows would not raise the hit rate.
+    """
+
+    def __init__(self, kernel: Kernel, n_values: int) -> None:
+        self.kernel, self.norms, self.originals = kernel, kernel.norms, kernel.originals
+        n_rows = len(self.norms)
+        capacity = min(n_rows, n_values // padded(n_rows))
+        self.cost = COST_OF_READING + kernel.cost * (1.0 - capacity / n_rows)
+        self.matrix = new_block(capacity, n_rows)
+        self._readable = read_only(self.matrix)
+        self._slots, self._n_used = np.full(n_rows, -1), 0
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CachedKernel, (self.kernel, self.matrix.size)
+
+    def prepare(self, sources: Array) -> None:
+        if self._n_used == len(self.matrix):
+            return
+        for start in range(0, len(sources), _ROWS_AT_ONCE):
+            batch = sources[start : start + _ROWS_AT_ONCE]
+            with self._lock:
+                # −2 marks a row that a thread is filling. Others compute it for themselves.
+                first = self._n_used
+                new = batch[self._slots[batch] == -1][: len(self.matrix) - first]
+                self._slots[new], self._n_used = -2, first + len(new)
+            if len(new):
+                self._fill_rows(new, self.matrix[first : first + len(new)])
+                self._slots[new] = np.arange(first, first + len(new))
+
+    def _fill_rows(self, new: Array, out: Array) -> None:
+        """By symmetry, the rows that are here already supply their columns."""
+        slots = self._slots.copy()
+        unknown = (slots < 0).nonzero()[0]
+        values = read_only(self.kernel.block(new, unknown))
+        slots[unknown] = -1 - np.arange(len(unknown))
+        in_parts(
+            lambda a, b: copy_transposed(self._readable, slots, new[a:b], values[a:b], out[a:b]),
+            len(new),
+            len(slots),
+        )
+
+    def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
+        slots = self._slots[sources]
+        missing = (slots < 0).nonzero()[0]
+        if len(missing) == len(sources):
+            return self.kernel.fill(sources, targets, out, first_column)
+        gather(self._readable, np.maximum(slots, 0), targets, out, first_column)
+        if len(missing):
+            values = new_block(len(missing), len(targets))
+            self.kernel.fill(sources[missing], targets, values, 0)
+            out[missing, first_column : first_column + values.shape[1]] = values
+
+    def add(self, sources: Array, weights: Array, targets: Array, out: Array, first: int) -> None:
+        slots = self._slots[sources]
+        if slots.min() >= 0:
+            add_stored(self._readable, slots, weights, targets, out, first)
+        else:
+            super().add(sources, weights, targets, out, first)
+
+
+class FinishedKernel(Kernel):
+    """One gamma's values, from squared distances or dot products that all gammas share."""
+
+    def __init__(self, shared: Kernel, kernel: ComputedKernel) -> None:
+        self.shared, self.formula = shared, kernel.formula
+        self.norms, self.originals = kernel.norms, kernel.originals
+        self.cost = shared.cost + _COST_OF_FORMULA
+
+    def prepare(self, sources: Array) -> None:
+        self.shared.prepare(sources)
+
+    def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
+        self.shared.fill(sources, targets, out, first_column)
+        finish_block(self.formula, out[: len(sources)], first_column, len(targets))

@@ -1,0 +1,152 @@
+"""Rows as the kernel products read them: float64, shifted, and sparse if that saves work.
+
+The RBF kernel does not change when every row is shifted. Subtracting each column's median keeps
+‖x‖² + ‖z‖² − 2x·z accurate for data far from the origin. It also restores the zeros of indicator
+columns that were standardised, so that the products can skip them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from marginfold.rows.lanes import fma
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.jit import inner_jit, jit
+
+_SAMPLE_SIZE = 63
+_MAX_SPARSE_DENSITY = 0.3
+_MIN_SPARSE_FEATURES = 24
+_MIN_SHARE_OF_COPIES = 0.05
+_NO_COLUMNS = np.empty(0, np.uint32)
+
+
+class Points(NamedTuple):
+    """CSR arrays. Dense rows store every value and have no `columns`."""
+
+    values: Array
+    columns: Array
+    starts: Array
+    squared_norms: Array
+    n_features: int
+    longest: int  # The most values stored for one row.
+    is_dense: bool
+
+
+class Layout(NamedTuple):
+    """What two sets of points must share to be multiplied."""
+
+    origin: Array
+    is_dense: bool
+
+
+def choose_layout(X: Matrix, shift: bool) -> Layout:
+    """Pick the origin and the storage from evenly spaced rows of X."""
+    sample = X[:: max(1, X.shape[0] // _SAMPLE_SIZE)]
+    n_rows, n_features = sample.shape
+    origin = np.zeros(n_features)
+    filled: Array | slice = slice(None)
+    n_elsewhere = 0
+    if sparse.issparse(sample):  # Only a column that is half full can have a median.
+        counts = np.bincount(sample.indices, minlength=n_features)
+        filled = np.flatnonzero(2 * counts >= n_rows)
+        n_elsewhere = sample.nnz - counts[filled].sum()
+        sample = sample[:, filled].toarray()
+    if shift:
+        origin[filled] = np.sort(sample, axis=0)[n_rows // 2]
+    density = (n_elsewhere + np.count_nonzero(sample != origin[filled])) / (n_rows * n_features)
+    return Layout(origin, bool(density > _MAX_SPARSE_DENSITY or n_features < _MIN_SPARSE_FEATURES))
+
+
+def as_points(X: Matrix, layout: Layout) -> Points:
+    """Copy the rows of X into a layout."""
+    n_rows, n_features = X.shape
+    if layout.is_dense:
+        dense = X.toarray() if sparse.issparse(X) else X
+        values = np.subtract(dense, layout.origin, order="C").ravel()
+        columns, starts = _NO_COLUMNS, np.arange(n_rows + 1) * n_features
+    elif sparse.issparse(X):
+        shifted = sparse.csr_array(X, dtype=np.float64, copy=True)
+        if layout.origin.any():
+            shifted -= sparse.csr_array(np.ones((n_rows, 1))) @ sparse.csr_array([layout.origin])
+        shifted.sum_duplicates()
+        values, columns = shifted.data, shifted.indices.astype(np.uint32)
+        starts = shifted.indptr.astype(np.int64)
+    else:
+        values, columns, starts = _compress(np.require(X, np.float64, "CW"), layout.origin)
+    squared_norms = np.empty(n_rows)
+    _fill_squared_norms(values, starts, squared_norms)
+    longest = n_features if layout.is_dense else int(np.diff(starts).max())
+    return Points(values, columns, starts, squared_norms, n_features, longest, layout.is_dense)
+
+
+def first_copies(points: Points) -> Array | None:
+    """Return for each row the first row equal to it, or None if hardly any rows repeat."""
+    n_rows = len(points.squared_norms)
+    originals = np.empty(n_rows, np.int64)
+    table = np.full(1 << (2 * n_rows).bit_length(), -1)
+    n_copies = _find_copies(points, points.values.view(np.uint64), table, originals)
+    return originals if n_copies > _MIN_SHARE_OF_COPIES * n_rows else None
+
+
+def _compress(X: Array, origin: Array) -> tuple[Array, Array, Array]:
+    # Pages that are never written are never allocated.
+    values, columns = np.empty(X.size + 1), np.empty(X.size + 1, np.uint32)
+    starts = np.zeros(len(X) + 1, np.int64)
+    _keep_nonzeros(X, origin, values, columns, starts)
+    return values[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts
+
+
+@jit
+def _keep_nonzeros(X: Array, origin: Array, values: Array, columns: Array, starts: Array) -> None:
+    count = np.uint64(0)
+    for i in range(X.shape[0]):
+        for k in range(X.shape[1]):
+            value = X[i, k] - origin[k]
+            values[count], columns[count] = value, k
+            count += np.uint64(value != 0.0)
+        starts[i + 1] = count
+
+
+@jit
+def _fill_squared_norms(values: Array, starts: Array, out: Array) -> None:
+    """Round as the products do, so that equal rows are at a distance of exactly zero."""
+    for i in range(len(out)):
+        total = 0.0
+        for at in range(starts[i], starts[i + 1]):
+            total = fma(values[np.uint64(at)], values[np.uint64(at)], total)
+        out[i] = total
+
+
+@jit
+def _find_copies(points: Points, bits: Array, table: Array, originals: Array) -> int:
+    """Fill `originals` through a hash table with open addressing, and count the copies."""
+    n_copies, mask = 0, len(table) - 1
+    for i in range(len(originals)):
+        code = np.uint64(0)
+        for at in range(points.starts[i], points.starts[i + 1]):
+            column = np.uint64(0 if points.is_dense else points.columns[at])
+            code = (code + bits[at] + column) * np.uint64(0x9E3779B97F4A7C15)
+            code ^= code >> np.uint64(29)
+        slot = np.int64(code >> np.uint64(24)) & mask
+        while table[slot] >= 0 and not _are_equal(points, i, table[slot]):
+            slot = (slot + 1) & mask
+        if table[slot] < 0:
+            table[slot] = i
+        originals[i] = table[slot]
+        n_copies += originals[i] != i
+    return n_copies
+
+
+@inner_jit
+def _are_equal(points: Points, i: int, j: int) -> bool:
+    a, b = points.starts[i], points.starts[j]
+    length = points.starts[i + 1] - a
+    if length != points.starts[j + 1] - b:
+        return False
+    for k in range(length):
+        if points.values[a + k] != points.values[b + k]:
+            return False
+        if not points.is_dense and points.columns[a + k] != points.columns[b + k]:
+            return False
+    return True

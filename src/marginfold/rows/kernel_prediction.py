@@ -1,0 +1,61 @@
+"""Weighted sums of kernel values between support vectors and new rows."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from marginfold.rows.kernel import KernelFunction, call, cost_of_value, parts_of, worth_threads
+from marginfold.rows.kernel_points import as_points, choose_layout
+from marginfold.rows.kernel_products import Weights, add_products, new_panel
+from marginfold.rows.lanes import padded
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.tasks import map_tasks, thread_count
+
+_VALUES_IN_PART = 1 << 20
+
+
+def kernel_sums(
+    function: KernelFunction, vectors: Matrix, weights: Array, X: Matrix, n_jobs: int | None
+) -> Array:
+    """Return K(X, vectors) @ weights.T, in memory that does not grow with the rows of X."""
+    n_rows, n_vectors = X.shape[0], vectors.shape[0]
+    if n_vectors == 0:
+        return np.zeros((n_rows, len(weights)))
+    kind = _Called if callable(function.kernel) else _Computed
+    sums = kind(function, vectors, weights)
+    cost_each = sums.cost * n_vectors + X.size / n_rows
+    most = _VALUES_IN_PART // sums.values_each + 1
+    parts = [X[a:b] for a, b in parts_of(n_rows, cost_each, thread_count(n_jobs), most)]
+    brief = not worth_threads(n_rows * cost_each)
+    return np.concatenate(map_tasks(kind.on, sums, parts, n_jobs, brief=brief))  # type: ignore[arg-type]
+
+
+class _Computed:
+    def __init__(self, function: KernelFunction, vectors: Matrix, weights: Array) -> None:
+        self.formula = function.formula
+        self.layout = choose_layout(vectors, shift=function.kernel == "rbf")
+        self.points = as_points(vectors, self.layout)
+        rows, columns = weights.nonzero()
+        starts = rows.searchsorted(np.arange(len(weights) + 1))
+        self.weights = Weights(weights[rows, columns], columns.copy(), starts)
+        self.cost = cost_of_value(self.points) + 0.05 * len(rows) / vectors.shape[0]
+        is_wide = sparse.issparse(vectors) and not self.layout.is_dense
+        self.values_each = self.points.longest + 1 if is_wide else vectors.shape[1]
+
+    def on(self, X: Matrix) -> Array:
+        new, n_rows = as_points(X, self.layout), X.shape[0]
+        sources = np.arange(len(self.points.squared_norms))
+        out = np.zeros((len(self.weights.starts) - 1, padded(n_rows)))
+        panel, targets = new_panel(new), np.arange(n_rows)
+        add_products(self.formula, self.points, sources, new, targets, panel, self.weights, out, 0)
+        return out[:, :n_rows].T
+
+
+class _Called:
+    def __init__(self, function: Any, vectors: Matrix, weights: Array) -> None:
+        self.function, self.vectors, self.weights = function.kernel, vectors, weights
+        self.cost, self.values_each = 20.0, vectors.shape[0]
+
+    def on(self, X: Matrix) -> Array:
+        return call(self.function, X, self.vectors) @ self.weights.T

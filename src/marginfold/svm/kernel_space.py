@@ -1,0 +1,82 @@
+"""The rows of a kernel SVM, which offer what `LinearSpace` does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from marginfold.rows.build import gram_rows
+from marginfold.rows.kernel import Kernel, KernelFunction, KernelSubset
+from marginfold.rows.kernel_cache import training_kernels
+from marginfold.rows.records import GramRows
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.svm.kernel_solver import KernelSolver, without_data
+from marginfold.svm.problem import Settings, Solution
+from marginfold.svm.smo import NOT_POSITIVE
+from marginfold.svm.smo_steps import INDEFINITE_BEYOND
+from marginfold.svm.solve import Solver
+
+# The share of the cache for a solver's own square of the matrix. The rest is for shared values.
+_SOLVER_SHARE = 0.25
+_BRIEF_ROWS = 400
+
+
+def kernel_spaces(
+    functions: Sequence[KernelFunction],
+    X: Matrix,
+    fit_intercept: bool,
+    cache_size: float,
+    n_solves: int,
+) -> list["KernelSpace"]:
+    """Return a space for each function. They differ in gamma, and share `cache_size` MiB."""
+    n_values = cache_size * 2**20 / 8
+    own, shared = int(_SOLVER_SHARE * n_values), int((1.0 - _SOLVER_SHARE) * n_values)
+    kernels = training_kernels(functions, X, shared, n_solves)
+    if any(k.norms.min() < -INDEFINITE_BEYOND * k.norms.max() for k in kernels):
+        raise ValueError(NOT_POSITIVE)
+    return [KernelSpace(kernel, fit_intercept, own) for kernel in kernels]
+
+
+class KernelSpace:
+    """A kernel matrix, shared by all classes, folds and values of C and τ.
+
+    Each solver may hold `n_values` kernel values of its own.
+    """
+
+    def __init__(self, kernel: Kernel, fit_intercept: bool, n_values: int) -> None:
+        self.kernel, self.fit_intercept, self.n_values = kernel, fit_intercept, n_values
+        self.rows = without_data(kernel)
+
+    @property
+    def has_gram(self) -> bool:
+        """Whether a solver has room for the whole matrix and its factorisation."""
+        return 2 * len(self.kernel.norms) ** 2 <= self.n_values
+
+    def gram(self) -> GramRows:
+        """Compute the whole matrix."""
+        rows = self.kernel.every_row
+        return gram_rows(self.kernel.block(rows, rows)[:, : len(rows)])
+
+    def solver(self, settings: Settings) -> Solver:
+        """Return a new solver, for one thread."""
+        if settings.solver in ("auto", "smo"):
+            gram = self.gram if settings.solver == "auto" and self.has_gram else None
+            return KernelSolver(self.kernel, self.fit_intercept, settings, self.n_values, gram)
+        if not self.has_gram:
+            needed = 2 * len(self.kernel.norms) ** 2 * 8 / 2**20 / _SOLVER_SHARE
+            raise ValueError(
+                f"solver={settings.solver!r} needs the whole kernel matrix, and so a cache_size "
+                f"over {needed:,.0f}. Use solver='auto'."
+            )
+        return Solver(self.gram(), settings)
+
+    def subset(self, index: Array) -> "KernelSpace":
+        """Return the space of some of the rows, whose numbers rise."""
+        return KernelSpace(KernelSubset(self.kernel, index), self.fit_intercept, self.n_values)
+
+    def warm_point(self, signs: Array, coef: Array, dual_coef: Array) -> tuple[Array, Array]:
+        """Return α and w from a fitted model's coefficients on the rows."""
+        return dual_coef * signs, np.concatenate([dual_coef, self.kernel.times(dual_coef)])
+
+    def hyperplane(self, solution: Solution) -> tuple[Array, float]:
+        """Return w, as coefficients on the rows, and b."""
+        return solution.weights[: len(solution.alpha)], solution.intercept

@@ -1,0 +1,207 @@
+"""Sequential minimal optimisation (SMO) on a small kernel matrix, with momentum.
+
+Maximises y·β − ½βᵀKβ within bounds, keeping Σβ fixed, where βᵢ = αᵢyᵢ. Each step raises one β and
+lowers another, chosen by the second-order rule of Fan, Chen and Lin (2005), as in LIBSVM.
+
+At large C, and with the pinball loss, the steps zigzag along flat valleys. So after each short run
+of steps, β moves on in the direction of that run, as in Nesterov's method. The slopes are linear
+in β, so this reads kernel rows only where β meets a bound. A run that loses ground is undone.
+"""
+
+import numpy as np
+
+from marginfold.rows.lanes import WIDTH, fma, load, maximum, spread, store, tag, tag_of_largest
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import inner_jit, jit
+
+# The rows of a state, which has one column for each β. The slope is the gradient, y − Kβ.
+SLOPE, BETA, LOWER, UPPER = range(4)
+# The further rows of a workspace. A bar is 0 where β may move that way, and hugely negative if not.
+_DIAGONAL, _RISE_BAR, _FALL_BAR, _KEPT, _FIRST = 4, 5, 6, 7, 9
+WORKSPACE_ROWS = 11
+# What `optimise` returns in place of a count of steps.
+INDEFINITE, UNBOUNDED = -1, -2
+
+_BARRED = -1e300
+_TINY = 1e-100
+_FLAT = 1e-15
+# Kernel matrices that were computed in float32 are indefinite by rounding.
+INDEFINITE_BEYOND = 1e-5
+
+
+@jit
+def optimise(space: Array, state: Array, level: float, tolerance: float, max_steps: int) -> int:
+    """Improve `state` until no pair's slopes differ by over `tolerance`. Return the steps taken.
+
+    `space` holds the state's kernel matrix, in whole lanes, above WORKSPACE_ROWS spare rows. One
+    more row between them means that there is no intercept. `level` is near the free rows' slopes.
+    """
+    block, work = space[:-WORKSPACE_ROWS], space[-WORKSPACE_ROWS:]
+    _set_up(block, work, state, level)
+    run_length = 16 + len(block) // 16
+    n_steps = n_runs = 0
+    while True:
+        _set_bars(work)
+        taken = _take_steps(block, work, tolerance, run_length)
+        if taken < 0:
+            return taken
+        n_steps += taken + 1
+        if n_runs > 1 and _gain(work) < 0.0:
+            _undo(work)
+            n_runs = 0
+        elif taken < run_length or n_steps >= max_steps:
+            break
+        else:
+            n_runs += 1
+            _coast(block, work, (n_runs - 1) / (n_runs + 2))
+    if n_steps > 2 * run_length:
+        _refresh_slopes(block, work)
+    for t in range(state.shape[1]):
+        state[SLOPE, t], state[BETA, t] = work[SLOPE, t] + level, work[BETA, t]
+    return n_steps
+
+
+@inner_jit
+def _set_up(block: Array, work: Array, state: Array, level: float) -> None:
+    size = state.shape[1]
+    for t in range(work.shape[1]):
+        for row in range(len(state)):
+            work[row, t] = state[row, t] if t < size else 0.0
+        work[SLOPE, t] -= level
+        work[_DIAGONAL, t] = block[t, t] if t < size else 0.0
+        for row in (SLOPE, BETA):
+            work[_FIRST + row, t] = work[_KEPT + row, t] = work[row, t]
+    if len(block) > size:
+        # An unbounded β for a row at the origin takes up any change in Σβ, at no cost.
+        work[LOWER, size], work[UPPER, size] = -np.inf, np.inf
+        for t in range(size, work.shape[1]):
+            for i in range(size):
+                block[i, t] = 0.0
+        for t in range(work.shape[1]):
+            block[size, t] = 0.0
+
+
+@jit
+def _take_steps(block: Array, work: Array, tolerance: float, max_steps: int) -> int:
+    slopes, beta, lower, upper = work[SLOPE], work[BETA], work[LOWER], work[UPPER]
+    diagonal, rise_bar, fall_bar = work[_DIAGONAL], work[_RISE_BAR], work[_FALL_BAR]
+    width = len(slopes)
+    i = j = n_steps = 0
+    step = 0.0
+    while True:
+        # Apply the last step, and find the steepest β that may rise and that may fall.
+        highest = lowest = spread(_BARRED)
+        for t in range(0, width, WIDTH):
+            change = load(block, j * width + t) - load(block, i * width + t)
+            moved = fma(change, step, load(slopes, t))
+            store(slopes, t, moved)
+            highest = maximum(tag(load(rise_bar, t) + moved, t), highest)
+            lowest = maximum(tag(load(fall_bar, t) - moved, t), lowest)
+        i, j = tag_of_largest(highest), tag_of_largest(lowest)
+        if n_steps == max_steps or not slopes[i] - slopes[j] + rise_bar[i] + fall_bar[j] > tolerance:
+            return n_steps
+
+        # Give i the partner that gains most: (difference of slopes)² / curvature.
+        best = spread(0.0)
+        for t in range(0, width, WIDTH):
+            rate = maximum(load(fall_bar, t) + (slopes[i] - load(slopes, t)), 0.0)
+            norms = load(diagonal, t) + diagonal[i]
+            curvatures = fma(load(block, i * width + t), -2.0, norms)
+            gains = rate * rate / maximum(curvatures, fma(norms, _FLAT, _TINY))
+            best = maximum(tag(gains, t), best)
+        j = tag_of_largest(best)
+
+        norm = diagonal[i] + diagonal[j]
+        curvature, flat = norm - 2.0 * block[i, j], _FLAT * norm + _TINY
+        room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
+        if curvature < -INDEFINITE_BEYOND * norm:
+            return INDEFINITE
+        if curvature <= flat and min(room_i, room_j) == np.inf:
+            return UNBOUNDED
+        step = min((slopes[i] - slopes[j]) / max(curvature, flat), room_i, room_j)
+        beta[i] = upper[i] if step == room_i else min(beta[i] + step, upper[i])
+        beta[j] = lower[j] if step == room_j else max(beta[j] - step, lower[j])
+        _set_bar(work, i)
+        _set_bar(work, j)
+        n_steps += 1
+
+
+@inner_jit
+def _coast(block: Array, work: Array, momentum: float) -> None:
+    """Keep this point, go on past it, and then return within the bounds and to the same Σβ."""
+    for row in (SLOPE, BETA):
+        now, kept = work[row], work[_KEPT + row]
+        for t in range(len(now)):
+            now[t], kept[t] = now[t] + momentum * (now[t] - kept[t]), now[t]
+    beta, excess = work[BETA], 0.0
+    for t in range(len(block)):
+        if beta[t] < work[LOWER, t] or beta[t] > work[UPPER, t]:
+            _move(block, work, t, beta[t])
+        excess += beta[t] - work[_KEPT + BETA, t]
+    for _ in range(len(block)):
+        chosen, steepest = -1, -np.inf
+        direction, bound = (1.0, UPPER) if excess < 0.0 else (-1.0, LOWER)
+        for t in range(len(block)):
+            if beta[t] != work[bound, t] and direction * work[SLOPE, t] > steepest:
+                chosen, steepest = t, direction * work[SLOPE, t]
+        if chosen < 0 or excess == 0.0:
+            return
+        excess += _move(block, work, chosen, beta[chosen] - excess)
+        if beta[chosen] != work[bound, chosen]:
+            return
+
+
+@inner_jit
+def _move(block: Array, work: Array, i: int, target: float) -> float:
+    """Set one β as near to `target` as its bounds allow, and return the change."""
+    new = min(max(target, work[LOWER, i]), work[UPPER, i])
+    change, work[BETA, i] = new - work[BETA, i], new
+    _add_row(block, work, i, change)
+    return change
+
+
+@inner_jit
+def _add_row(block: Array, work: Array, i: int, change: float) -> None:
+    width = work.shape[1]
+    for t in range(0, width, WIDTH):
+        at = SLOPE * width + t
+        store(work, at, fma(load(block, i * width + t), -change, load(work, at)))
+
+
+@inner_jit
+def _gain(work: Array) -> float:
+    """Return twice the rise in the objective since the point that was kept."""
+    total = 0.0
+    for t in range(work.shape[1]):
+        change = work[BETA, t] - work[_KEPT + BETA, t]
+        total += change * (work[SLOPE, t] + work[_KEPT + SLOPE, t])
+    return total
+
+
+@inner_jit
+def _undo(work: Array) -> None:
+    for row in (SLOPE, BETA):
+        for t in range(work.shape[1]):
+            work[row, t] = work[_KEPT + row, t]
+
+
+@inner_jit
+def _refresh_slopes(block: Array, work: Array) -> None:
+    """Momentum magnifies rounding, so take the slopes afresh from the net change in β."""
+    for t in range(work.shape[1]):
+        work[SLOPE, t] = work[_FIRST + SLOPE, t]
+    for i in range(len(block)):
+        if work[BETA, i] != work[_FIRST + BETA, i]:
+            _add_row(block, work, i, work[BETA, i] - work[_FIRST + BETA, i])
+
+
+@inner_jit
+def _set_bars(work: Array) -> None:
+    for t in range(work.shape[1]):
+        _set_bar(work, t)
+
+
+@inner_jit
+def _set_bar(work: Array, t: int) -> None:
+    work[_RISE_BAR, t] = 0.0 if work[BETA, t] < work[UPPER, t] else _BARRED
+    work[_FALL_BAR, t] = 0.0 if work[BETA, t] > work[LOWER, t] else _BARRED
