@@ -50,6 +50,18 @@ def test_rare_class(command):
     assert load_model("m").classifier_.scoring == "balanced_accuracy"
 
 
+@pytest.mark.parametrize("rare", ["a", "z"])
+@pytest.mark.parametrize("select", ["", "--select"])
+def test_score_of_one_class_is_that_of_the_rarer(command, rare, select):
+    y = np.arange(100) % 10 == 0
+    x = np.random.default_rng(0).normal(y * 0.5)
+    pd.DataFrame({"x": x, "y": np.where(y, rare, "m")}).to_csv("x.csv")
+    command(f"train x.csv -o m --method ho-kashyap --scoring f1 {select}")
+    tuned = load_model("m").classifier_
+    # The common class would score about 0.95.
+    assert (tuned.classifiers_[0] if select else tuned).best_score_ < 0.5
+
+
 def test_sorted_noise_with_row_numbers_scores_chance(command):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=list("abc"))
     frame.assign(y=np.repeat([0, 1], 50)).to_csv("x.csv")
@@ -71,7 +83,7 @@ def test_groups_and_report(command, tmp_path):
         ("train data.csv -o m --report m", "another output"),
         ("train data.csv -o no/m", "does not exist"),
         ("train data.csv -o m --target amount", "looks continuous"),
-        ("train data.csv -o m --scoring best", "not one of scikit-learn's scorers"),
+        ("train data.csv -o m --target city --scoring f1", "needs two classes, not 3"),
         ("train data.csv -o m --method ho-kashyap --kernel rbf", "needs --method svm"),
         ("train data.csv -o m --channels complex", "apply to sensor windows"),
         ("train data.csv -o m --jobs 0", "must not be 0"),

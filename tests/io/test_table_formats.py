@@ -57,6 +57,13 @@ SAME = {
     "units": LINES[0] + ",cm,EUR,,,,\n" + "".join(LINES[1:]),
     "blank rows": "".join([*LINES[:5], "\n", "  \n", ",,,,,,\n", *LINES[5:], ",,,,,,\n"]),
     "totals": CLEAN + "Total,1,2,,,,\n",
+    "footnote": CLEAN + "\nSource: a simulation,,,,,,\n",
+    "two files joined": "".join([*LINES[:30], LINES[0], *LINES[30:]]),
+    "spaces before quotes": as_text(ROWS, quoting=csv.QUOTE_ALL)
+    .replace(",", ", ")
+    .replace("New York", "New York, NY"),
+    "line breaks in cells": as_text(changed(ROWS, city="{}\na,b,c,d,e,f,g".format)),
+    "tabs under a title": "one two three four five six seven\n" + as_text(ROWS, delimiter="\t"),
     "no header": as_text(ROWS, header=None),
     "no header under a title": "Survey\n" + as_text(ROWS, header=None),
     "row names from R": as_text(ROWS, header=HEADER[1:]),
@@ -174,6 +181,7 @@ FAULTS = {
     "row of 3 values where the others have 7: '61,1,2'": CLEAN + "61,1,2",
     "quote that is never closed": CLEAN.replace(",malade", ',"malade', 1),
     "7 column names but 9 values": LINES[0] + "".join(LINES[1:]).replace(".", ","),
+    "3 column names but 4 values": "x,z,y\n1,5,7,a\n3,5,8,b\n2,5,9,a\n",
     "'amount' holds 'about 5' in data row 61": CLEAN + "61,1,about 5,Rome,,true,malade\n",
     "'amount' holds '.* kg' in data row 1,": as_text(changed(ROWS, amount="{} kg".format)),
     "'visit' holds '2024-02-31'": CLEAN + "61,1,5,Rome,2024-02-31,true,malade\n",

@@ -41,6 +41,7 @@ FEATURES = {
     "lipid": RNG.integers(5, size=N),
     "mass index": RNG.normal(25, 3, N),
     "sorted": np.sort(RNG.normal(size=N)),
+    "clock": [f"{h}:{m:02}" for h, m in RNG.integers(24, size=(N, 2))],
     "rooms": RNG.choice(["1", "2", "3 or more"], N),
 }
 
@@ -56,6 +57,13 @@ def test_id_is_left_out_and_reported(tmp_path, name):
 @pytest.mark.parametrize("name", FEATURES)
 def test_measurement_is_kept(tmp_path, name):
     assert list(with_column(tmp_path, name, FEATURES[name]).X) == [name, "x"]
+
+
+def test_second_copy_of_the_class(tmp_path):
+    codes = np.repeat([7, 3], N // 2)
+    assert list(with_column(tmp_path, "label_code", codes).X) == ["x"]
+    assert list(with_column(tmp_path, "truth", np.repeat(["a", "b"], N // 2)).X) == ["x"]
+    assert "'valve' gives the class away" in with_column(tmp_path, "valve", codes).notes[-1]
 
 
 def test_options_overrule(tmp_path):

@@ -7,6 +7,19 @@ from typing import Any, NoReturn
 from marginfold.cli.terminal import tell
 from marginfold.features.family_names import FAMILY_NAMES
 
+_SCORES = [
+    "accuracy",
+    "balanced_accuracy",
+    "roc_auc",
+    "average_precision",
+    "matthews_corrcoef",
+    *(
+        f"{name}{mean}"
+        for name in ("f1", "precision", "recall")
+        for mean in ("", "_macro", "_weighted")
+    ),
+]
+
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -33,7 +46,7 @@ def _train(parser: ArgumentParser) -> None:
     add("--method", choices=["svm", "ho-kashyap"], default="svm", help="default: svm")
     add("--kernel", choices=["linear", "rbf", "poly"], default="linear", help="default: linear")
     add("--class-weight", choices=["balanced"], help="give rare classes as much weight as common")
-    add("--scoring", metavar="NAME", help="what to tune for, such as balanced_accuracy or roc_auc")
+    add("--scoring", choices=_SCORES, metavar="NAME", help=f"tune for {', '.join(_SCORES)}")
     _results(parser)
 
 

@@ -8,6 +8,7 @@ from marginfold.cli.inputs import read_options
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
 from marginfold.estimators.chain import Chain, winners
+from marginfold.estimators.columns_text import counted
 from marginfold.evaluation.tally import Tally
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
@@ -40,7 +41,7 @@ def run(args: Namespace) -> None:
         file.flush()
     for note in notes:
         tell(note)
-    written = [f"Wrote {writer.n_rows:,} predictions to {args.output}."] if to_file else []
+    written = [f"Wrote {counted(writer.n_rows, 'row')} to {args.output}."] if to_file else []
     for line in written + score_lines(tally):
         (say if to_file else tell)(line)
 
@@ -50,10 +51,11 @@ def score_lines(tally: Tally) -> list[str]:
     lines = []
     if tally.rows.any():
         lines.append(
-            f"Accuracy on the {tally.n_labelled:,} labelled rows: {tally.accuracy:.1%} "
+            f"Accuracy on {counted(tally.n_labelled, 'labelled row')}: {tally.accuracy:.1%} "
             f"(balanced: {tally.balanced_accuracy:.1%})"
         )
     if tally.n_unknown:
+        unknown = counted(tally.n_unknown, "row")
         effect = "they count as wrong" if tally.rows.any() else "there is no score"
-        lines.append(f"{tally.n_unknown:,} labels are not among the model's classes, so {effect}.")
+        lines.append(f"The labels of {unknown} are not among the model's classes, so {effect}.")
     return lines

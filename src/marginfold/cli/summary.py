@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns_text import shorten
+from marginfold.estimators.columns_text import counted, shorten
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 
@@ -45,7 +45,7 @@ def summary_lines(record: dict[str, Any], estimate: Estimate) -> list[str]:
     """Return the summary for a person."""
     low, high = record["interval"]
     lines = [
-        f"{record['n_samples']:,} rows, {record['n_features']:,} features, "
+        f"{record['n_samples']:,} rows, {counted(record['n_features'], 'feature')}, "
         f"{len(record['classes'])} classes",
         *_method_lines(record),
         f"Accuracy on new data: {record['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})",
@@ -100,7 +100,7 @@ def _how_estimated(record: dict[str, Any]) -> str:
     if record["n_groups"]:
         together.append(f"each of {record['n_groups']:,} groups kept whole")
     if record["n_copies"]:
-        together.append(f"{record['n_copies']:,} repeated rows kept with their originals")
+        together.append(f"{counted(record['n_copies'], 'repeated row')} kept with the original")
     return "; ".join([f"from {record['n_folds']} folds, each prepared and tuned anew", *together])
 
 

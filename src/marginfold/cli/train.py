@@ -5,11 +5,10 @@ import time
 from argparse import Namespace
 from typing import Any
 
-from sklearn.metrics import get_scorer_names
-
 import marginfold
 from marginfold.cli.inputs import load_data, make_chain
 from marginfold.cli.progress import progress
+from marginfold.cli.scoring import scoring_for
 from marginfold.cli.summary import summary_lines, summary_record
 from marginfold.cli.terminal import say
 from marginfold.evaluation.nested import fit_and_estimate
@@ -21,10 +20,12 @@ def run(args: Namespace) -> None:
     """Train as the options say."""
     start = time.perf_counter()
     check_outputs([args.output, args.report], [args.data])
-    classifier = make_classifier(args)
+    if args.method != "svm" and args.kernel != "linear":
+        raise ValueError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
     with progress("Training") as advance:
         data = load_data(args)
-        chain = make_chain(data, classifier, args)
+        scoring = scoring_for(args.scoring, data.y, args.select)
+        chain = make_chain(data, make_classifier(args, scoring), args)
         model, estimate = fit_and_estimate(chain, data, args.jobs, advance)
     save_model(model, args.output)
     record = summary_record(data, model, estimate, args, time.perf_counter() - start)
@@ -35,20 +36,13 @@ def run(args: Namespace) -> None:
         write_train_report(args.report, data, model, estimate)
 
 
-def make_classifier(args: Namespace) -> Any:
+def make_classifier(args: Namespace, scoring: Any) -> Any:
     """Return the self-tuning classifier that the options ask for."""
-    if args.scoring is not None and args.scoring not in get_scorer_names():
-        raise ValueError(
-            f"--scoring {args.scoring!r} is not one of scikit-learn's scorers; try accuracy, "
-            "balanced_accuracy, f1_macro or roc_auc."
-        )
-    shared = {"class_weight": args.class_weight, "scoring": args.scoring}
+    shared = {"class_weight": args.class_weight, "scoring": scoring}
     if args.method == "svm":
         classifier = marginfold.SVMClassifierCV(kernel=args.kernel, **shared)
-    elif args.kernel == "linear":
-        classifier = marginfold.HoKashyapClassifierCV(**shared)
     else:
-        raise ValueError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
+        classifier = marginfold.HoKashyapClassifierCV(**shared)
     if not args.select:
         return classifier
     from marginfold.estimators.per_class import PerClassClassifier

@@ -18,14 +18,15 @@ _TIME = r"(?:,?[ T]+\d\d?:\d\d.*)?"
 _YEAR_FIRST = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?{_TIME}"
 _YEAR_LAST = rf"(?:\d\d?[-/]\d\d?[-/](?:\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d){_TIME}"
 _NAMED = rf"(?i:(?:[a-z]+,? )?(?:\d\d?\.?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ](?:\d\d){{1,2}}){_TIME}"
+_CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?i: ?[ap]m)?"
 # Spreadsheets count days from here. Counts in this range are the years 1927 to 2119.
 _SERIAL, _SERIAL_START = r"[1-7]\d{4}(?:\.\d+)?", np.datetime64("1899-12-30", "us")
 _ABOVE_12 = r"(?:1[3-9]|[23]\d)"
 
 
 def are_dates(text: Any) -> Array:
-    """Return which of these trimmed Arrow strings have the form of a date."""
-    return matches(text, f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}")
+    """Return which of these trimmed Arrow strings have the form of a date or a time of day."""
+    return matches(text, f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}|{_CLOCK}")
 
 
 def date_order(text: Any) -> str | None:
@@ -40,6 +41,7 @@ def as_dates(column: Column) -> Array:
     if pa.types.is_timestamp(column.cells.type) or pa.types.is_date(column.cells.type):
         return np.asarray(pc.cast(column.cells, pa.timestamp("us"), safe=False))
     text = column.present()
+    text = pc.replace_substring_regex(text, f"^({_CLOCK})$", r"1970-01-01 \1")
     dates = np.full(len(text), "NaT", "datetime64[us]")
     year_last, serial = matches(text, _YEAR_LAST), matches(text, _SERIAL)
     others = are_dates(text) & ~year_last

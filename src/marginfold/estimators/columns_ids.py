@@ -40,6 +40,20 @@ def is_constant(values: Any) -> bool:
     return len(pd.unique(array[:20])) == 1 and len(pd.unique(array)) == 1
 
 
+def renames(values: Any, classes: Array) -> bool:
+    """Whether a column has one value for each class. `classes` are numbered as they appear."""
+    array = values.codes if isinstance(values, pd.Categorical) else values
+    return len(array) >= 2 * _ENOUGH and all(
+        np.array_equal(pd.factorize(array[:n], use_na_sentinel=False)[0], classes[:n])
+        for n in (100, len(array))
+    )
+
+
+def shares_a_word(name: str, target: str) -> bool:
+    """Whether a column is named after the class, as "species code" is after "species"."""
+    return bool(set(_words(name)) & {*_words(target), "class", "label", "target"} - {"column", ""})
+
+
 def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)] or [""]
 

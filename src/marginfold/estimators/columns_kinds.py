@@ -14,6 +14,12 @@ from marginfold.estimators.columns_text import Column, as_categories, matches
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 _READERS = {NUMBER: as_numbers, DATE: as_dates, CATEGORY: as_categories}
 
+_NUMBER_TYPES = (
+    pa.types.is_integer,
+    pa.types.is_floating,
+    pa.types.is_decimal,
+    pa.types.is_duration,
+)
 _SAMPLE = 2_000
 # Up to this many different numbers beside some words are codes, such as 1, 2 and "3 or more".
 _FEW = 10
@@ -28,10 +34,9 @@ def read_column(column: Column, kind: str | None = None) -> Any:
 def kind_of(column: Column) -> str:
     """Return the kind of most cells, so that a stray one is reported and does not decide."""
     if not column.is_text:
-        if pa.types.is_timestamp(column.cells.type) or pa.types.is_date(column.cells.type):
-            return DATE
-        numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
-        return NUMBER if any(test(column.cells.type) for test in numeric) else CATEGORY
+        if any(test(column.cells.type) for test in _NUMBER_TYPES):
+            return NUMBER
+        return DATE if pa.types.is_temporal(column.cells.type) else CATEGORY
     try:
         pc.cast(column.cells[:_SAMPLE], pa.float64())
         if len(pc.unique(column.cells[: 5 * _FEW])) > _FEW + 1:

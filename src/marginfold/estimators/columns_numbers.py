@@ -67,6 +67,8 @@ def decimal_mark(text: Any) -> str | None:
 def _typed(column: Column) -> Array | None:
     if column.is_text:
         return None
+    if pa.types.is_duration(column.cells.type):
+        return np.asarray(column.cells) / np.timedelta64(1, "s")
     try:
         return np.asarray(pc.cast(column.cells, pa.float64(), safe=False))
     except pa.ArrowException:

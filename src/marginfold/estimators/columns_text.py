@@ -94,6 +94,11 @@ def shorten(text: str, length: int = 40) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
+def counted(n: int, noun: str) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
 def listing(names: Iterable[object], limit: int = 8) -> str:
     """Quote some names for a message."""
     quoted = [repr(shorten(str(name))) for name in names]

@@ -2,10 +2,10 @@
 
 import csv
 from collections import Counter
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
-from marginfold.estimators.columns_text import shorten
+from marginfold.estimators.columns_text import counted, shorten
 from marginfold.io.cells import Cells, data_rows
 from marginfold.io.delimited_rows import NOT_DATA, SPACES, TextLayout, text_blocks, whole_table
 from marginfold.io.header import HEAD_ROWS, Expected, column_names, find_header
@@ -37,24 +37,43 @@ def read_delimited(path: Path, encoding: str, expected: Expected, whole: bool) -
     if not any(cell.strip() for row in rows for cell in row):
         raise ValueError(f"{path} is empty.")
     header, start = find_header(rows, expected)
+    body = [row for row in rows[start:] if row]
     names = [] if header is None else rows[header]
-    width = _usual_width(rows[start:])[0] or len(names)
-    if len(names) == width - 1 > 1 and any(row[-1].strip() for row in rows[start:] if row):
-        names = ["", *names]  # R writes no name above its row names.
-    if header is not None and not len(names) - _blanks_at_end(names) <= width <= len(names) + 1:
-        raise ValueError(
-            f"{path} has {len(names)} column names but {width} values in most rows; a value that "
-            f"holds {separator!r} must be in quotes."
-        )
-    form = TextLayout(
-        encoding, separator, width, ends[start - 1] if start else 0, max(map(len, lines))
-    )
+    width = _usual_width(body)[0] or len(names)
+    if header is not None:
+        names = _over_columns(names, body, width, path)
+    spaced_quotes = any(f'{separator} "' in line for line in lines)
+    above = ends[start - 1] if start else 0
+    form = TextLayout(encoding, separator, spaced_quotes, width, above, max(map(len, lines)))
     notes = skipped_rows_note(rows, header, start)
-    blocks = whole_table(path, form, rows[start:]) if whole else text_blocks(path, form)
-    found = (
-        data_rows(blocks, notes) if any(map(any, rows[start:])) or lines[HEAD_ROWS - 1 :] else ()
-    )
+    blocks = whole_table(path, form, body) if whole else text_blocks(path, form)
+    found = data_rows(blocks, names, notes) if above < len(lines) else ()
     return Cells(column_names(names, width), found, header is not None, separator, notes=notes)
+
+
+def _over_columns(names: list[str], body: list[list[str]], width: int, path: Path) -> list[str]:
+    """Line the names up with the columns, or refuse to guess."""
+    if len(names) == width + 1 and names[0] == "#":  # NumPy writes its header as a comment.
+        return names[1:]
+    if len(names) == width - 1 and not any(
+        cell.strip() for row in body for cell in row[width - 1 :]
+    ):
+        return names
+    if len(names) == width - 1 > 1 and _are_row_names([row[0] for row in body]):
+        return ["", *names]  # R writes no name above them.
+    if len(names) < width or any(name.strip() for name in names[width:]):
+        remedy = "quote any value that holds the separator" if len(names) < width else "fill them"
+        raise ValueError(
+            f"{path} has {counted(len(names), 'column name')} but {counted(width, 'value')} in "
+            f"most rows; {remedy}."
+        )
+    return names
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    if all(cell.isdecimal() for cell in cells):
+        return all(int(a) < int(b) for a, b in pairwise(cells))
+    return len(set(cells)) == len(cells) and all(re.search(r"[^\W\d]", cell) for cell in cells)
 
 
 def skipped_rows_note(rows: list[list[str]], header: int | None, start: int) -> list[str]:
@@ -74,15 +93,15 @@ def _separator(lines: list[str], expected: Expected) -> str:
     spaced = regular.pop(SPACES, 0)
     best = max(regular, key=regular.__getitem__, default=SPACES if spaced else _SEPARATORS[0])
     # Columns lined up with several tabs are ragged unless runs of them count as one.
-    n_filled = sum(bool(line.strip()) for line in lines)
-    return SPACES if best == "\t" and spaced == n_filled > found[best][1] else best
+    n_tabbed = sum("\t" in line.strip() for line in lines)
+    return SPACES if best == "\t" and spaced == n_tabbed > found[best][1] else best
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """Return the rows, and the number of lines up to the end of each."""
     if separator == SPACES:
         lines = [line.replace("\t", " ").strip() for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator == SPACES)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, ends = [], []
     try:
         for row in reader:
@@ -100,7 +119,3 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
         return 0, 0
     width = max(widths, key=lambda w: (widths[w] * min(w, 3), w))
     return width, widths[width]
-
-
-def _blanks_at_end(names: list[str]) -> int:
-    return next((i for i, name in enumerate(reversed(names)) if name.strip()), len(names))

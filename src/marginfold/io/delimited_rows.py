@@ -32,21 +32,27 @@ class TextLayout:
 
     encoding: str
     separator: str
+    spaced_quotes: bool
     width: int
     lines_above: int
     line_length: int
 
+    @property
+    def suits_arrow(self) -> bool:
+        """Arrow cannot take a run of spaces as one separator, or a space before a quote."""
+        return self.separator != SPACES and not self.spaced_quotes
+
 
 def text_blocks(path: Path, form: TextLayout) -> Iterator[pa.Table]:
     """Yield the cells as text, in bounded memory."""
-    if form.separator == SPACES:
+    if not form.suits_arrow:
         return _spaced_blocks(path, form)
     return _blocks(path, form, [pa.string()] * form.width, whole=False)
 
 
 def whole_table(path: Path, form: TextLayout, first_rows: list[list[str]]) -> Iterator[pa.Table]:
     """Read on every core. Columns that start as plain numbers skip the step of being text."""
-    if form.separator == SPACES or path.stat().st_size < _SMALL_BYTES:
+    if not form.suits_arrow or path.stat().st_size < _SMALL_BYTES:
         yield from text_blocks(path, form)
         return
     full = [row for row in first_rows if len(row) == form.width] or [[""] * form.width]
@@ -110,36 +116,41 @@ def _blocks(path: Path, form: TextLayout, types: list[Any], whole: bool) -> Iter
 
 def _quotes_closed(block: pa.Table, path: Path, form: TextLayout) -> pa.Table:
     """Refuse a cell that holds whole rows, which a stray quote has swallowed."""
-    separator = re.escape(form.separator)
-    whole_row = rf"[\r\n](?:[^\r\n{separator}]*{separator}){{{min(form.width - 1, 900)}}}"
-    texts = [cells for cells in block.columns if cells.type == pa.string() and form.width > 1]
-    for cells in texts:
-        if (pc.max(pc.binary_length(cells)).as_py() or 0) > form.width:
-            swallowed = cells.filter(pc.match_substring_regex(cells, whole_row))
-            if len(swallowed):
+    field = rf"[^\r\n{re.escape(form.separator)}]*"
+
+    def fields(count: int) -> str:
+        repeats = f"{count - 1}" if count < 900 else "900,"  # Arrow counts up to 1,000.
+        return rf"(?:{field}{re.escape(form.separator)}){{{repeats}}}{field}[\r\n]+"
+
+    for j, cells in enumerate(block.columns if form.width > 1 else ()):
+        longest = pc.max(pc.binary_length(cells)).as_py() if cells.type == pa.string() else None
+        if longest and longest > form.width:
+            rest_and_a_row = "^" + fields(form.width - j) + fields(form.width)
+            if swallowed := cells.filter(pc.match_substring_regex(cells, rest_and_a_row)):
                 start = shorten(swallowed[0].as_py())
                 raise ValueError(f"{path} has a quote that is never closed, before {start!r}.")
     return block
 
 
 def _spaced_blocks(path: Path, form: TextLayout) -> Iterator[pa.Table]:
-    """Arrow cannot take a run of spaces as one separator."""
     schema = pa.schema((str(j), pa.string()) for j in range(form.width))
+    by_spaces = form.separator == SPACES
     with reading(path), open_text(path, form.encoding) as text:
         try:
             for frame in pd.read_csv(
                 text,
-                sep=r"\s+",
+                sep=r"\s+" if by_spaces else form.separator,
+                skipinitialspace=True,
                 names=schema.names,
                 skiprows=form.lines_above,
                 dtype=object,
-                na_filter=False,
+                keep_default_na=False,
+                na_values=[""],
                 chunksize=max(1, _BLOCK_BYTES // form.line_length),
             ):
-                if (frame.iloc[:, -1] == "").any() or not isinstance(frame.index, pd.RangeIndex):
+                too_short = by_spaces and frame.iloc[:, -1].isna().any()
+                if too_short or not isinstance(frame.index, pd.RangeIndex):
                     raise pd.errors.ParserError
                 yield pa.Table.from_pandas(frame, schema, preserve_index=False)
         except pd.errors.ParserError:
-            raise ValueError(
-                f"{path} is separated by spaces, but not every row has {form.width} values."
-            ) from None
+            raise ValueError(f"Not every row of {path} has {form.width} values.") from None

@@ -9,9 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from marginfold.estimators.columns_ids import is_constant, is_named_id, why_identifier
+from marginfold.estimators.columns_ids import (
+    is_constant,
+    is_named_id,
+    renames,
+    shares_a_word,
+    why_identifier,
+)
 from marginfold.estimators.columns_kinds import CATEGORY
-from marginfold.estimators.columns_text import listing, loose_key
+from marginfold.estimators.columns_text import counted, listing, loose_key
 from marginfold.evaluation.dataset import Dataset
 from marginfold.io.formats import format_of
 from marginfold.io.labels import as_labels, check_classes, label_array, number_labels
@@ -43,6 +49,7 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
     group = None if options.group is None else table.find(options.group)
     table, y = _labelled_rows(table, target)
     columns, ids = _features(table, options, target, group)
+    _check_giveaways(columns, y, target, _named(table, options.keep), table)
     spelling = {**asdict(table.spelling), "missing": list(options.missing)}
     layout = {
         "kind": "table",
@@ -69,8 +76,7 @@ def _labelled_rows(table: Table, target: str) -> tuple[Table, Array]:
         table.notes.append(f"Took {listing(labels.categories[alike])} as different classes.")
     if labelled.all():
         return table, y
-    n = int(np.sum(~labelled))
-    table.notes.append(f"Left out {n:,} {'row' if n == 1 else 'rows'} with no label.")
+    table.notes.append(f"Left out {counted(int(np.sum(~labelled)), 'row')} with no label.")
     return table.where(labelled), y
 
 
@@ -103,10 +109,27 @@ def _features(
         table.notes.append(f"Left out {listing(names)} ({why}{remedy}).")
     if not columns:
         reasons = "; ".join(f"{listing(names)}: {why}" for why, names in left_out.items())
-        raise ValueError(
-            f"{table.source} has no column to learn from ({reasons or 'only the class was found'})."
-        )
+        reasons = f"{reasons}; --keep overrules this" if reasons else "only the class was found"
+        raise ValueError(f"{table.source} has no column to learn from ({reasons}).")
     return columns, ids
+
+
+def _check_giveaways(
+    columns: dict[str, Any], y: Array, target: str, keep: set[str], table: Table
+) -> None:
+    """Take out a second copy of the class, and point out any other column that equals it."""
+    classes = pd.factorize(y)[0]
+    for name, values in list(columns.items()):
+        if name in keep or not renames(values, classes):
+            continue
+        same_text = table.column(name).text().equals(table.column(target).text())
+        if len(columns) > 1 and (same_text or shares_a_word(name, target)):
+            del columns[name]
+            table.notes.append(f"Left out {name!r} (the class again; --keep overrules this).")
+        else:
+            table.notes.append(
+                f"Column {name!r} gives the class away; --drop it unless new rows will have it."
+            )
 
 
 def _named(table: Table, given: Any) -> set[str]:

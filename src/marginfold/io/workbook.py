@@ -38,8 +38,9 @@ def read_workbook(path: Path, sheet: str | None, expected: Expected) -> Cells:
         notes.insert(0, f"Read the sheet {name!r} of {listing(grids)}; --sheet takes another.")
     columns = [_column(cells) for cells in zip(*grids[name][start:], strict=True)]
     blocks = [pa.table(columns, [str(j) for j in range(len(columns))])]
-    titles = column_names([] if header is None else rows[header], len(rows[0]))
-    return Cells(titles, data_rows(blocks, notes), header is not None, notes=notes)
+    titles = [] if header is None else rows[header]
+    found = data_rows(blocks, titles, notes)
+    return Cells(column_names(titles, len(rows[0])), found, header is not None, notes=notes)
 
 
 def _wanted(path: Path, names: list[str], sheet: str | None) -> list[str]:
