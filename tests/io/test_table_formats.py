@@ -67,6 +67,7 @@ SAME = {
     "no header": as_text(ROWS, header=None),
     "no header under a title": "Survey\n" + as_text(ROWS, header=None),
     "row names from R": as_text(ROWS, header=HEADER[1:]),
+    "text row names from R": as_text(changed(ROWS, id="r{}".format), header=HEADER[1:]),
     "question marks": CLEAN.replace(",,", ",?,"),
     "spreadsheet errors": CLEAN.replace(",,", ",#DIV/0!,"),
     "letter case": CLEAN.replace("malade", " MALADE", 3).replace("Zürich", "zürich", 2),

@@ -31,7 +31,8 @@ def build_parser() -> ArgumentParser:
     """Return the parser of the whole command line."""
     parser = _Parser(prog="marginfold", description="Margin classifiers that tune themselves.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, declare in dict(train=_train, predict=_predict, compare=_compare, demo=_demo).items():
+    declarations = {"train": _train, "predict": _predict, "compare": _compare, "demo": _demo}
+    for name, declare in declarations.items():
         declare(commands.add_parser(name, help=declare.__doc__, description=declare.__doc__))
     return parser
 

@@ -25,8 +25,13 @@ _ABOVE_12 = r"(?:1[3-9]|[23]\d)"
 
 
 def are_dates(text: Any) -> Array:
-    """Return which of these trimmed Arrow strings have the form of a date or a time of day."""
-    return matches(text, f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}|{_CLOCK}")
+    """Return which of these trimmed Arrow strings have the form of a date."""
+    return matches(text, f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}")
+
+
+def are_times_of_day(texts: list[str]) -> bool:
+    """Whether all of these are such as 9:30, which `as_dates` puts on one day."""
+    return bool(matches(pa.array(texts, pa.string()), _CLOCK).all())
 
 
 def date_order(text: Any) -> str | None:

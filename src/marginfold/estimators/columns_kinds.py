@@ -36,7 +36,8 @@ def kind_of(column: Column) -> str:
     if not column.is_text:
         if any(test(column.cells.type) for test in _NUMBER_TYPES):
             return NUMBER
-        return DATE if pa.types.is_temporal(column.cells.type) else CATEGORY
+        is_date = pa.types.is_timestamp(column.cells.type) or pa.types.is_date(column.cells.type)
+        return DATE if is_date else CATEGORY
     try:
         pc.cast(column.cells[:_SAMPLE], pa.float64())
         if len(pc.unique(column.cells[: 5 * _FEW])) > _FEW + 1:

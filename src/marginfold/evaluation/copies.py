@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 
 from marginfold.runtime.arrays import Array
 
-# A repeat is a copy if independent columns would give that row in under 1 of 100 such tables.
-_CHANCE = 0.01
+# A repeat is a copy if independent columns would make it in under this share of such tables.
+_CHANCE = 0.05
 
 
 def find_copies(X: Any) -> Array:
@@ -55,15 +55,15 @@ def _fingerprints(X: Any) -> Array:
 
 
 def _log_chance(X: Any, rows: Array) -> Array:
-    """Return the log probability of each of these rows, were the columns independent."""
+    """Return the log probability that another row equals each, were the columns independent."""
     n = X.shape[0]
     if not sparse.issparse(X):
         codes = (pd.factorize(column, use_na_sentinel=False)[0] for column in _columns(X))
-        return sum((np.log(np.bincount(c)[c[rows]] / n) for c in codes), np.zeros(len(rows)))
+        return sum((np.log((np.bincount(c)[c[rows]] - 1) / n) for c in codes), np.zeros(len(rows)))
     columns, used = pd.factorize(X.indices)
     log_zero = np.log(np.maximum(n - np.bincount(columns), 1) / n)
     cells = pd.factorize(pd.factorize(X.data)[0] * len(used) + columns)[0]
-    gains = np.log(np.bincount(cells)[cells] / n) - log_zero[columns]
+    gains = np.log(np.maximum(np.bincount(cells)[cells] - 1, 1) / n) - log_zero[columns]
     by_cell = sparse.csr_array((gains, columns, X.indptr), (n, len(used)))
     return log_zero.sum() + by_cell[rows].sum(axis=1)
 

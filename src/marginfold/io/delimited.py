@@ -1,6 +1,7 @@
 """CSV and TSV files: settle the separator and the header from the first lines."""
 
 import csv
+import re
 from collections import Counter
 from itertools import islice, pairwise
 from pathlib import Path
@@ -62,7 +63,11 @@ def _over_columns(names: list[str], body: list[list[str]], width: int, path: Pat
     if len(names) == width - 1 > 1 and _are_row_names([row[0] for row in body]):
         return ["", *names]  # R writes no name above them.
     if len(names) < width or any(name.strip() for name in names[width:]):
-        remedy = "quote any value that holds the separator" if len(names) < width else "fill them"
+        remedy = (
+            "quote any value that holds the separator"
+            if len(names) < width
+            else "write the empty ones too"
+        )
         raise ValueError(
             f"{path} has {counted(len(names), 'column name')} but {counted(width, 'value')} in "
             f"most rows; {remedy}."

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from marginfold.estimators.columns_dates import are_times_of_day
 from marginfold.estimators.columns_ids import (
     is_constant,
     is_named_id,
@@ -16,7 +17,7 @@ from marginfold.estimators.columns_ids import (
     shares_a_word,
     why_identifier,
 )
-from marginfold.estimators.columns_kinds import CATEGORY
+from marginfold.estimators.columns_kinds import CATEGORY, DATE
 from marginfold.estimators.columns_text import counted, listing, loose_key
 from marginfold.evaluation.dataset import Dataset
 from marginfold.io.formats import format_of
@@ -151,6 +152,8 @@ def _judged(table: Table, name: str, may_fail: bool) -> tuple[Any, str | None]:
         raise
     if is_constant(values):
         return values, _CONSTANT
+    if isinstance(values, pd.Categorical) and are_times_of_day(values.categories.tolist()):
+        values = table.values(name, DATE)
     return values, why_identifier(name, values, first=name == table.names[0])
 
 
