@@ -11,12 +11,15 @@ _ROWS_FOR_CENTRE = 1024
 _ENTRIES_IN_BLOCK = 1 << 16
 
 
-def as_rows(X: Matrix, centred: bool) -> DenseRows | SparseRows:
-    """Wrap a float array or a canonical CSR matrix. `centred` needs a free intercept."""
+def as_rows(X: Matrix, centred: bool, may_fill: bool = True) -> DenseRows | SparseRows:
+    """Wrap a float array or a canonical CSR matrix. `centred` needs a free intercept.
+
+    With `may_fill`, a sparse matrix that is small or mostly full becomes dense.
+    """
     if not sp.issparse(X):
         return _dense_rows(X, centred)
     n_entries = X.shape[0] * X.shape[1]
-    if n_entries <= max(2 * X.nnz, 4096):  # Dense is then faster, and hardly larger.
+    if may_fill and n_entries <= max(2 * X.nnz, 4096):
         return _dense_rows(X.toarray(), centred)
     return _sparse_rows(X, centred)
 
@@ -42,7 +45,7 @@ def take(rows: Rows, index: Array) -> Matrix:
     if isinstance(rows, GramRows):
         return rows.data[np.ix_(index, index)]
     if isinstance(rows, DenseRows):
-        return rows.data[index] - rows.centre
+        return _take_dense(rows.data, rows.centre, index.astype(np.uint32, copy=False))
     shape = len(rows.norms), len(rows.centre)
     parts = rows.data, rows.indices.view(np.int32), rows.indptr.view(np.int64)
     return sp.csr_array(parts, shape=shape)[index]
@@ -81,6 +84,16 @@ def _centre_and_norms(data: Array, stride: int) -> tuple[Array, Array]:
             total += (data[i, j] - centre[j]) ** 2
         norms[i] = total
     return centre, norms
+
+
+@fast_jit
+def _take_dense(data: Array, centre: Array, index: Array) -> Array:
+    taken = np.empty((len(index), len(centre)))
+    for k in range(len(index)):
+        row, copy = data[index[k]], taken[k]
+        for j in range(len(centre)):
+            copy[j] = row[j] - centre[j]
+    return taken
 
 
 def _sparse_rows(X: Matrix, centred: bool) -> SparseRows:

@@ -28,6 +28,11 @@ def add_row(rows: Rows, i: int, factor: float, vector: Array) -> None:
     raise NotImplementedError("Only compiled code can call this.")
 
 
+def add_rows(rows: Rows, index: Array, factors: Array, vector: Array) -> None:
+    """Add factors[k] × row index[k] to `vector`, for each k."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
 def inner(rows: Rows, first: Array, second: Array) -> float:
     """Return the product of two weight vectors."""
     raise NotImplementedError("Only compiled code can call this.")
@@ -113,6 +118,19 @@ def _dense_add_row(rows: DenseRows, i: int, factor: float, vector: Array) -> Non
     row, centre = rows.data[i], rows.centre
     for j in range(len(row)):
         vector[j] += factor * (row[j] - centre[j])
+
+
+@for_record(add_rows, DenseRows)
+def _dense_add_rows(rows: DenseRows, index: Array, factors: Array, vector: Array) -> None:
+    data, centre, n_fours = rows.data, rows.centre, len(index) // 4 * 4
+    for k in range(0, n_fours, 4):
+        a, b, c, d = data[index[k]], data[index[k + 1]], data[index[k + 2]], data[index[k + 3]]
+        p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+        for j in range(len(centre)):
+            z = centre[j]
+            vector[j] += p * (a[j] - z) + q * (b[j] - z) + r * (c[j] - z) + s * (d[j] - z)
+    for k in range(n_fours, len(index)):
+        add_row(rows, index[k], factors[k], vector)
 
 
 @for_record(project, DenseRows)
@@ -212,6 +230,12 @@ def _plain_inner(rows: Rows, first: Array, second: Array) -> float:
 def _plain_project(rows: Rows, index: Array, vector: Array, out: Array) -> None:
     for k in range(len(index)):
         out[k] = dot(rows, index[k], vector)
+
+
+@for_record(add_rows, SparseRows, GramRows)
+def _plain_add_rows(rows: Rows, index: Array, factors: Array, vector: Array) -> None:
+    for k in range(len(index)):
+        add_row(rows, index[k], factors[k], vector)
 
 
 @for_record(shift, DenseRows, GramRows)

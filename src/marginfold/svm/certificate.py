@@ -6,7 +6,7 @@ so nothing cancels. We call the first part the mismatch and the sum the slack.
 
 import numpy as np
 
-from marginfold.rows.operations import add_multiple, add_row, inner, project, refresh, set_multiple
+from marginfold.rows.operations import add_multiple, add_rows, inner, project, refresh, set_multiple
 from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
@@ -103,16 +103,18 @@ def read_rows(
 ) -> tuple[Array, Array, tuple[float, float, float]]:
     """Return the scores, v, and the squared norms of w, v and w − v."""
     scores, dual_weights = np.empty(len(alpha)), np.zeros(len(weights))
-    index = np.empty(_BLOCK, np.uint32)
+    index, pulls = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
     refresh(rows, weights)
     for start in range(0, len(alpha), _BLOCK):
         size = min(_BLOCK, len(alpha) - start)
         for k in range(size):
             index[k] = start + k
         project(rows, index[:size], weights, scores[start:])
-        for i in index[:size]:
-            if alpha[i] != 0.0:
-                add_row(rows, i, alpha[i] * signs[i], dual_weights)
+        n_pulling = 0
+        for i in range(start, start + size):
+            index[n_pulling], pulls[n_pulling] = i, alpha[i] * signs[i]
+            n_pulling += alpha[i] != 0.0
+        add_rows(rows, index[:n_pulling], pulls, dual_weights)
     return scores, dual_weights, squared_norms(rows, weights, dual_weights)
 
 

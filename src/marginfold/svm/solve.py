@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from marginfold.rows.build import as_rows, take
 from marginfold.rows.operations import vector_size
-from marginfold.rows.records import DenseRows, GramRows
+from marginfold.rows.records import DenseRows, GramRows, SparseRows
 from marginfold.runtime.tasks import check_stop
+from marginfold.svm import working_set
 from marginfold.svm.certificate import ROUNDING, allowed_gap, certify, null_objective
 from marginfold.svm.coordinate import descend
 from marginfold.svm.newton.solver import Newton, factorises
@@ -19,6 +21,7 @@ from marginfold.svm.warm_start import extrapolate
 _AIM = 0.7
 _ROUNDS_WITHOUT_GAIN = 8
 _STEPS_BEFORE_SEPARABILITY_TEST = 40
+_ROUGH = 3e-3
 _MOST_SWEEPS = 2000
 _ROWS_SOLVED_EXACTLY = 256
 KNOBS = np.array([30.0, 30.0, 60.0, 30.0, 0.3])
@@ -65,16 +68,18 @@ class Solver:
         `move` is how far the margins are expected to go. `tol` overrides the settings.
         """
         settings, tol = self.settings, self.settings.tol if tol is None else tol
-        best = point = self.origin(problem) if start is None else start
+        if start is None:
+            start, move = self._from_sample(problem, tol) or (self.origin(problem), move)
+        best = point = start
         null = null_objective(problem.signs, problem.upper, problem.fit_intercept)
         may_be_inseparable = null == np.inf
-        n_iter, n_passes, n_screened, number, idle = 0, point.n_passes, 0, 0, 0
+        n_iter, n_passes, n_screened, number, idle = point.n_iter, point.n_passes, 0, 0, 0
         while True:
             done = best.gap <= allowed_gap(tol, best.gap, best.dual, null)
             reduced = problem
-            if settings.screening and point.gap < np.inf and not (done and number):
+            if settings.screening and point.gap < np.inf and not (done and n_iter):
                 reduced, count = self.screen(problem, point)
-                n_screened = n_screened if number else count
+                n_screened = n_screened if n_iter else count
             if done or n_iter >= settings.max_iter or idle >= _ROUNDS_WITHOUT_GAIN:
                 return Solution(*best[:7], n_iter, n_passes, n_screened)
 
@@ -108,6 +113,57 @@ class Solver:
         """Solve for a model to keep. A few rows are solved exactly, which costs little more."""
         few = len(problem.signs) <= _ROWS_SOLVED_EXACTLY and self.settings.tol <= 1e-4
         return self.solve(problem, start, move, 0.0 if few else None)
+
+    def _from_sample(self, problem: Problem, tol: float) -> tuple[Solution, float] | None:
+        """Start a tall problem on a sample and then a working set. Return the start and its move."""
+        rows, signs, lower, upper, fit_intercept = problem
+        if not isinstance(rows, DenseRows | SparseRows) or len(signs) < 4000 + 800 * len(
+            rows.centre
+        ):
+            return None
+        top = upper.argmax()
+        if (
+            upper[top] == np.inf
+            or not (factorises(rows) and self.settings.shrinking)
+            or self.settings.solver == "dcd"
+        ):
+            return None
+        tau = float(-lower[top] / upper[top])
+        settings = self.settings._replace(
+            screening=False, max_iter=max(1, self.settings.max_iter // 3)
+        )
+
+        index, factors = working_set.draw_sample(
+            signs, upper, working_set.sample_size(len(signs), len(rows.centre))
+        )
+        factors *= upper[index]
+        sample = Problem(
+            as_rows(take(rows, index), False, False),
+            signs[index],
+            -tau * factors,
+            factors,
+            fit_intercept,
+        )
+        rough = Solver(sample.rows, settings).solve(sample, tol=_ROUGH)
+        band, share = working_set.band_from(sample, rough)
+        move, n_iter, n_passes = (
+            min(0.3 * band.width, 0.9),
+            rough.n_iter,
+            rough.n_passes * len(index) / len(signs),
+        )
+        if share > 0.4:
+            return None
+
+        found, groups = working_set.survey(problem, tau, band)
+        reduced, alpha = working_set.reduced_problem(found, tau, band, fit_intercept)
+        start = certify(reduced, alpha, band.weights, band.intercept)
+        close = Solver(reduced.rows, settings).solve(reduced, start, max(move, 1e-6), 0.5 * tol)
+        alpha = working_set.spread(problem, groups, found, close.alpha)
+        point = certify(problem, alpha, close.weights, close.intercept)
+        n_passes += 2.0 + close.n_passes * len(reduced.signs) / len(signs)
+        return point._replace(n_iter=n_iter + close.n_iter, n_passes=n_passes), max(
+            0.5 * move, 1e-6
+        )
 
     def improve(self, problem: Problem, start: Solution, this: Round) -> Step:
         """Take coordinate sweeps while they promise to be quicker, and then Newton steps."""

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.rows.operations import add_row
+from marginfold.rows.operations import add_rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import inner_jit
 from marginfold.svm.certificate import clip, row_slack
@@ -80,16 +80,16 @@ def update_multipliers(
         target = anchor + sigma * active.residuals[k]
         kept = target if (lower < anchor) & (anchor < upper) else anchor
         new = kept if keep_free else clip(target, lower, upper)
-        changes[k] = (new - alpha[k]) * active.signs[k]
+        changes[k] = (alpha[k] - new) * active.signs[k]
         total += new - alpha[k]
-        imbalance += changes[k]
+        imbalance -= changes[k]
         alpha[k] = new
     n_free = n_changed = 0
     for k in range(len(alpha)):
-        active.free[n_changed] = k
-        n_changed += changes[k] != 0.0
-    for k in active.free[:n_changed]:
-        add_row(rows, active.index[k], -changes[k], gradient)
+        change = changes[k]
+        active.free[n_changed], changes[n_changed] = active.index[k], change
+        n_changed += change != 0.0
+    add_rows(rows, active.free[:n_changed], changes, gradient)
     judged = active.anchor if keep_free else alpha
     for k in range(len(alpha)):
         active.free[n_free] = active.index[k]
@@ -117,7 +117,7 @@ def line_search(active: Active, sigma: float, slope: float, curvature: float, mo
     which is piecewise linear and rising. Newton steps find its root, inside a bracket.
     """
     low, high, length = 0.0, most, min(1.0, most)
-    for attempt in range(60):
+    for _ in range(120):
         value, rise = slope + length * curvature, curvature
         for k in range(len(active.alpha)):
             move = active.moves[k]
@@ -125,15 +125,16 @@ def line_search(active: Active, sigma: float, slope: float, curvature: float, mo
             alpha = clip(target, active.lower[k], active.upper[k])
             value += (alpha - active.alpha[k]) * move
             rise += sigma * move * move if alpha == target else 0.0
-        if abs(value) <= 0.01 * abs(slope) * length or (value < 0.0 and length == most):
+        if abs(value) <= 0.01 * abs(slope) or (value < 0.0 and length == most):
             return length
         low, high = (length, high) if value < 0.0 else (low, length)
-        if attempt > 12 and (high - low < 1e-9 * high or high < 1e-12):
+        if low >= (1.0 - 1e-15) * high:
             break
         length -= value / rise
-        if not low < length < min(high, 1e3 * (low + 1.0)):
-            length = min(0.5 * (low + high) if low > 0.0 else 0.2 * high, 4.0 * low + 1.0)
-            length = most if high == most and most < 4.0 * low + 1.0 and low > 0.0 else length
+        if high == most and value < 0.0:
+            length = min(length, 30.0 * low, most)
+        elif not low < length < high:
+            length = 0.1 * high if low == 0.0 else np.sqrt(low * high)
     return low
 
 

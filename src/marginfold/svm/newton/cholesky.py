@@ -13,7 +13,9 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import inner_jit
 
 # A pivot this small beside its diagonal entry is rounding. Raising it only damps the step.
-_SMALLEST_PIVOT = 1e-14
+_SMALLEST_PIVOT = 1e-15
+# Below this, a pivot has too few digits left for Newton steps to converge quickly.
+_RELIABLE_PIVOT = 1e-11
 # Below this size, a library call costs more than it saves.
 _LIBRARY_SIZE = 40
 _LOWER, _NO_TRANSPOSE = ord("L"), ord("N")
@@ -51,16 +53,17 @@ def add_outer_products(factor: float, block: Array, matrix: Array) -> None:
 
 
 @inner_jit
-def factorise(factor: Array, size: int, diagonal: Array) -> None:
-    """Overwrite H with R. `diagonal` is scratch space.
+def factorise(factor: Array, size: int, diagonal: Array) -> bool:
+    """Overwrite H with R, and say whether it is accurate. `diagonal` is scratch space.
 
     The library works on the upper triangle, so the lower one keeps a copy of H in case it fails.
     """
     for j in range(size):
         diagonal[j] = factor[j, j]
     if size >= _LIBRARY_SIZE:
-        if _library_factorise(factor, size, diagonal):
-            return
+        _library_factorise(factor, size)
+        if _pivots_exceed(factor, size, diagonal, _SMALLEST_PIVOT):
+            return _pivots_exceed(factor, size, diagonal, _RELIABLE_PIVOT)
         for j in range(size):
             factor[j, j] = diagonal[j]
             for i in range(j + 1, size):
@@ -76,21 +79,26 @@ def factorise(factor: Array, size: int, diagonal: Array) -> None:
         set_multiple(1.0 / np.sqrt(pivot), row, row)
         for i in range(1, len(row)):
             add_multiple(-row[i], row[i:], factor[j + i, j + i : size])
+    return _pivots_exceed(factor, size, diagonal, _RELIABLE_PIVOT)
 
 
 @inner_jit
-def _library_factorise(factor: Array, size: int, diagonal: Array) -> bool:
+def _library_factorise(factor: Array, size: int) -> None:
     for first in range(0, size, 8):
         for i in range(first + 1, size):
             for j in range(first, min(first + 8, i)):
                 factor[i, j] = factor[j, i]
     order, stride = pointer(np.int32(size)), pointer(np.int32(factor.shape[1]))
     _potrf(pointer(np.uint8(_LOWER)), order, factor.ctypes, stride, pointer(np.int32(0)))
-    # A failure leaves its pivot, which is not positive, on the diagonal.
-    n_bad = 0
+
+
+@inner_jit
+def _pivots_exceed(factor: Array, size: int, diagonal: Array, share: float) -> bool:
+    # The library leaves a failed pivot, which is not positive, on the diagonal.
+    n_small = 0
     for j in range(size):
-        n_bad += not factor[j, j] > np.sqrt(_SMALLEST_PIVOT * abs(diagonal[j]))
-    return n_bad == 0
+        n_small += not factor[j, j] > np.sqrt(share * abs(diagonal[j]))
+    return n_small == 0
 
 
 @inner_jit

@@ -54,48 +54,56 @@ def _direction(
 @inner_jit
 def _follow(system: FeatureSystem, rows: Any, request: Request, stop: Array) -> int:
     """Bring the moments and the factor up to date, from only the rows that changed if possible."""
-    members, state, free, size = (
-        system.members,
-        system.members.state,
-        request.free,
-        len(system.factor),
-    )
+    members, free, sigma = system.members, request.free, request.sigma
+    state, size = members.state, len(system.factor) - 1 + request.fit_intercept
     n_entering, n_leaving = change_members(members, free)
+    entering, leaving = members.entering[:n_entering], members.leaving[:n_leaving]
     n_changes = n_entering + n_leaving
     # Subtraction leaves rounding errors behind, so start afresh once that adds little to the cost.
-    if n_changes >= len(free) or state[CHANGES] > 16 * len(free):
-        for j in range(size):
+    afresh = n_changes >= len(free) or state[CHANGES] > 16 * len(free)
+    if afresh:
+        for j in range(len(system.moments)):
             system.moments[j, j:] = 0.0
-        _add_moments(rows, free, 1.0, system, stop)
-        state[CHANGES] = state[SIGMA] = 0.0
-    else:
-        if 12 * n_changes > size or state[SIGMA] != request.sigma:
-            state[SIGMA] = 0.0
-        for index, sign in (
-            (members.entering[:n_entering], 1.0),
-            (members.leaving[:n_leaving], -1.0),
-        ):
-            _add_moments(rows, index, sign, system, stop)
-            for i in index:
-                if state[SIGMA] > 0.0:
-                    _copy_row(rows, i, np.sqrt(request.sigma), system.block[0])
-                    vector = system.block[0, : size - 1 + request.fit_intercept]
-                    state[SIGMA] *= cholesky.update(system.factor, len(free) * 0, vector, sign)
-    if state[SIGMA] == 0.0:
-        for j in range(size):
-            set_multiple(request.sigma, system.moments[j, j:], system.factor[j, j:])
-            # With no free row the intercept has no curvature, so pretend that there is one.
-            system.factor[j, j] += 1.0 if j < size - 1 else request.sigma * (len(free) == 0)
-        cholesky.factorise(system.factor, size - 1 + request.fit_intercept, system.block[0])
-        state[SIGMA] = request.sigma * (len(free) > 0)
+        state[CHANGES] = 0.0
+    _add_moments(rows, free if afresh else entering, 1.0, system, stop)
+    _add_moments(rows, leaving[: 0 if afresh else n_leaving], -1.0, system, stop)
+
+    updated = state[SIGMA] == sigma and not afresh and 12 * n_changes <= size
+    updated = updated and _update_factor(system, rows, entering, sigma, size, stop)
+    updated = updated and _update_factor(system, rows, leaving, -sigma, size, stop)
+    # With no free row the intercept has no curvature, so pretend that there is one.
+    if not updated and not _factorise(system, sigma, sigma if len(free) == 0 else 0.0, size):
+        # Squaring the rows has lost the small directions. Rotating them in one by one does not.
+        _factorise(system, 0.0, 1e-18 * sigma, size)
+        _update_factor(system, rows, free, sigma, size, stop)
+    state[SIGMA] = sigma if len(free) else 0.0
     return min(n_changes, len(free))
 
 
 @inner_jit
-def _copy_row(rows: Any, i: int, factor: float, out: Array) -> None:
-    out[:] = 0.0
-    add_row(rows, i, factor, out)
-    out[-1] = factor
+def _factorise(system: FeatureSystem, sigma: float, damping: float, size: int) -> bool:
+    last = len(system.factor) - 1
+    for j in range(last + 1):
+        set_multiple(sigma, system.moments[j, j:], system.factor[j, j:])
+        system.factor[j, j] += 1.0 if j < last else damping
+    return cholesky.factorise(system.factor, size, system.block[0])
+
+
+@inner_jit
+def _update_factor(
+    system: FeatureSystem, rows: Any, index: Array, weight: float, size: int, stop: Array
+) -> bool:
+    """Add weight × zᵢzᵢᵀ to the factorised matrix for each row. Say whether that went well."""
+    vector, root = system.block[0], np.sqrt(abs(weight))
+    for i in index:
+        vector[:] = 0.0
+        add_row(rows, i, root, vector)
+        vector[-1] = root
+        if stop[0] or not cholesky.update(
+            system.factor, np.intp(0), vector[:size], np.sign(weight)
+        ):
+            return False
+    return True
 
 
 def _add_moments(rows: Any, index: Array, sign: float, system: FeatureSystem, stop: Array) -> None:
@@ -111,7 +119,10 @@ def _add_dense(
             return
         block = system.block[: min(_BLOCK, len(index) - start)]
         for k in range(len(block)):
-            _copy_row(rows, index[start + k], 1.0, block[k])
+            row, copy = rows.data[index[start + k]], block[k]
+            for j in range(len(row)):
+                copy[j] = row[j] - rows.centre[j]
+            copy[len(row)] = 1.0
         if len(block) > 2:
             cholesky.add_outer_products(sign, block, system.moments)
             continue

@@ -81,6 +81,7 @@ def iterate(
     new_anchor, n_stalled = move < 1.0, 0
     K = goal.knobs
     n_inner = 0
+    moved = 1.0
 
     while n_steps < goal.max_steps and n_stalled < 30 and not stop[0]:
         if new_anchor and len(active.index) > 1.25 * goal.fewest_rows:
@@ -113,7 +114,11 @@ def iterate(
             if gap <= allowed and n_steps > state.n_steps:
                 converged = True
                 break
-            n_stalled = n_stalled + 1 if gap > 0.9 * best_gap and best_gap < 1e-9 * dual else 0
+            n_stalled = (
+                n_stalled + 1
+                if gap > 0.9 * best_gap and (best_gap < 1e-9 * dual or not moved > 1e-13)
+                else 0
+            )
             best_gap = min(best_gap, gap) if dual > 0 else best_gap
 
             solved = (
@@ -125,7 +130,7 @@ def iterate(
                 leeway -= move
                 if leeway < 0.0:
                     break
-                if slack > K[4] * anchor_slack and slack > K[7] * mismatch:
+                if slack > K[4] * anchor_slack:
                     sigma *= K[5] if n_inner > 1 else K[6]
                 new_anchor, anchor_slack, decrement, n_inner = True, slack, np.inf, 0
                 continue
@@ -135,8 +140,9 @@ def iterate(
         size_of_move = _set_moves(rows, active, direction, step)
         slope = inner(rows, gradient, direction) - imbalance * step
         most = 2.0 * leeway / size_of_move if size_of_move > 0.0 else np.inf
+        most_now = min(most, K[14]) if new_anchor and K[1] > 0 else most
         length = (
-            line_search(active, sigma, slope, abs(inner(rows, direction, direction)), most)
+            line_search(active, sigma, slope, abs(inner(rows, direction, direction)), most_now)
             if slope < 0.0
             else 0.0
         )
@@ -147,8 +153,9 @@ def iterate(
         decrement = np.inf if new_anchor and K[1] > 0 else -slope
         new_anchor, n_steps, n_read = False, n_steps + 1, n_read + read + len(active.index)
         n_inner += 1
+        moved = length * size_of_move
         if K[8] > 0 and n_steps < 400:
-            j = 16 + 9 * n_steps
+            j = 25 + 9 * n_steps
             K[j], K[j + 1], K[j + 2], K[j + 3], K[j + 4], K[j + 5], K[j + 6], K[j + 7], K[j + 8] = (
                 float(n_steps),
                 float(len(active.index)),
@@ -161,14 +168,14 @@ def iterate(
                 leeway,
             )
         if length == most:
-            move = length * size_of_move
+            move = min(2.0 * move, length * size_of_move)
             break
 
+    if n_stalled >= 30:
+        converged, sigma = True, 0.01 * sigma
     for k in range(len(active.index)):
-        vectors.alpha[active.index[k]] = min(max(active.alpha[k], active.lower[k]), active.upper[k])
-    return State(
-        intercept, total, imbalance, sigma, move, n_steps, n_read, converged or n_stalled >= 30
-    )
+        vectors.alpha[active.index[k]] = active.alpha[k] if converged else active.anchor[k]
+    return State(intercept, total, imbalance, sigma, move, n_steps, n_read, converged)
 
 
 @inner_jit

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.rows.operations import add_multiple, add_row, project, set_multiple, sum_products
+from marginfold.rows.operations import add_multiple, add_rows, project, set_multiple, sum_products
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import for_record, inner_jit
+from marginfold.runtime.jit import for_record
 from marginfold.svm.newton.systems import Request, find_direction
 
 _MAX_STEPS = 200
@@ -46,7 +46,7 @@ def _direction(
         scales[k] = 1.0 / (rows.norms[free[k]] + ridge)
         total += scales[k]
     set_multiple(-request.imbalance / total if request.fit_intercept else 0.0, scales, unknowns)
-    _combine(rows, free, unknowns, out)
+    add_rows(rows, free, unknowns, out)
     project(rows, free, out, residual)
     for k in range(size):
         residual[k] = -residual[k] - ridge * unknowns[k]
@@ -70,7 +70,7 @@ def _direction(
         for k in range(size):
             search[k] = scales[k] * residual[k] + current / before * search[k]
         image[:] = 0.0
-        _combine(rows, free, search, image)
+        add_rows(rows, free, search, image)
         project(rows, free, image, product)
         add_multiple(ridge, search, product)
         length = current / sum_products(search, product)
@@ -79,9 +79,3 @@ def _direction(
         add_multiple(length, image, out)
         before, n_read = current, n_read + 2 * size
     return step, n_read
-
-
-@inner_jit
-def _combine(rows: Any, index: Array, factors: Array, out: Array) -> None:
-    for k in range(len(index)):
-        add_row(rows, index[k], factors[k], out)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.rows.operations import add_multiple, add_row, project, set_multiple
+from marginfold.rows.operations import add_multiple, add_rows, project, set_multiple
 from marginfold.rows.records import GramRows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import for_record, inner_jit
@@ -62,8 +62,7 @@ def _direction(
         step = excess / response
         add_multiple(-step, ones, unknowns)
     set_multiple(-1.0, request.gradient, out)
-    for k in range(size):
-        add_row(rows, free[k], unknowns[k], out)
+    add_rows(rows, free, unknowns, out)
     return step, size
 
 

@@ -18,7 +18,7 @@ from marginfold.svm.problem import Problem, Round, Solution, Step
 
 MAX_FEATURES = 1200
 KNOBS = np.zeros(4000)
-KNOBS[:14] = [0.5, 1, 1.0, 0.3, 0.01, 3.0, 6.0, 0.0, 0, 3.0, 0.5, 1e3, 2.0, 0.0]
+KNOBS[:17] = [0.5, 1, 0.5, 0.6, 0.01, 3.5, 3.5, 0.2, 0, 5.0, 1.5, 1e4, 4.0, 0.5, 1.5, 1.0, 3.0]
 
 
 def factorises(rows: Rows) -> bool:
@@ -170,7 +170,7 @@ def _go(
     if K[13] > 0 and sigma > 0:
         move = max(move, K[13] * violation)
     span = min(span / max(n_active, 1), max(largest, K[11] / goal.radius**2))
-    fresh = K[10] * span / max(min(move, 1.0), 1e-9)
+    fresh = (K[10] if move < 1.0 else K[16]) * span / max(min(move, 1.0), 1e-9)
     sigma = min(sigma, fresh) if sigma > 0.0 else fresh
     state = State(intercept, total, imbalance, sigma, move, 0, 0, False)
     if n_active == 0:
