@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from marginfold import HoKashyapClassifier, HoKashyapClassifierCV
 from marginfold.estimators.ho_kashyap_family import HoKashyapFamily
 from marginfold.estimators.labels import encode_targets
-from marginfold.ho_kashyap import basis
+from marginfold.ho_kashyap import basis, factorise
 from marginfold.ho_kashyap.training import Rule
 from marginfold.tuning.held_out import Need
 
@@ -74,7 +74,9 @@ def test_the_papers_own_form():
 @pytest.mark.parametrize("alpha", [0, 2.0])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
-def test_fit_follows_the_equations(kind, alpha, storage):
+@pytest.mark.parametrize("many_values", [0, np.inf])
+def test_fit_follows_the_equations(kind, alpha, storage, many_values, monkeypatch):
+    monkeypatch.setattr(basis, "_MANY_VALUES", many_values)
     X, y, weights = data(kind, 3)
     model = HoKashyapClassifier(30, alpha=alpha, stop_when_separated=False)
     model.fit(storage(X), y, weights)
@@ -88,10 +90,33 @@ def test_fit_follows_the_equations(kind, alpha, storage):
 def test_large_sparse_rows_stay_sparse(kind, monkeypatch):
     X, y, weights = data(kind)
     dense = HoKashyapClassifierCV(20, cv=3, scoring="roc_auc").fit(X, y, weights)
-    monkeypatch.setattr(basis, "_MAX_VALUES_TO_DENSIFY", 0)
+    monkeypatch.setattr(factorise, "_MAX_VALUES_TO_DENSIFY", 0)
     kept = HoKashyapClassifierCV(20, cv=3, scoring="roc_auc").fit(sparse.csr_array(X), y, weights)
     np.testing.assert_allclose(kept.decision_function(X + 1), dense.decision_function(X + 1))
     np.testing.assert_allclose(*(fit.cv_results_["mean_test_score"] for fit in (kept, dense)))
+
+
+@pytest.mark.parametrize("alpha", [0, 2.0])
+def test_tall_sparse_rows_are_iterated_as_they_are(alpha):
+    rng = np.random.default_rng(0)
+    X = np.c_[np.eye(40)[rng.integers(0, 40, 2500)], np.zeros(2500), rng.normal(size=2500)]
+    y, weights = np.digitize(X @ rng.normal(size=42), [-1, 1]), rng.integers(0, 3, 2500)
+    stored = sparse.csr_array(X)
+    assert basis.orthonormal_basis(stored, weights).factors.front is not None
+    model = HoKashyapClassifier(30, alpha=alpha, stop_when_separated=False).fit(stored, y, weights)
+    expected = equations(X, np.where(y == 2, 1, -1), weights, alpha, 30)[-1]
+    np.testing.assert_allclose(np.append(model.intercept_[2], model.coef_[2]), expected, atol=1e-9)
+    shifted = HoKashyapClassifier(**model.get_params()).fit(X - 0.3, y, weights)
+    np.testing.assert_allclose(shifted.decision_function(X - 0.3), model.decision_function(X))
+    curves = (HoKashyapClassifierCV(30, cv=2, alphas=[alpha]).fit(rows, y) for rows in (stored, X))
+    np.testing.assert_allclose(*(fit.cv_results_["mean_test_score"] for fit in curves))
+
+
+@pytest.mark.parametrize("X", [np.ones((6, 2)), np.ones((6, 9)), sparse.csr_array((6, 9))])
+def test_rows_that_are_all_alike_get_the_largest_class(X):
+    model = HoKashyapClassifierCV(5).fit(X, [0, 1, 1, 1, 1, 0])
+    assert model.predict(X).tolist() == [1] * 6
+    assert not model.coef_.any()
 
 
 def check_left_out_curve(X, y, weights, alpha, n_iter):

@@ -7,7 +7,7 @@ import numpy as np
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.validation import check_count, check_flag, check_number
-from marginfold.ho_kashyap.basis import Basis, check_size, orthonormal_basis
+from marginfold.ho_kashyap.basis import check_size, orthonormal_basis
 from marginfold.ho_kashyap.training import Rule, Trained, train
 from marginfold.runtime.arrays import Matrix
 from marginfold.runtime.tasks import map_tasks
@@ -103,21 +103,16 @@ def checked_rule(estimator: Any) -> Rule:
 
 
 def fit_rule(
-    estimator: Any,
-    X: Matrix,
-    targets: Targets,
-    alpha: float,
-    rule: Rule,
-    stop_early: bool,
-    basis: Basis | None = None,
+    estimator: Any, X: Matrix, targets: Targets, alpha: float, rule: Rule, stop_early: bool
 ) -> None:
-    """Train on all rows and store the result on `estimator`. `basis` is theirs, if known."""
+    """Train on all rows and store the result on `estimator`."""
     weights = targets.weights()
     check_size(X, weights)
 
     def work(*_: None) -> Trained:
-        found = orthonormal_basis(X, weights) if basis is None else basis
-        return train(found, targets.positive_rows(), alpha, rule, stop_early)
+        return train(
+            orthonormal_basis(X, weights), targets.positive_rows(), alpha, rule, stop_early
+        )
 
     n_rows, n_features = X.shape
     passes = 2 * rule.max_iter * targets.n_problems + 4 * min(X.shape)

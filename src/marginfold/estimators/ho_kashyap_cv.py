@@ -110,4 +110,4 @@ class HoKashyapClassifierCV(TunedClassifier):
     def _refit(self, family: HoKashyapFamily) -> None:
         self.alpha_ = self.best_params_["alpha"]
         rule = family.rule._replace(max_iter=self.best_params_["max_iter"])
-        fit_rule(self, family.X, family.targets, self.alpha_, rule, False, family.basis)
+        fit_rule(self, family.X, family.targets, self.alpha_, rule, stop_early=False)

@@ -1,6 +1,7 @@
 """The candidates of a Ho–Kashyap search: every iteration count, under each ridge."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,6 @@ class HoKashyapFamily(Family):
     ) -> None:
         self.X, self.targets, self.alphas, self.rule, self.n_jobs = X, targets, alphas, rule, n_jobs
         self.positive = targets.positive_rows()
-        self.basis: Basis | None = None  # Of all the rows, once leave-one-out has found it.
         self.grid = {
             "alpha": np.repeat(alphas, rule.max_iter),
             "max_iter": np.tile(np.arange(1, rule.max_iter + 1), len(alphas)),
@@ -59,11 +59,11 @@ class HoKashyapFamily(Family):
                 f"rows, not {self.n_rows:,}, as its time grows with their square. Use cv='auto'."
             )
         weights = self.targets.weights()
-        [self.basis] = map_tasks(orthonormal_basis, self.X, [weights])
-        refit = leave_one_out.rows_to_refit(self.basis)
+        [basis] = map_tasks(partial(orthonormal_basis, leverages=True), self.X, [weights])
+        refit = leave_one_out.rows_to_refit(basis)
         blocks = leave_one_out.row_blocks(self.n_rows, self.targets.n_problems)
         for ridge, alpha in enumerate(self.alphas):
-            job = _LeftOut(self, self.basis, weights, refit, alpha, need)
+            job = _LeftOut(self, basis, weights, refit, alpha, need)
             outcomes = np.concatenate(map_tasks(_left_out_block, job, blocks, self.n_jobs), axis=1)
             yield HeldOutScores(None, self._candidates(ridge, range(self.rule.max_iter)), outcomes)
 

@@ -35,7 +35,8 @@ def left_out_scores(
         seconds[method] += time.perf_counter() - start
         return values
 
-    return panel.gather(X, values_of), seconds
+    # Constant classifiers tie, and what rounding leaves of the tie depends on the row's class.
+    return panel.gather(X, values_of).round(9), seconds
 
 
 class _Job(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betainc
 
+from marginfold.rows.scatter import scatter
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import check_stop
 
@@ -22,7 +23,6 @@ _CONSTANT = 1e-26
 _MOSTLY_OFFSET = 1e-2
 _TIE = 1e-9
 _MAX_COLUMNS_TO_COMPRESS = 2000
-_VALUES_PER_BLOCK = 1 << 18
 
 
 class Design(NamedTuple):
@@ -70,33 +70,15 @@ def centred_design(X: Matrix, positive: Array, weights: Array) -> Design:
 
 
 def _compressed(X: Matrix, positive: Array, shares: Array, n_rows: float) -> Design:
-    """Replace many rows by a square root of their scatter matrix, so no step reads them again."""
+    """Replace many rows by a square root of their covariance, so no step reads them again."""
     n_features = X.shape[1]
-    size = n_features + positive.shape[1]
-    if isinstance(X, np.ndarray):
-        # Measuring from one of the rows, not from zero, keeps the digits of data with an offset.
-        origin = X[shares.argmax()].astype(np.float64)
-        scatter, mean = np.zeros((size, size)), np.zeros(size)
-        step = max(size, _VALUES_PER_BLOCK // size)
-        for start in range(0, len(X), step):
-            check_stop()
-            block = slice(start, start + step)
-            roots = np.sqrt(shares[block])
-            part = np.hstack([X[block] - origin, positive[block]])
-            part *= roots[:, None]
-            scatter += part.T @ part
-            mean += roots @ part
-    else:
-        both = sparse.hstack([X, sparse.csr_array(positive)], format="csr", dtype=np.float64)
-        scatter, mean = (both.T @ (sparse.diags_array(shares) @ both)).toarray(), both.T @ shares
-    raw = scatter.diagonal().copy()
-    scatter -= np.outer(mean, mean)
-    squares = np.where(scatter.diagonal() > _NEGLIGIBLE * raw, scatter.diagonal(), 0)
+    _, covariance, raw = scatter(X, shares, positive)
+    squares = np.where(covariance.diagonal() > _NEGLIGIBLE * raw, covariance.diagonal(), 0)
     lengths = np.sqrt(np.where(squares > 0, squares, np.inf))
-    variances, axes = np.linalg.eigh(scatter / lengths / lengths[:, None])
+    variances, axes = np.linalg.eigh(covariance / lengths / lengths[:, None])
     vectors = axes * np.sqrt(np.maximum(variances, 0))
     unit = (squares[:n_features] > 0) * 1.0
-    return Design(vectors[:n_features], unit, np.zeros(size), vectors[n_features:], n_rows)
+    return Design(vectors[:n_features], unit, np.zeros(len(raw)), vectors[n_features:], n_rows)
 
 
 def rank_features(design: Design, target: int, max_risk: float, max_features: int) -> Ranking:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marginfold.ho_kashyap.factorise import Factors
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
 from marginfold.runtime.tasks import check_stop, stop_flag
@@ -42,18 +43,38 @@ class Lanes(NamedTuple):
         return Lanes(*(_aligned(array[..., lanes]) for array in self))
 
 
+class _Rows(NamedTuple):
+    """The basis: `vectors`, times a CSR matrix in front if that has any rows."""
+
+    vectors: Array
+    data: Array
+    indices: Array
+    indptr: Array
+    places: Array  # The row of each stored value, counted within its tile.
+
+
+class _Work(NamedTuple):
+    """Scratch arrays, with one column for each lane."""
+
+    values: Array  # The fit on one tile of rows.
+    part: Array  # One tile's share of `sums`.
+    sums: Array
+    weights: Array  # For a sparse front: the fit, and the sums, in terms of its columns.
+    totals: Array
+
+
 def start_lanes(
-    vectors: Array, targets: Array, shrinkage: Array, left_out: tuple[Array, Array] | None = None
+    factors: Factors, targets: Array, shrinkage: Array, left_out: tuple[Array, Array] | None = None
 ) -> Lanes:
     """Return the state before iteration 1. `left_out` is `probe` and `own`."""
-    sums = vectors.T @ targets
+    sums = factors.vectors.T @ (targets if factors.front is None else factors.front.T @ targets)
     probe, own = (sums[:0], sums[:0]) if left_out is None else left_out
     arrays = targets, sums, shrinkage, probe, own, sums, sums[0], sums[0]
     return Lanes(*map(_aligned, arrays))
 
 
 def advance(
-    vectors: Array, lanes: Lanes, learning_rate: float, n_iter: int, *, watch: bool, record: bool
+    factors: Factors, lanes: Lanes, learning_rate: float, n_iter: int, *, watch: bool, record: bool
 ) -> tuple[int, Array]:
     """Run up to `n_iter` iterations, overwriting `lanes`. Return their number and their record.
 
@@ -63,13 +84,23 @@ def advance(
     """
     rank, n_lanes = lanes.sums.shape
     history = np.empty((n_iter if record else 0, 1 if len(lanes.probe) else rank, n_lanes))
-    tile = min(len(vectors), max(64, min(1024, _VALUES_PER_TILE // max(rank, n_lanes))))
-    fitted, part, sums = (_aligned(np.zeros((size, n_lanes))) for size in (tile, rank, rank))
-    n_done = _iterate(
-        vectors, lanes, 2 * learning_rate, n_iter, watch, history, fitted, part, sums, stop_flag()
-    )
+    tile = min(len(lanes.targets), max(64, min(1024, _VALUES_PER_TILE // max(rank, n_lanes))))
+    rows = _tiled_rows(factors, tile)
+    width = 0 if factors.front is None else len(factors.vectors)
+    work = _Work(*(_aligned(np.zeros((n, n_lanes))) for n in (tile, rank, rank, width, width)))
+    n_done = _iterate(rows, lanes, work, 2 * learning_rate, n_iter, watch, history, stop_flag())
     check_stop()
     return n_done, history[:n_done]
+
+
+def _tiled_rows(factors: Factors, tile: int) -> _Rows:
+    """Indices are unsigned, so that the compiled loops need not test them for negative values."""
+    if (front := factors.front) is None:
+        none = np.zeros(0, np.uint32)
+        return _Rows(factors.vectors, np.zeros(0), none, none, np.zeros(0, np.uint16))
+    places = (np.arange(front.shape[0]) % tile).astype(np.uint16).repeat(np.diff(front.indptr))
+    indices, indptr = front.indices.view(np.uint32), front.indptr.view(np.uint32)
+    return _Rows(factors.vectors, front.data, indices, indptr, places)
 
 
 def _aligned(array: Array) -> Array:
@@ -83,33 +114,59 @@ def _aligned(array: Array) -> Array:
 
 @fast_jit
 def _iterate(
-    vectors: Array,
+    rows: _Rows,
     lanes: Lanes,
+    work: _Work,
     gain: float,
     n_iter: int,
     watch: bool,
     history: Array,
-    fitted: Array,
-    part: Array,
-    sums: Array,
     stop: Array,
 ) -> int:
+    sparse, tile = len(rows.indptr) > 0, len(work.values)
     for iteration in range(n_iter):
         _fit_targets(lanes, history[iteration : iteration + 1])
+        if sparse:
+            np.dot(rows.vectors, lanes.coordinates, work.weights)
         # Each tile of rows is still in the cache for its second product.
-        for start in range(0, len(vectors), len(fitted)):
-            rows = vectors[start : start + len(fitted)]
-            targets = lanes.targets[start : start + len(fitted)]
-            values = fitted[: len(rows)]
-            np.dot(rows, lanes.coordinates, values)
+        for start in range(0, len(lanes.targets), tile):
+            vectors = rows.vectors[start : start + tile]
+            targets = lanes.targets[start : start + tile]
+            values = work.values[: len(targets)]
+            if sparse:
+                span = slice(rows.indptr[start], rows.indptr[start + len(targets)])
+                data, columns, places = rows.data[span], rows.indices[span], rows.places[span]
+                _clear(values)
+                _add_product(data, places, columns, work.weights, values)
+            else:
+                np.dot(vectors, lanes.coordinates, values)
             if watch:
                 _weigh_wrong_rows(values, targets, lanes.wrong)
-            _raise_margins(values.reshape(-1), targets.reshape(-1), gain)
-            np.dot(rows.T, targets, part)
-            _add(part.reshape(-1), sums.reshape(-1))
-        if _take_step(lanes, sums, gain, watch) or stop[0]:
+            _raise_margins(values, targets, gain)
+            if sparse:
+                _add_product(data, columns, places, targets, work.totals)
+            else:
+                np.dot(vectors.T, targets, work.part)
+                _add(work.part, work.sums)
+        if sparse:
+            np.dot(rows.vectors.T, work.totals, work.sums)
+            _clear(work.totals)
+        if _take_step(lanes, work.sums, gain, watch) or stop[0]:
             return iteration + 1
     return n_iter
+
+
+@inner_jit
+def _add_product(data: Array, to: Array, of: Array, source: Array, total: Array) -> None:
+    """Add a sparse product. One flat loop avoids a mispredicted branch at the end of each row."""
+    if total.shape[1] == 1:
+        for at in range(len(data)):
+            total[to[at], 0] += data[at] * source[of[at], 0]
+        return
+    for at in range(len(data)):
+        value, into, taken = data[at], total[to[at]], source[of[at]]
+        for lane in range(len(into)):
+            into[lane] += value * taken[lane]
 
 
 @inner_jit
@@ -140,9 +197,10 @@ def _fit_targets(lanes: Lanes, record: Array) -> None:
 @inner_jit
 def _raise_margins(values: Array, targets: Array, gain: float) -> None:
     """Equation 7: B += μ(e + |e|), where the error e is y × (value − target)."""
-    for at in range(len(targets)):
-        error = values[at] - targets[at]
-        targets[at] += gain * error if error * targets[at] > 0 else 0.0
+    for at in range(targets.size):
+        target = targets.flat[at]
+        error = values.flat[at] - target
+        targets.flat[at] = target + (gain * error if error * target > 0 else 0.0)
 
 
 @inner_jit
@@ -158,8 +216,14 @@ def _weigh_wrong_rows(values: Array, targets: Array, wrong: Array) -> None:
 
 @inner_jit
 def _add(part: Array, total: Array) -> None:
-    for at in range(len(total)):
-        total[at] += part[at]
+    for at in range(total.size):
+        total.flat[at] += part.flat[at]
+
+
+@inner_jit
+def _clear(array: Array) -> None:
+    for at in range(array.size):
+        array.flat[at] = 0.0
 
 
 @inner_jit

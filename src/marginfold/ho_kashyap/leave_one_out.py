@@ -40,15 +40,15 @@ def rows_to_refit(basis: Basis) -> Array:
     Rounding hides whether a row is alone in a direction or is a far outlier along it, and their
     folds differ. Outliers are few, whereas wide data or rare categories leave many rows alone.
     """
-    slack = _slack(basis.vectors)
-    n_rows, rank = basis.vectors.shape
+    slack = _slack(basis.factors.vectors)
+    n_rows, rank = basis.factors.vectors.shape
     doubtful = (slack < _NEARLY_ALONE) & (rank < n_rows)
     return doubtful & (slack > _ALONE) if doubtful.sum() > _MAX_REFITS else doubtful
 
 
 def left_out_values(basis: Basis, positive: Array, alpha: float, rule: Rule, block: slice) -> Array:
     """Return decision values shaped (max_iter, n_rows, n_problems) for a block of basis rows."""
-    vectors, n_problems = basis.vectors, positive.shape[1]
+    factors, n_problems = basis.factors, positive.shape[1]
     rows = np.arange(block.start, block.stop)
     n_lanes = len(rows) * n_problems
     # Spare lanes repeat the first ones, to fill the last vector register.
@@ -57,13 +57,13 @@ def left_out_values(basis: Basis, positive: Array, alpha: float, rule: Rule, blo
 
     targets = first_targets(basis, positive)[:, problems]
     targets[left_out, np.arange(len(padded))] = 0
-    own = vectors[left_out].T
+    own = factors.vectors[left_out].T
     shrinkage = basis.shrinkage(np.full(len(padded), alpha))
-    probe = _probes(own, shrinkage, basis.costs[:, None] * shrinkage, alpha / basis.total_weight)
+    probe = _probes(own, shrinkage, factors.costs[:, None] * shrinkage, alpha / basis.total_weight)
     # Dividing by the root of the row's weight makes the recorded values decision values.
-    lanes = start_lanes(vectors, targets, shrinkage, (probe / own[0], own * own[0]))
+    lanes = start_lanes(factors, targets, shrinkage, (probe / own[0], own * own[0]))
     n_done, history = advance(
-        vectors, lanes, rule.learning_rate, rule.max_iter, watch=False, record=True
+        factors, lanes, rule.learning_rate, rule.max_iter, watch=False, record=True
     )
     values = history[:, 0, :n_lanes].reshape(n_done, len(rows), n_problems)
     if n_done == rule.max_iter:

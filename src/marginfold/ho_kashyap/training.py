@@ -35,7 +35,7 @@ def train(basis: Basis, positive: Array, alpha: float, rule: Rule, stop_early: b
     outcomes = np.empty(n_problems, dtype=object)
 
     def run(count: int, watch: bool) -> int:
-        return advance(basis.vectors, lanes, rule.learning_rate, count, watch=watch, record=False)[
+        return advance(basis.factors, lanes, rule.learning_rate, count, watch=watch, record=False)[
             0
         ]
 
@@ -70,7 +70,7 @@ def trajectory(
     for start in range(0, rule.max_iter, n_at_once):
         wanted = min(n_at_once, rule.max_iter - start)
         n_done, history = advance(
-            basis.vectors, lanes, rule.learning_rate, wanted, watch=False, record=True
+            basis.factors, lanes, rule.learning_rate, wanted, watch=False, record=True
         )
         history = history.reshape(n_done, -1, len(alphas), positive.shape[1])
         yield range(start, start + n_done), history
@@ -81,11 +81,11 @@ def trajectory(
 
 def first_targets(basis: Basis, positive: Array) -> Array:
     """Return the signs times margins of 1, scaled like the rows of the basis."""
-    roots = basis.vectors[:, :1]
+    roots = basis.roots[:, None]
     return np.where(positive[basis.rows], roots, -roots)
 
 
 def _lanes(basis: Basis, positive: Array, alphas: Array) -> Lanes:
     targets = np.tile(first_targets(basis, positive), len(alphas))
     shrinkage = np.repeat(basis.shrinkage(alphas), positive.shape[1], axis=1)
-    return start_lanes(basis.vectors, targets, shrinkage)
+    return start_lanes(basis.factors, targets, shrinkage)
