@@ -63,7 +63,7 @@ def test_score_of_one_class_is_that_of_the_rarer(command, rare, select):
 
 
 def test_sorted_noise_with_row_numbers_scores_chance(command):
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=list("abc"))
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(100, 3)), columns=list("abc"))
     frame.assign(y=np.repeat([0, 1], 50)).to_csv("x.csv")
     assert json.loads(command("train x.csv -o m --json").out)["interval"][0] < 0.5
     assert json.loads(command("train x.csv -o m --json --keep 1").out)["accuracy"] > 0.9

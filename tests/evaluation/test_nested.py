@@ -15,6 +15,7 @@ from marginfold.estimators.columns import ColumnEncoder
 from marginfold.estimators.scaler import Scaler
 from marginfold.evaluation.copies import find_copies, join_copies
 from marginfold.evaluation.dataset import Dataset
+from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.interval import accuracy_interval
 from marginfold.evaluation.nested import fit_and_estimate, outer_folds
 
@@ -117,3 +118,17 @@ def test_interval_covers_when_groups_fail_together(n_groups, accuracy):
 
     assert coverage(groups) > 0.92
     assert coverage(None) < 0.6
+
+
+def test_interval_covers_chance_on_noise():
+    rng, y = np.random.default_rng(0), np.arange(100) % 2
+    splits = outer_folds(rng.normal(size=(100, 20)), y).splits
+    covered = []
+    for X in rng.normal(size=(1000, 100, 20)):
+        scores = np.zeros((100, 2))
+        for train, test in splits:
+            scores[test, 1] = X[test] @ ((2 * y[train] - 1) @ X[train])
+        intervals = (Estimate(np.arange(2), y, scores, n_folds=n).interval for n in (5, 1))
+        covered.append([low <= 0.5 <= high for low, high in intervals])
+    widened, plain = np.mean(covered, axis=0)
+    assert plain < 0.9 < 0.93 < widened

@@ -43,7 +43,11 @@ def summary_record(
 
 def summary_lines(record: dict[str, Any], estimate: Estimate) -> list[str]:
     """Return the summary for a person."""
-    low, high = record["interval"]
+    # Rounded outwards, so that the interval never reads as certainty.
+    low, high = (
+        math.floor(estimate.interval[0] * 1e3) / 1e3,
+        math.ceil(estimate.interval[1] * 1e3) / 1e3,
+    )
     lines = [
         f"{record['n_samples']:,} rows, {counted(record['n_features'], 'feature')}, "
         f"{len(record['classes'])} classes",

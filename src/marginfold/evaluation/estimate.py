@@ -61,7 +61,7 @@ class Estimate:
     @cached_property
     def interval(self) -> tuple[float, float]:
         """A 95% interval for the accuracy."""
-        return accuracy_interval(self.predictions == self.y, self.groups)
+        return accuracy_interval(self.predictions == self.y, self.groups, self.n_folds > 1)
 
     @property
     def recalls(self) -> Array:

@@ -9,12 +9,18 @@ from marginfold.runtime.arrays import Array
 _Z = 1.959963984540054
 # The squared miss of one imagined group that is wholly right or wholly wrong.
 _PRIOR = 0.25
+# Folds train on each other's test rows, so their errors go together and the variance exceeds that
+# of independent rows. Without this factor, "95%" covers chance on pure noise about 85% of the time.
+_SHARED_TRAINING = 1.5
 
 
-def accuracy_interval(right: Array, groups: Array | None = None) -> tuple[float, float]:
+def accuracy_interval(
+    right: Array, groups: Array | None = None, cross_validated: bool = False
+) -> tuple[float, float]:
     """Return Wilson's interval for the share of `right`, at the effective number of rows."""
     share = float(np.mean(right))
     n = len(right) if groups is None else _effective_size(right, groups)
+    n /= _SHARED_TRAINING if cross_validated else 1
     centre = share + _Z**2 / (2 * n)
     reach = _Z * math.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2))
     shrink = 1 + _Z**2 / n
