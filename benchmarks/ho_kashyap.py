@@ -66,8 +66,9 @@ def rate(args):
         HoKashyapClassifierCV(2, cv="loo").fit(X, y)
         with threadpool_limits(n_jobs):
             best = 2 * len(square) ** 3 / timed(partial(np.dot, square, square), 0.7)[0] / 1e9
+        fit = partial(HoKashyapClassifierCV(cv="loo", n_jobs=n_jobs).fit, X, y)
         tracemalloc.start()
-        seconds, _ = timed(partial(HoKashyapClassifierCV(cv="loo", n_jobs=n_jobs).fit, X, y))
+        seconds, _ = timed(fit)
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         ours = 4 * n_rows**2 * 51 * N_ITER / seconds / 1e9

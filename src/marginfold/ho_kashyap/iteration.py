@@ -21,7 +21,7 @@ SETTLED = 1e-15
 # A step this small, against the weight of the wrong rows, cannot put them right.
 STALLED = 1e-9
 
-_VALUES_PER_TILE = 20_000
+_VALUES_PER_TILE = 18_432
 
 
 class Lanes(NamedTuple):

@@ -9,6 +9,8 @@ u·z = 0, so s = −u·Dz / u·Du with D = S × costs. That holds for every ridg
 gives the shortest weights.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from marginfold.ho_kashyap.basis import Basis, orthonormal_basis
@@ -18,7 +20,7 @@ from marginfold.runtime.arrays import Array, Matrix
 
 MAX_ROWS = 20_000
 
-_LANES_PER_BLOCK = 72
+_LANES_PER_BLOCK = 96
 _LANES_PER_REGISTER = 8
 _ALONE = 1e-10
 _NEARLY_ALONE = 1e-6
@@ -28,10 +30,9 @@ _MAX_REFITS = 32
 def row_blocks(n_rows: int, n_problems: int) -> list[slice]:
     """Cut the rows into blocks that are left out together: an even number, to suit two cores."""
     n_blocks = 2 * -(-n_rows * n_problems // (2 * _LANES_PER_BLOCK))
-    step = -(-n_rows // n_blocks)
-    if n_problems == 1:
-        step += -step % _LANES_PER_REGISTER
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    unit = _LANES_PER_REGISTER if n_problems == 1 else 1
+    edges = unit * np.linspace(0, -(-n_rows // unit), n_blocks + 1).round().astype(int)
+    return [slice(*pair) for pair in pairwise(np.unique(np.minimum(edges, n_rows)).tolist())]
 
 
 def rows_to_refit(basis: Basis) -> Array:
