@@ -138,7 +138,7 @@ def _shuffled(classifier: Any, rows: Matrix) -> Array:
     effects = np.zeros((scores.shape[1], rows.shape[1]))
     for feature in _most_related(rows, scores):
         values = rows @ (np.arange(rows.shape[1]) == feature)
-        places = np.arange(n_rows), np.full(n_rows, feature)
+        places = np.arange(n_rows, dtype=np.int32), np.full(n_rows, feature, np.int32)
         change = sparse.csr_array((np.roll(values, 1) - values, places), shape=rows.shape)
         effects[:, feature] = np.sqrt(np.mean((score(rows + change) - scores) ** 2, axis=0) / 2)
     return effects
