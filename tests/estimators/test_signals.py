@@ -65,14 +65,14 @@ def test_blocks_and_threads_do_not_matter(Transformer, n_jobs, monkeypatch):
     model = Transformer(n_jobs=n_jobs).fit(X)
     expected = model.transform(X)
     monkeypatch.setattr(block, "_VALUES_PER_BLOCK", 700)
-    monkeypatch.setattr(block, "_BLOCKS_PER_ROUND", 3)
+    monkeypatch.setattr(block, "_BLOCKS_PER_TASK", 2)
     assert_allclose(model.transform(X), expected, atol=1e-12)
 
 
 @both
 def test_extra_memory_is_bounded(Transformer, monkeypatch):
     monkeypatch.setattr(block, "_VALUES_PER_BLOCK", 2**14)
-    monkeypatch.setattr(block, "_BLOCKS_PER_ROUND", 4)
+    monkeypatch.setattr(block, "_BLOCKS_PER_TASK", 2)
     monkeypatch.setattr(differences, "_VALUES_SAMPLED", 2**14)
     many = np.tile(X.astype(np.float32), (100, 1, 8))
     Transformer().fit_transform(X)

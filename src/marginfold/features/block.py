@@ -4,7 +4,7 @@ Windows are shaped (windows, channels, samples). Each view is computed when firs
 """
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from marginfold.features.differences import sorted_series
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit
-from marginfold.runtime.tasks import map_tasks
+from marginfold.runtime.tasks import check_stop, map_tasks, thread_count
 
 Plan = TypeVar("Plan")
 
@@ -23,7 +23,8 @@ _NOT_FINITE = (
     "Fill the gaps or leave those windows out."
 )
 _VALUES_PER_BLOCK = 2**18
-_BLOCKS_PER_ROUND = 64
+_BLOCKS_PER_TASK = 16
+_TASKS_PER_THREAD = 2
 
 
 class Block:
@@ -80,16 +81,44 @@ def map_blocks(
 
     `values_per_window` is the size of the function's largest working array for one window.
     """
+    _keep_freed_memory()
     size = max(1, _VALUES_PER_BLOCK // values_per_window)
     if len(windows) <= size:
         return function(plan, windows)
+    n_blocks = -(-len(windows) // size)
+    step = size * min(_BLOCKS_PER_TASK, -(-n_blocks // (2 * thread_count(n_jobs))))
+    per_round = step * _TASKS_PER_THREAD * thread_count(n_jobs)
     result = np.empty(0)
-    for first in range(0, len(windows), size * _BLOCKS_PER_ROUND):
-        starts = range(first, min(len(windows), first + size * _BLOCKS_PER_ROUND), size)
-        parts = map_tasks(function, plan, [windows[i : i + size] for i in starts], n_jobs)
+    for first in range(0, len(windows), per_round):
+        rows = slice(first, first + per_round)
+        runs = np.split(windows[rows], range(step, len(windows[rows]), step))
+        parts = map_tasks(_map_run, (function, plan, size), runs, n_jobs)
         if first == 0:
             result = np.empty((len(windows), parts[0].shape[1]))
-        np.concatenate(parts, out=result[first : starts[-1] + size])
+        np.concatenate(parts, out=result[rows])
+        del parts
+    return result
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large array, whose pages are never touched.
+
+    glibc hands freed memory back once it exceeds twice the largest array freed so far. Every block
+    would then fault its working arrays in again, which takes longer than its arithmetic.
+    """
+    np.empty(12 * _VALUES_PER_BLOCK)
+
+
+def _map_run(job: tuple[Callable[[Plan, Array], Array], Plan, int], windows: Array) -> Array:
+    function, plan, size = job
+    result = np.empty(0)
+    for first in range(0, len(windows), size):
+        check_stop()
+        part = function(plan, windows[first : first + size])
+        if first == 0:
+            result = np.empty((len(windows), part.shape[1]))
+        result[first : first + size] = part
     return result
 
 

@@ -128,18 +128,25 @@ def write_peaks(series: Array, lengths: Array, peaks: Array) -> None:
 @jit
 def write_shares_above(series: Array, lengths: Array, levels: Array, shares: Array) -> None:
     """Write the share of each sorted series that is above each of its levels."""
+    n_levels = levels.shape[2]
+    low = np.empty(n_levels, np.uint64)
     for i in range(series.shape[0]):
         for c in range(series.shape[1]):
             for s in range(series.shape[2]):
-                for k in range(levels.shape[2]):
-                    # Bisection whose steps do not depend on the data, so that it has no branch.
-                    level, low, width = levels[c, s, k], np.uint64(0), np.uint64(lengths[s])
-                    while width > np.uint64(1):
-                        half = width >> np.uint64(1)
-                        low += half * np.uint64(series[i, c, s, low + half] <= level)
-                        width -= half
-                    low += np.uint64(series[i, c, s, low] <= level)
-                    shares[i, c, s, k] = 1 - low / lengths[s]
+                # Bisect for all levels in step: with no branch, their memory reads overlap.
+                width = np.uint64(lengths[s])
+                for k in range(n_levels):
+                    low[k] = 0
+                while width > np.uint64(1):
+                    half = width >> np.uint64(1)
+                    for k in range(n_levels):
+                        low[k] += half * np.uint64(
+                            series[i, c, s, low[k] + half] <= levels[c, s, k]
+                        )
+                    width -= half
+                for k in range(n_levels):
+                    below = np.int64(low[k]) + (series[i, c, s, low[k]] <= levels[c, s, k])
+                    shares[i, c, s, k] = (lengths[s] - below) / lengths[s]
 
 
 @jit
