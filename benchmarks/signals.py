@@ -22,6 +22,7 @@ from marginfold.cli.train import make_classifier
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.scaler import Scaler
 from marginfold.evaluation.dataset import Dataset
+from marginfold.evaluation.nested import outer_folds
 from marginfold.features.simulator import simulate_rail_defects
 
 SIX = (
@@ -64,15 +65,14 @@ def five_folds(y, groups=None, seed=0):
 def default_chain(X, y):
     """Return what `marginfold train` builds when it is given no option."""
     args = build_parser().parse_args(["train", "windows.npz", "-o", "model"])
-    return make_chain(Dataset(X, y), make_classifier(args), args)
+    return make_chain(Dataset(X, y), make_classifier(args, None), args)
 
 
 def our_accuracy(X, y, groups, splits):
     right = []
     for train, test in splits:
-        model = default_chain(X, y).fit(
-            X[train], y[train], None if groups is None else groups[train]
-        )
+        related = outer_folds(X[train], y[train], None if groups is None else groups[train]).groups
+        model = default_chain(X, y).fit(X[train], y[train], related)
         right.extend(model.predict(X[test]) == y[test])
     return float(np.mean(right))
 
