@@ -1,10 +1,12 @@
 """Run one command, and turn whatever stops it into one sentence and an exit status."""
 
+import gc
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from marginfold.cli.arguments import build_parser
 from marginfold.cli.terminal import tell
@@ -18,8 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             _show_each_warning_once()
-            # Imported only now, so that help and usage errors load nothing heavy.
-            import_module(f"marginfold.cli.{args.command}").run(args)
+            _load(args.command, own_process=argv is None).run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         tell("marginfold: interrupted.")
@@ -32,6 +33,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"marginfold: {_sentence(error)}")
         return BAD_INPUT
     return 0
+
+
+def _load(command: str, own_process: bool) -> ModuleType:
+    """Import a command only now, so that help and usage errors load nothing heavy."""
+    if not own_process:
+        return import_module(f"marginfold.cli.{command}")
+    # Modules live until the exit, and searching them for garbage takes a fifth of a short run.
+    gc.disable()
+    module = _load(command, own_process=False)
+    gc.freeze()
+    gc.enable()
+    return module
 
 
 def _sentence(error: Exception) -> str:

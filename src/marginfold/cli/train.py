@@ -11,6 +11,10 @@ from marginfold.cli.progress import progress
 from marginfold.cli.scoring import scoring_for
 from marginfold.cli.summary import summary_lines, summary_record
 from marginfold.cli.terminal import say
+from marginfold.estimators.chain import Chain
+from marginfold.estimators.per_class import PerClassClassifier
+from marginfold.estimators.signals import SIGNAL_SEARCH
+from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
@@ -24,8 +28,7 @@ def run(args: Namespace) -> None:
         raise ValueError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
     with progress("Training") as advance:
         data = load_data(args)
-        scoring = scoring_for(args.scoring, data.y, args.select)
-        chain = make_chain(data, make_classifier(args, scoring), args)
+        chain = train_chain(data, args)
         model, estimate = fit_and_estimate(chain, data, args.jobs, advance)
     save_model(model, args.output)
     record = summary_record(data, model, estimate, args, time.perf_counter() - start)
@@ -34,6 +37,15 @@ def run(args: Namespace) -> None:
         from marginfold.report.page import write_train_report  # matplotlib is slow to load.
 
         write_train_report(args.report, data, model, estimate)
+
+
+def train_chain(data: Dataset, args: Namespace) -> Chain:
+    """Return the unfitted chain that the options ask for."""
+    classifier = make_classifier(args, scoring_for(args.scoring, data.y, args.select))
+    is_default = args.method == "svm" and args.kernel == "linear" and not args.select
+    if data.has_windows and is_default and not args.features:
+        classifier.set_params(**SIGNAL_SEARCH)
+    return make_chain(data, classifier, args)
 
 
 def make_classifier(args: Namespace, scoring: Any) -> Any:
@@ -47,6 +59,4 @@ def make_classifier(args: Namespace, scoring: Any) -> Any:
         classifier = marginfold.HoKashyapClassifierCV(**shared)
     if not args.select:
         return classifier
-    from marginfold.estimators.per_class import PerClassClassifier
-
     return PerClassClassifier(marginfold.OFRSelector(), classifier)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
 
 from marginfold.estimators.columns_numbers import LARGEST
 from marginfold.estimators.columns_text import shorten
@@ -50,6 +49,8 @@ def as_features(X: Matrix, first_index: int, n_features: int) -> Matrix:
 
 
 def _parse(lines: list[str]) -> tuple[Any, Array]:
+    from sklearn.datasets import load_svmlight_file  # Slow to import, and seldom needed.
+
     X, y = load_svmlight_file(io.BytesIO("".join(lines).encode()), zero_based=True)
     if X.shape[1] > MAX_INDEX + 1:
         raise OverflowError
