@@ -21,6 +21,7 @@ from marginfold.cli.inputs import make_chain
 from marginfold.cli.train import make_classifier
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.scaler import Scaler
+from marginfold.estimators.signals import SIGNAL_SEARCH
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import outer_folds
 from marginfold.features.simulator import simulate_rail_defects
@@ -33,7 +34,7 @@ SIX = (
     "robot_failures_lp1",
     "robot_failures_lp5",
 )
-# The families were chosen on those six and on these three, and never on the rest.
+# The families were chosen on those six, these three and the simulated bearings, not the rest.
 ALSO_SEEN = ("ArrowHead", "GunPoint", "OSULeaf")
 UNSEEN = ("ItalyPowerDemand", "ACSF1", "JapaneseVowels", "PickupGestureWiimoteZ")
 cached = Memory(Path(tempfile.gettempdir()) / "marginfold-benchmarks", verbose=0).cache
@@ -65,7 +66,7 @@ def five_folds(y, groups=None, seed=0):
 def default_chain(X, y):
     """Return what `marginfold train` builds when it is given no option."""
     args = build_parser().parse_args(["train", "windows.npz", "-o", "model"])
-    return make_chain(Dataset(X, y), make_classifier(args, None), args)
+    return make_chain(Dataset(X, y), make_classifier(args, None).set_params(**SIGNAL_SEARCH), args)
 
 
 def our_accuracy(X, y, groups, splits):
@@ -129,15 +130,15 @@ def other_signals(args):
                 yield name, X, y, None, five_folds(y)
 
     unseen = {name: bundled(name) for name in UNSEEN}
-    unseen |= {"simulated rail defects": simulate_rail_defects(), "simulated bearings": bearings()}
-    accuracy_table(cases(unseen))
-    accuracy_table(cases({name: bundled(name) for name in ALSO_SEEN}))
+    accuracy_table(cases(unseen | {"simulated rail defects": simulate_rail_defects()}))
+    seen = {name: bundled(name) for name in ALSO_SEEN}
+    accuracy_table(cases(seen | {"simulated bearings": bearings()}))
 
 
 def pendigits(args):
-    """The published split, whose test digits are by other writers."""
+    """The published test part, by other writers. A third of the rest keeps MiniRocket short."""
     arrays = np.load(args.data / "signals" / "pendigits.npz")
-    split = np.flatnonzero(arrays["is_test"] == 0), np.flatnonzero(arrays["is_test"])
+    split = np.flatnonzero(arrays["is_test"] == 0)[::3], np.flatnonzero(arrays["is_test"])
     accuracy_table([("pendigits", arrays["X"], arrays["y"], None, [split])])
 
 

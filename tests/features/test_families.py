@@ -113,6 +113,24 @@ def test_bands_cover_the_spectrum(seed, n_times):
         assert_allclose(value**8, power[cycles_in(name)].sum(), atol=1e-12)
 
 
+@given(seeds, st.integers(7, 400))
+def test_envelope(seed, n_times):
+    X = windows(seed, n_times)
+    steps = np.abs(np.diff(X[0, 1]))
+    pulses = np.abs(np.fft.fft(steps / steps.sum(), n_times)) ** 2
+    found = {name: value for name, value in named("envelope", X)[0].items() if name[0] == "y"}
+    assert cycles_in(list(found)[-1])[-1] == max(1, n_times // 32)
+    for name, value in found.items():
+        assert_allclose(value**2, pulses[cycles_in(name)].sum(), atol=1e-12)
+
+
+def test_the_envelope_finds_the_rate_of_knocks():
+    t = np.arange(2000)
+    ringing = np.exp(-(t % 400) / 100) * np.sin(1.2 * t)
+    found, _ = named("envelope", np.tile(ringing, (1, 2, 1)))
+    assert 5 in cycles_in(max(found, key=found.get))
+
+
 @given(seeds, lengths)
 def test_cross_spectra(seed, n_times):
     X = windows(seed, n_times)

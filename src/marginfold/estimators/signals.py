@@ -20,6 +20,7 @@ from marginfold.features.family_names import FAMILY_NAMES
 from marginfold.features.fourier import DescriptorPlan, descriptor_names, fourier_descriptors
 from marginfold.features.signal_features import feature_names, learn_layout, signal_features
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.lazy import refuse_lazy
 
 # The linear SVM's candidates for the default features, once standardised. Hundreds of related
 # features already average the noise away, so a smaller C or a pinball loss wins a search on a few
@@ -37,7 +38,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
     def _learn_windows(self, X: Any) -> Array:
         check_choice("channels", self.channels, ("real", "complex"))
         check_n_jobs(self.n_jobs)
-        windows = _as_windows(X)
+        windows = _as_windows(X, type(self).__name__)
         validate_data(self, X, skip_check_array=True)
         check_finite(windows)
         _, n_channels, n_times = windows.shape
@@ -57,7 +58,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
 
     def _matching_windows(self, X: Any) -> Array:
         n_channels, n_times = self._fitted_shape()
-        windows = _as_windows(X)
+        windows = _as_windows(X, type(self).__name__)
         if getattr(X, "ndim", 3) == 2 and self.n_features_in_ == n_times and n_channels == 1:
             validate_data(self, X, skip_check_array=True, reset=False)
         if windows.shape[1:] != (n_channels, n_times):
@@ -107,9 +108,10 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _as_windows(X: Any) -> Array:
+def _as_windows(X: Any, user: str) -> Array:
     """Return (windows, channels, samples) without a copy: blocks are converted as they are used."""
     if not (type(X) is np.ndarray and X.ndim == 3 and X.size and X.dtype.kind in "fiu"):
+        refuse_lazy(user, X)
         if isinstance(X, list | tuple) and len(shapes := {np.shape(window) for window in X}) > 1:
             raise ValueError(f"Windows must have one shape, but these have {sorted(shapes)[:4]}.")
         X = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
@@ -220,8 +222,8 @@ class SignalFeatures(_WindowTransformer):
     Parameters
     ----------
     families : str or sequence of str, optional
-        Any of "descriptors", "coefficients", "bands", "cross", "quantiles", "peaks", "patterns"
-        and "levels". The default is all of them.
+        Any of "descriptors", "coefficients", "bands", "envelope", "cross", "quantiles", "peaks",
+        "patterns" and "levels". The default is all of them.
     channels : {"real", "complex"}, default="real"
         With "complex", the descriptors take channels in pairs, as in `FourierDescriptors`.
     channel_names : sequence of str, optional

@@ -4,6 +4,7 @@ FAMILY_NAMES = (
     "descriptors",
     "coefficients",
     "bands",
+    "envelope",
     "cross",
     "quantiles",
     "peaks",

@@ -16,6 +16,8 @@ N_DESCRIPTORS = 12
 N_DESCRIPTORS_BESIDE_BANDS = 4
 N_COEFFICIENTS = 4
 N_BANDS = 16
+# An envelope is read up to a frequency this many times below the signal's highest.
+ENVELOPE_SLOWNESS = 16
 # Pairs of channels share this many bands among them, so that they do not swamp the rest.
 N_CROSS_BANDS = 24
 MAX_BANDS_FOR_A_PAIR = 8
@@ -82,6 +84,29 @@ def _bands(layout: Layout, block: Block) -> Array:
     return np.sqrt(np.sqrt(np.sqrt(shares) * block.deviation[:, :, None]))
 
 
+def _envelope_edges(layout: Layout) -> Array:
+    slow = max(2, layout.n_times // ENVELOPE_SLOWNESS)
+    return _band_edges(min(slow, layout.n_times), N_BANDS)
+
+
+def _envelope_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+    bands = _band_labels(_envelope_edges(layout))
+    return [f"{channel}: envelope at {band}" for channel in channels for band in bands]
+
+
+def _envelope(layout: Layout, block: Block) -> Array:
+    """Return how strongly the signal's roughness pulses in each band, as under repeated knocks.
+
+    The envelope is the size of each step over the mean size. Steps stress the ringing that a knock
+    sets off, and mute the slow swings beneath it.
+    """
+    edges = _envelope_edges(layout)
+    steps = np.abs(block.unit[:, :, 1:] - block.unit[:, :, :-1])
+    spectrum = np.fft.rfft(steps, layout.n_times)[:, :, : edges[-1] + 1]
+    pulses = power(spectrum[:, :, 1:] / (spectrum[:, :, :1].real + 1e-150))
+    return np.sqrt(np.add.reduceat(pulses, edges[:-1], axis=2))
+
+
 @lru_cache(maxsize=8)
 def _pairs(n_channels: int) -> Array:
     """Return every pair of a few channels; of many, those at most two apart, like x, y and z."""
@@ -122,5 +147,6 @@ FAMILIES = {
     "descriptors": Family(_descriptor_names, _descriptors),
     "coefficients": Family(_coefficient_names, _coefficients),
     "bands": Family(_band_names, _bands),
+    "envelope": Family(_envelope_names, _envelope),
     "cross": Family(_cross_names, _cross),
 }
