@@ -17,11 +17,9 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from marginfold import FourierDescriptors, SignalFeatures, SVMClassifier
 from marginfold.cli.arguments import build_parser
-from marginfold.cli.inputs import make_chain
-from marginfold.cli.train import make_classifier
+from marginfold.cli.train import train_chain
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.scaler import Scaler
-from marginfold.estimators.signals import SIGNAL_SEARCH
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import outer_folds
 from marginfold.features.simulator import simulate_rail_defects
@@ -66,7 +64,7 @@ def five_folds(y, groups=None, seed=0):
 def default_chain(X, y):
     """Return what `marginfold train` builds when it is given no option."""
     args = build_parser().parse_args(["train", "windows.npz", "-o", "model"])
-    return make_chain(Dataset(X, y), make_classifier(args, None).set_params(**SIGNAL_SEARCH), args)
+    return train_chain(Dataset(X, y), args)
 
 
 def our_accuracy(X, y, groups, splits):
