@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from numba.core import event
 from sklearn.base import clone
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
@@ -14,6 +15,7 @@ from marginfold.estimators.chain import Chain
 from marginfold.estimators.per_class import PerClassClassifier
 from marginfold.estimators.scaler import Scaler
 from marginfold.evaluation.comparison import compare
+from marginfold.evaluation.comparison_clock import work_time
 from marginfold.evaluation.comparison_result import Comparison, MethodResult, table_column
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
@@ -77,6 +79,11 @@ def test_the_papers_protocol_equals_refits_with_fixed_choices(groups):
         )
         np.testing.assert_allclose(method.estimate.scores[:, 1], expected, atol=1e-2)
     assert comparison.how_estimated.startswith("Optimistic")
+
+
+def test_the_clock_stands_still_while_compiling():
+    with event.trigger_event("numba:compiler_lock"):
+        assert work_time() == work_time()
 
 
 def test_rows_of_the_table():

@@ -155,6 +155,7 @@ def test_leave_one_out_scores_the_pooled_rows(scoring):
         ({"class_weight": "balanced"}, None, 5),
         ({}, np.arange(70) // 5, 5),
         ({}, np.arange(70) % 3, 3),
+        ({"cv": 4}, np.arange(70) // 5, 4),
         ({"cv": "loo"}, np.arange(70) // 5, 14),
     ],
 )
@@ -277,6 +278,7 @@ def test_groups_and_weights_are_routed():
         ({"cv": []}, None, "holds out no row"),
         ({"cv": [([0, 1], [70])]}, None, "does not index"),
         ({"cv": KFold(3)}, np.arange(70) % 7, "both sides"),
+        ({"cv": 4}, np.arange(70) % 3, "only 3"),
         ({}, np.zeros(70), "one group"),
         ({}, np.zeros(3), "groups has shape"),
         ({}, [np.nan, *range(69)], "missing"),

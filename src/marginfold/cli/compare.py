@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 import time
 from argparse import Namespace
 from collections.abc import Sequence
@@ -136,4 +137,5 @@ def _choice_lines(comparison: Comparison) -> list[str]:
     lines = ["Chosen on all rows" + (", in the order of the classes:" if several else ":")]
     if comparison.selected is not None:
         lines.append(f"  Features: {', '.join(str(len(kept)) for kept in comparison.selected)}")
-    return lines + [f"  {m.title}: {m.settings_text}" for m in comparison.methods if m.settings]
+    lines += [f"  {m.title}: {m.settings_text}" for m in comparison.methods if m.settings]
+    return [part for line in lines for part in textwrap.wrap(line, 100, subsequent_indent="    ")]

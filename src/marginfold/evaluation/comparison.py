@@ -52,7 +52,6 @@ def compare(
     """
     if protocol == "paper":
         check_paper_size(len(data.y))
-    _compile()
     panel = clone(chain).set_params(classifier=Panel(select, protocol))
     found = {"nested": _nested, "paper": _paper}[protocol](_Study(panel, data, n_jobs, on_fit))
     names = found.model.feature_names()
@@ -61,12 +60,6 @@ def compare(
     return Comparison(
         found.model.classes_, methods, protocol, len(names), selected if select else None
     )
-
-
-def _compile() -> None:
-    """Fit a toy problem, so that no method's time includes compiling or loading code."""
-    X, y = np.c_[np.arange(8.0), np.arange(8) % 3], np.arange(8) // 4
-    Panel(False, "nested").fit(X, y)
 
 
 def _nested(study: _Study) -> _Outcome:

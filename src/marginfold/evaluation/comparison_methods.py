@@ -1,6 +1,5 @@
 """The five methods of the comparison, and an estimator that fits them all to the same rows."""
 
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +9,7 @@ from sklearn.base import BaseEstimator
 import marginfold
 from marginfold.estimators.labels import encode_targets
 from marginfold.estimators.per_class import PerClassClassifier, select_features, take_columns
+from marginfold.evaluation.comparison_clock import work_time
 from marginfold.ho_kashyap.basis import TooLargeError
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tuning.folds import stratified_splits
@@ -94,10 +94,10 @@ class Panel(BaseEstimator):
         folds = stratified_splits(0 * targets.codes, groups) if self.protocol == "paper" else None
         self.parts_, self.seconds_ = [], []
         for method in METHODS:
-            start = time.perf_counter()
+            start = work_time()
             parts = together if method.tunes and not self.select else each
             self.parts_.append([_fitted(method, part, X, groups, folds) for part in parts])
-            self.seconds_.append(time.perf_counter() - start)
+            self.seconds_.append(work_time() - start)
         return self
 
     def scores(self, X: Matrix) -> Array:

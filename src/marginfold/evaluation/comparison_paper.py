@@ -1,12 +1,12 @@
 """The paper's last step: leave-one-out with the features and settings that all rows chose."""
 
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 import marginfold
+from marginfold.evaluation.comparison_clock import work_time
 from marginfold.evaluation.comparison_methods import METHODS, Panel, Part
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
@@ -30,9 +30,9 @@ def left_out_scores(
     seconds = np.zeros(len(METHODS))
 
     def values_of(method: int, part: Part, columns: Matrix) -> Array:
-        start = time.perf_counter()
+        start = work_time()
         [values] = map_tasks(_left_out_values, _Job(part, columns, groups), [None], n_jobs)
-        seconds[method] += time.perf_counter() - start
+        seconds[method] += work_time() - start
         return values
 
     # Constant classifiers tie, and what rounding leaves of the tie depends on the row's class.

@@ -41,7 +41,7 @@ class MethodResult:
     settings : list of dict
         What the fit to all rows chose: once, or for each class under the key "class".
     seconds : float
-        The time of all this method's fits.
+        The time of all this method's fits, summed over threads, without compiling.
     """
 
     name: str
@@ -143,7 +143,7 @@ class Comparison:
             return f"Best: {best.title}, at {score}, ahead of the others by more than noise."
         if len(close) == len(self._complete) - 1:
             return f"The differences are within noise; the highest is {best.title}, at {score}."
-        rivals = " and ".join(method.title for method in close)
+        rivals = " and ".join(", ".join(method.title for method in close).rsplit(", ", 1))
         return f"Best: {best.title}, at {score}, but within noise of {rivals}."
 
     @property

@@ -5,12 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import (
-    LeaveOneGroupOut,
-    LeaveOneOut,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-)
+from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, StratifiedKFold
 
 from marginfold.runtime.arrays import Array
 
@@ -49,15 +44,19 @@ def make_folds(
     name = "loo" if type(cv) is LeaveOneOut else cv if isinstance(cv, str) else None
     if numbers is None and (name == "loo" or (name == "auto" and prefer_loo)):
         return None
-    if name == "auto":
-        rows = truth.present()
-        dealt = stratified_splits(truth.codes[rows], None if numbers is None else numbers[rows])
+    counted = isinstance(cv, Integral) and int(cv) >= 2
+    if name == "auto" or (counted and numbers is not None):
+        rows, n_folds = truth.present(), int(cv) if counted else N_FOLDS
+        dealt = stratified_splits(
+            truth.codes[rows], None if numbers is None else numbers[rows], n_folds
+        )
+        if counted and len(dealt) < n_folds:
+            raise ValueError(f"cv={cv} needs as many groups, but there are only {len(dealt)}.")
         splits: Iterable[Any] = ((rows[train], rows[test]) for train, test in dealt)
     elif name == "loo":
         splits = LeaveOneGroupOut().split(y, y, numbers)
-    elif isinstance(cv, Integral) and int(cv) >= 2:
-        splitter = StratifiedKFold if numbers is None else StratifiedGroupKFold
-        splits = splitter(int(cv)).split(y, y, numbers)
+    elif counted:
+        splits = StratifiedKFold(int(cv)).split(y, y)
     elif name is None and hasattr(cv, "split"):
         splits = cv.split(X, y, groups)
     elif name is None and isinstance(cv, Iterable):
