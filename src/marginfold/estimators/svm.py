@@ -1,136 +1,19 @@
-"""The SVM with fixed parameters, and what it shares with the one that tunes itself."""
+"""The SVM with fixed parameters."""
 
 import math
-import warnings
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-
-from marginfold.estimators.base import MarginClassifier
-from marginfold.estimators.labels import Targets
-from marginfold.estimators.validation import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_n_jobs,
-    check_number,
-)
-from marginfold.runtime.arrays import Array
-from marginfold.runtime.tasks import map_tasks
-from marginfold.svm.linear import LinearSpace
-from marginfold.svm.path import resume
-from marginfold.svm.problem import Problem, Settings, Solution, bounds
-from marginfold.svm.separability import NotSeparableError
-
-SOLVERS = ("auto", "newton", "dcd")
-# A relative gap that rounding alone can leave, whatever the tolerance.
-_NO_WARNING_BELOW = 1e-11
-_BRIEF_ENTRIES = 40_000
-
-
-def check_settings(tol: Any, max_iter: Any, solver: Any, screening: Any) -> Settings:
-    """Check the parameters that say how to solve."""
-    return Settings(
-        check_number("tol", tol, 0.0),
-        check_count("max_iter", max_iter),
-        check_choice("solver", solver, SOLVERS),
-        check_flag("screening", screening),
-    )
-
-
-def check_hard_margin(C: float, tau: float) -> None:
-    """Refuse the pinball loss with a hard margin."""
-    if math.inf == C and tau > 0.0:
-        raise ValueError(f"C=inf is the hard margin, which needs tau=0, not tau={tau:g}.")
-
-
-def warn_if_short(gap: float, settings: Settings, stacklevel: int = 3) -> None:
-    """Warn if a solve ended with a relative gap above the tolerance."""
-    if not gap <= max(settings.tol, _NO_WARNING_BELOW):
-        warnings.warn(
-            f"The solver stopped at a relative duality gap of {gap:.3g}, short of "
-            f"tol={settings.tol:g}. Raise max_iter or tol, or scale the features.",
-            ConvergenceWarning,
-            stacklevel=stacklevel,
-        )
-
-
-class _Fit(NamedTuple):
-    """What the binary problems of one fit share. `earlier` holds dual coefficients, if any."""
-
-    space: LinearSpace
-    targets: Targets
-    settings: Settings
-    lower: Array
-    upper: Array
-    earlier: Array | None
-
-
-class _Fitted(NamedTuple):
-    coef: Array
-    intercept: float
-    dual_coef: Array
-    gap: float
-    n_iter: int
-    n_passes: float
-
-
-def _fit_problem(fit: _Fit, number: int) -> _Fitted:
-    space, signs = fit.space, fit.targets.signs(number)
-    problem = Problem(space.rows, signs, fit.lower, fit.upper, space.fit_intercept)
-    solver = space.solver(fit.settings)
-    if fit.earlier is None:
-        solution: Solution = solver.fit(problem)
-    else:
-        solution = resume(solver, problem, *space.warm_point(signs, *fit.earlier[number]))
-    coef, intercept = space.hyperplane(solution)
-    dual_coef = solution.alpha * signs
-    return _Fitted(coef, intercept, dual_coef, solution.relative_gap, *solution[7:9])
-
-
-class BaseSVM(MarginClassifier):
-    """Fits one (C, τ) to every binary problem, and stores the result."""
-
-    fit_intercept: bool
-    solver: str
-    screening: bool
-    tol: float
-    max_iter: int
-    n_jobs: int | None
-
-    def _settings(self) -> Settings:
-        return check_settings(self.tol, self.max_iter, self.solver, self.screening)
-
-    def _fit_point(
-        self, space: LinearSpace, targets: Targets, C: float, tau: float, earlier: Any = None
-    ) -> None:
-        settings, numbers = self._settings(), range(targets.n_problems)
-        fit = _Fit(space, targets, settings, *bounds(targets.weights(), C, tau), earlier)
-        brief = (
-            space.source.data.size * len(numbers) <= _BRIEF_ENTRIES
-            and len(space.source.centre) <= 100
-        )
-        try:
-            results = map_tasks(_fit_problem, fit, numbers, check_n_jobs(self.n_jobs), brief=brief)
-        except NotSeparableError:
-            vars(self).pop("n_features_in_")  # What is left must not pass for a fitted model.
-            raise
-        coef, intercept, dual_coef, gaps, n_iter, n_passes = zip(*results, strict=True)
-        self.coef_, self.intercept_ = np.array(coef), np.array(intercept)
-        every_row = np.array(dual_coef)
-        self.support_ = every_row.any(axis=0).nonzero()[0]
-        self.dual_coef_ = every_row.take(self.support_, axis=1)
-        self.dual_gap_ = np.array(gaps)
-        self.n_iter_, self.n_passes_ = max(n_iter), math.ceil(max(n_passes))
-        warn_if_short(max(gaps), settings, stacklevel=4)
+from marginfold.estimators.svm_base import BaseSVM, Earlier, check_hard_margin
+from marginfold.estimators.svm_kernels import check_gamma, gamma_value, has_gamma
+from marginfold.estimators.svm_spaces import make_spaces
+from marginfold.estimators.validation import check_flag, check_n_jobs, check_number
 
 
 class SVMClassifier(BaseSVM):
     """A support vector machine whose optimum is certified by its duality gap.
 
     It minimises ½‖w‖² + C Σ max(uᵢ, −tau × uᵢ), with uᵢ = 1 − yᵢ(w·xᵢ + b) and b not penalised.
-    With many classes, it sets each one against the rest.
+    With a kernel, xᵢ stands for the row's image in the kernel's space.
 
     Parameters
     ----------
@@ -140,18 +23,35 @@ class SVMClassifier(BaseSVM):
     tau : float, default=0.0
         0 gives the hinge loss. Above 0 gives the pinball loss, which resists noise near the
         boundary.
+    kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
+        As in scikit-learn's `SVC`. It must be positive semidefinite. A function is given two
+        matrices of rows, perhaps on several threads at once, and returns their kernel matrix.
+    gamma : {"scale", "auto"} or float, default="scale"
+        For "rbf" and "poly". "scale" is 1 / (n_features × X.var()), in which a sample weight counts
+        as repeats, and "auto" is 1 / n_features.
+    degree : int, default=3
+        The degree of "poly".
+    coef0 : float, default=0.0
+        The constant term of "poly".
     fit_intercept : bool, default=True
         Whether to fit b. Otherwise it is 0.
     class_weight : dict or "balanced", default=None
         A factor on C for the rows of each class.
-    solver : {"auto", "newton", "dcd"}, default="auto"
-        Semismooth Newton, or dual coordinate descent, which hands over to Newton if it stalls.
+    multi_class : {"ovr", "ovo"}, default="ovr"
+        Each class against the rest, or every pair of classes. With pairs, a class's score is the
+        number that it wins, plus under a third that breaks ties.
+    solver : {"auto", "newton", "dcd", "smo"}, default="auto"
+        Semismooth Newton; dual coordinate descent, which hands over to Newton if it stalls; or
+        sequential minimal optimisation, the only one that never needs a whole kernel matrix.
     screening : bool, default=True
         Whether to remove rows whose multipliers are certain to end at a bound.
     tol : float, default=1e-4
         The relative duality gap at which to stop.
     max_iter : int, default=100000
-        The most Newton steps and coordinate sweeps for one binary problem.
+        The most Newton steps and sweeps for one binary problem. An SMO sweep is a step for each row.
+    cache_size : float, default=512
+        The most memory for kernel values, in MiB. Up to a quarter of it is a solver's own, and
+        is needed again for each further problem that is solved at the same time.
     warm_start : bool, default=False
         Whether to start from the last fit.
     n_jobs : int, default=None
@@ -160,13 +60,19 @@ class SVMClassifier(BaseSVM):
     Attributes
     ----------
     coef_ : ndarray of shape (n_problems, n_features)
-        w. Two classes make one problem.
+        w, for the linear kernel. Two classes make one problem.
     intercept_ : ndarray of shape (n_problems,)
         b.
     support_ : ndarray of shape (n_support,)
         The training rows with a non-zero multiplier in any problem.
+    support_vectors_ : ndarray or CSR matrix of shape (n_support, n_features)
+        Those rows, for "rbf", "poly" and functions.
     dual_coef_ : ndarray of shape (n_problems, n_support)
-        yᵢαᵢ for those rows.
+        yᵢαᵢ for those rows. It is a CSR array if the problems are pairs.
+    gamma_ : float
+        The value of gamma, for "rbf" and "poly".
+    pairs_ : ndarray of shape (n_problems, 2)
+        If the problems are pairs, their positive and negative classes, as places in `classes_`.
     dual_gap_ : ndarray of shape (n_problems,)
         The relative duality gap. The objective is within this share of its minimum.
     n_iter_ : int
@@ -180,23 +86,35 @@ class SVMClassifier(BaseSVM):
         C: float = 1.0,
         *,
         tau: float = 0.0,
+        kernel: Any = "linear",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        multi_class: str = "ovr",
         solver: str = "auto",
         screening: bool = True,
         tol: float = 1e-4,
         max_iter: int = 100_000,
+        cache_size: float = 512,
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
         self.tau = tau
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.multi_class = multi_class
         self.solver = solver
         self.screening = screening
         self.tol = tol
         self.max_iter = max_iter
+        self.cache_size = cache_size
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
@@ -220,17 +138,24 @@ class SVMClassifier(BaseSVM):
         C = check_number("C", self.C, 0.0, math.inf, "(]")
         tau = check_number("tau", self.tau, 0.0)
         check_hard_margin(C, tau)
+        options, gamma = self._space_options(), check_gamma("gamma", self.gamma)
         X, targets = self._prepare(X, y, sample_weight)
-        space = LinearSpace(X, check_flag("fit_intercept", self.fit_intercept), targets.n_problems)
-        self._fit_point(space, targets, C, tau, self._earlier(X.shape, targets.n_problems))
+        params = {"C": C, "tau": tau}
+        if has_gamma(options.function):
+            params["gamma"] = gamma_value(gamma, X, targets.sample_weight)
+        gammas, n_jobs = [params.get("gamma", 1.0)], check_n_jobs(self.n_jobs)
+        (space,) = make_spaces(X, options, gammas, targets.n_problems, n_jobs)
+        earlier = self._earlier(len(self._contests(targets)), X.shape[1])
+        self._fit_point(X, space, targets, params, earlier)
         return self
 
-    def _earlier(self, shape: tuple[int, int], n_problems: int) -> list[tuple[Array, Array]] | None:
-        """Return each problem's w and yα from the last fit, if they are wanted and still fit."""
-        if not check_flag("warm_start", self.warm_start) or not hasattr(self, "coef_"):
+    def _earlier(self, n_problems: int, n_features: int) -> Earlier | None:
+        """Return the last fit, if it is wanted and still fits."""
+        if not check_flag("warm_start", self.warm_start) or not hasattr(self, "support_"):
             return None
-        if self.coef_.shape != (n_problems, shape[1]):
+        coef = getattr(self, "coef_", None)
+        if self.dual_coef_.shape[0] != n_problems or not len(self.support_):
             return None
-        every_row, known = np.zeros((n_problems, shape[0])), self.support_ < shape[0]
-        every_row[:, self.support_[known]] = self.dual_coef_[:, known]
-        return list(zip(self.coef_, every_row, strict=True))
+        if self.kernel == "linear" and (coef is None or coef.shape[1] != n_features):
+            return None
+        return Earlier(coef, self.support_, self.dual_coef_)

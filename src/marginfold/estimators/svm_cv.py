@@ -4,23 +4,27 @@ import math
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.svm import BaseSVM, SVMClassifier, check_hard_margin
+from marginfold.estimators.svm import SVMClassifier
+from marginfold.estimators.svm_base import BaseSVM, check_hard_margin, warn_if_short
+from marginfold.estimators.svm_kernels import gamma_grid, has_gamma
 from marginfold.estimators.svm_search import SVMFamily
+from marginfold.estimators.svm_spaces import make_spaces
 from marginfold.estimators.tuned import TunedClassifier
-from marginfold.estimators.validation import check_count, check_flag, check_numbers
+from marginfold.estimators.validation import check_count, check_numbers
 from marginfold.runtime.arrays import Matrix
-from marginfold.svm.grid import default_Cs
-from marginfold.svm.linear import LinearSpace
-from marginfold.svm.separability import NotSeparableError
-from marginfold.tuning.results import NoCandidateError
+
+# What a space is expected to serve for each class, over the folds and the grid.
+_SOLVES_IN_SEARCH = 100
 
 
 class SVMClassifierCV(BaseSVM, TunedClassifier):
-    """An SVM that chooses C and tau by its score on held-out rows.
+    """An SVM that chooses C, tau and a kernel's gamma by its score on held-out rows.
 
     Each fold is one warm-started, screened path. Leave-one-out gives exactly the scores of real
-    refits. One setting serves all classes, and ties go to the smallest C, then the smallest tau.
+    refits. One setting serves all classes, and ties go to the smallest C, then gamma, then tau.
 
     Parameters
     ----------
@@ -29,6 +33,15 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         the hard margin. It is tried with tau=0 only, and scores NaN if there is none.
     taus : array-like, default=(0, 0.1, 0.5, 1)
         The values of tau.
+    kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
+        As in `SVMClassifier`.
+    gammas : int or array-like, default=5
+        For "rbf" and "poly", the values of gamma, or how many to spread over a range that suits
+        the data's scale. "scale" and "auto" may be among the values, and are taken from all rows.
+    degree : int, default=3
+        The degree of "poly".
+    coef0 : float, default=0.0
+        The constant term of "poly".
     cv : "auto", "loo", int, splitter or list of splits, default="auto"
         "auto" is leave-one-out where that is cheap and suits the scorer, and otherwise five
         stratified folds. Groups are never split.
@@ -38,7 +51,9 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         Whether to fit the intercept.
     class_weight : dict or "balanced", default=None
         A factor on C for the rows of each class.
-    solver : {"auto", "newton", "dcd"}, default="auto"
+    multi_class : {"ovr", "ovo"}, default="ovr"
+        As in `SVMClassifier`.
+    solver : {"auto", "newton", "dcd", "smo"}, default="auto"
         As in `SVMClassifier`.
     screening : bool, default=True
         Whether to remove rows whose multipliers are certain to end at a bound.
@@ -46,17 +61,20 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         The relative duality gap at which to stop. Leave-one-out always solves exactly.
     max_iter : int, default=100000
         The most steps for each solve.
+    cache_size : float, default=512
+        As in `SVMClassifier`. All classes, folds and candidates share it.
     n_jobs : int, default=None
         The number of threads. None uses every core.
 
     Attributes
     ----------
-    C_, tau_ : float
+    C_, tau_, gamma_ : float
         The chosen setting, also in `best_params_`. `best_score_` is its score, which flatters it.
     cv_results_ : dict
-        GridSearchCV's keys, with `screened`, the share of rows removed before solving, and
-        `dual_gap`. Leave-one-out scores the pooled predictions once and has no `split` keys.
-    coef_, intercept_, support_, dual_coef_, dual_gap_, n_iter_, n_passes_
+        GridSearchCV's keys, with two means over the folds: `screened`, the share of rows removed
+        before solving, and `dual_gap`. Leave-one-out scores the pooled predictions once and
+        has no `split` keys.
+    coef_, intercept_, support_, support_vectors_, dual_coef_, pairs_, dual_gap_, n_iter_, n_passes_
         As in `SVMClassifier`, for the refit on all rows.
     """
 
@@ -65,49 +83,60 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         Cs: Any = 20,
         *,
         taus: Any = (0, 0.1, 0.5, 1),
+        kernel: Any = "linear",
+        gammas: Any = 5,
+        degree: int = 3,
+        coef0: float = 0.0,
         cv: Any = "auto",
         scoring: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        multi_class: str = "ovr",
         solver: str = "auto",
         screening: bool = True,
         tol: float = 1e-4,
         max_iter: int = 100_000,
+        cache_size: float = 512,
         n_jobs: int | None = None,
     ) -> None:
         self.Cs = Cs
         self.taus = taus
         self.cv = cv
         self.scoring = scoring
+        self.kernel = kernel
+        self.gammas = gammas
+        self.degree = degree
+        self.coef0 = coef0
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.multi_class = multi_class
         self.solver = solver
         self.screening = screening
         self.tol = tol
         self.max_iter = max_iter
+        self.cache_size = cache_size
         self.n_jobs = n_jobs
 
     def _family(self, X: Matrix, targets: Targets) -> SVMFamily:
-        fit_intercept, settings = check_flag("fit_intercept", self.fit_intercept), self._settings()
-        taus = check_numbers("taus", self.taus, 0.0)
-        space = LinearSpace(X, fit_intercept, n_solves=100)
+        options, settings = self._space_options(), self._settings()
+        axes = {"tau": check_numbers("taus", self.taus, 0.0)}
+        if has_gamma(options.function):
+            axes["gamma"] = gamma_grid(self.gammas, options.function, X, targets.sample_weights())
+        spaces = make_spaces(X, options, axes.get("gamma", [1.0]), _SOLVES_IN_SEARCH, self.n_jobs)
         if isinstance(self.Cs, Integral):
-            Cs = default_Cs(X, targets.weights(), fit_intercept, check_count("Cs", self.Cs))
+            count = check_count("Cs", self.Cs)
+            axes["C"] = spaces[len(spaces) // 2].default_Cs(targets.weights(), count)
         else:
-            Cs = check_numbers("Cs", self.Cs, 0.0, math.inf, "(]")
-        check_hard_margin(Cs[-1], taus[0])
-        return SVMFamily(space, targets, settings, Cs, taus, self.n_jobs)
-
-    def _choose(self, results: dict[str, Any]) -> int:
-        try:
-            return super()._choose(results)
-        except NoCandidateError:
-            raise NotSeparableError from None
+            axes["C"] = check_numbers("Cs", self.Cs, 0.0, math.inf, "(]")
+        check_hard_margin(axes["C"][-1], axes["tau"][0])
+        return SVMFamily(X, spaces, targets, self._contests(targets), settings, axes, self.n_jobs)
 
     def _plain(self, params: dict[str, Any]) -> SVMClassifier:
         shared = SVMClassifier().get_params().keys() & self.get_params().keys()
         return SVMClassifier(**{name: getattr(self, name) for name in shared} | params)
 
     def _refit(self, family: SVMFamily) -> None:
+        warn_if_short(np.nanmax(self.cv_results_["dual_gap"]), family.settings, stacklevel=4)
         self.C_, self.tau_ = self.best_params_["C"], self.best_params_["tau"]
-        self._fit_point(family.space, family.targets, self.C_, self.tau_)
+        space = family.space_of(self.best_index_)
+        self._fit_point(family.X, space, family.targets, self.best_params_)

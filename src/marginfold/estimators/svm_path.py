@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.svm import (
-    SVMClassifier,
+from marginfold.estimators.svm import SVMClassifier
+from marginfold.estimators.svm_base import (
     check_hard_margin,
     check_settings,
     warn_if_short,

@@ -1,85 +1,133 @@
-"""The candidates of a linear SVM search, and their outcomes on held-out rows."""
+"""The candidates of an SVM search, and their outcomes on held-out rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from marginfold.estimators.labels import Targets
-from marginfold.runtime.arrays import Array
+from marginfold.estimators.svm_contests import Contest, Votes, pick
+from marginfold.estimators.svm_spaces import Space
+from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks, thread_count
 from marginfold.svm.leave_one_out.folds import TOL
 from marginfold.svm.leave_one_out.settle import Question, settle, sign_is_open, winner_is_open
-from marginfold.svm.linear import LinearSpace
 from marginfold.svm.path import trace
 from marginfold.svm.problem import Problem, Settings, Solution
+from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.solve import Solver
 from marginfold.tuning.folds import Fold
 from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
 from marginfold.tuning.search import Family
 
-_CHEAP_LEAVE_ONE_OUT = 3e5
+Point = tuple[Solver, Problem, Solution]
 
 
 class Run(NamedTuple):
-    """Candidates with one τ and rising C, on one fold or, for None, by leave-one-out."""
+    """Candidates with one γ, one τ and rising C, on one fold or, for None, by leave-one-out."""
 
     fold: Fold | None
     candidates: Array
     need: Need = Need.VALUES
 
 
-class SVMFamily(Family):
-    """Every pair of C and τ, the smallest C first. A hard margin goes with τ = 0 only.
+class _Path(NamedTuple):
+    """One binary problem along a run. A point is None where there is no hard margin."""
 
-    `gaps` and `screened` gather each candidate's worst gap and its share of screened rows.
+    contest: Contest
+    rows: Array | None
+    space: Space
+    points: Iterator[Point | None]
+
+
+class SVMFamily(Family):
+    """Every combination of C, γ and τ, in that order. A hard margin goes with τ = 0 only.
+
+    `axes` holds their values, and `spaces` has one entry for each γ.
     """
 
     def __init__(
         self,
-        space: LinearSpace,
+        X: Matrix,
+        spaces: Sequence[Space],
         targets: Targets,
+        contests: list[Contest],
         settings: Settings,
-        Cs: Array,
-        taus: Array,
+        axes: dict[str, Array],
         n_jobs: int | None,
     ) -> None:
-        self.space, self.targets, self.settings, self.n_jobs = space, targets, settings, n_jobs
-        C, tau = np.repeat(Cs, len(taus)), np.tile(taus, len(Cs))
-        allowed = (np.inf > C) | (tau == 0.0)
-        self.grid = {"C": C[allowed], "tau": tau[allowed]}
-        self._runs = [run for tau in taus if len(run := np.flatnonzero(self.grid["tau"] == tau))]
-        n_samples, n_features = len(targets.codes), len(space.source.centre)
-        work = n_samples * min(n_samples, n_features + 10) ** 1.5 * targets.n_problems**0.5
-        self.leave_one_out_is_cheap = work <= _CHEAP_LEAVE_ONE_OUT
+        self.X, self.spaces, self.targets, self.contests = X, spaces, targets, contests
+        self.settings, self.n_jobs = settings, n_jobs
+        places = np.indices((len(axes["C"]), len(spaces), len(axes["tau"]))).reshape(3, -1)
+        places = places[:, (np.inf > axes["C"][places[0]]) | (axes["tau"][places[2]] == 0.0)]
+        named = zip(("C", "gamma", "tau"), places, strict=True)
+        self.grid = {name: axes[name][place] for name, place in named if name in axes}
+        self._space_numbers, lines = places[1], places[1] * len(axes["tau"]) + places[2]
+        self._runs = [(lines == line).nonzero()[0] for line in np.unique(lines)]
+        self._has_pairs = contests[0].negative is not None
+        cheap = spaces[0].leave_one_out_is_cheap(targets.n_problems, self.n_candidates)
+        self.leave_one_out_is_cheap = cheap
+
+    def space_of(self, candidate: int) -> Space:
+        """Return the space with a candidate's γ."""
+        return self.spaces[self._space_numbers[candidate]]
+
+    def failure(self) -> Exception:
+        """Only a hard margin can fail."""
+        return NotSeparableError()
 
     def tasks(self, folds: list[Fold]) -> list[Run]:
-        """Give each τ of each fold its own task."""
+        """Give each γ and τ of each fold its own task."""
         return [Run(fold, candidates) for candidates in self._runs for fold in folds]
 
     def held_out(self, task: Run, need: Need) -> Iterator[HeldOutScores]:
-        """Fit with zero weight on the held-out rows, whose scores then come with the certificate."""
-        fold, targets = task.fold, self.targets
+        """Fit with zero weight on the held-out rows, one binary problem after another."""
+        fold, candidates, _ = task
         assert fold is not None
-        weights = targets.weights(fold.train)
-        numbers = [
-            k for k in range(targets.n_problems) if targets.positive_class(k) not in fold.absent
-        ]
-        values = np.zeros((len(task.candidates), len(fold.test), targets.n_problems))
-        details = np.zeros((2, len(task.candidates), len(numbers)))
-        solver = self.space.solver(self.settings)
-        for place, k in enumerate(numbers):
-            for at, (_, solution) in enumerate(self._trace(solver, k, weights, task.candidates)):
-                if solution is None:
-                    values[at, :, k] = np.nan
-                else:
-                    values[at, :, k] = solution.scores[fold.test] + solution.intercept
-                    details[:, at, place] = (
-                        solution.relative_gap,
-                        solution.n_screened / len(fold.train),
-                    )
-        yield HeldOutScores(fold, task.candidates, values)
+        shape, absent = (len(candidates), len(fold.test)), set(fold.absent)
+        contests = [contest for contest in self.contests if absent.isdisjoint(contest)]
+        tally = self._tally(shape, need)
+        values, measured = np.empty(shape), np.zeros((len(contests), len(candidates), 2))
+        failed = np.zeros(len(candidates), bool)
+        paths = self._paths(contests, candidates, self.targets.weights(fold.train), self.settings)
+        for path, own in zip(paths, measured, strict=True):
+            for at, point in enumerate(path.points):
+                failed[at] |= point is None
+                values[at] = 0.0 if point is None else self._values(task, path, point[2], fold.test)
+                own[at] = _measure(point, len(fold.train))
+            tally.add(values, path.contest)
+        yield HeldOutScores(fold, candidates, tally.outcomes(), failed, _details(measured))
+
+    def _tally(self, shape: tuple[int, int], need: Need) -> "_Scores | _Winner | _PairScores":
+        n_problems = self.targets.n_problems
+        if self._has_pairs:
+            return _PairScores(shape, n_problems)
+        return (
+            _Winner(shape) if need < Need.VALUES and n_problems > 1 else _Scores(shape, n_problems)
+        )
+
+    def _values(self, task: Run, path: _Path, solution: Solution, rows: Array) -> Array:
+        """Return a solution's decision values. A certificate holds those of its own rows."""
+        if path.rows is None:
+            return solution.scores[rows] + solution.intercept
+        coef, intercept = path.space.hyperplane(solution)
+        return self.space_of(task.candidates[0]).values(coef, path.rows, rows) + intercept
+
+    def _paths(
+        self, contests: list[Contest], candidates: Array, weights: Array, settings: Settings
+    ) -> Iterator[_Path]:
+        whole, solver = self.space_of(candidates[0]), None
+        grid = list(
+            zip(*(self.grid[name][candidates].tolist() for name in ("C", "tau")), strict=True)
+        )
+        for contest in contests:
+            rows = contest.rows(self.targets, weights)
+            space = whole if rows is None else whole.subset(rows)
+            solver = space.solver(settings) if solver is None or rows is not None else solver
+            signs = contest.signs(self.targets, rows)
+            solved = trace(solver, signs, pick(weights, rows), space.fit_intercept, grid)
+            yield _Path(contest, rows, space, _points(solver, solved))
 
     def leave_one_out(self, need: Need) -> list[HeldOutScores]:
         """Deal the values of C out in turn, since their costs differ."""
@@ -87,35 +135,29 @@ class SVMFamily(Family):
         parts = [
             run[first::n_parts] for run in self._runs for first in range(min(n_parts, len(run)))
         ]
-        return map_tasks(
-            SVMFamily._leave_one_out, self, [Run(None, part, need) for part in parts], self.n_jobs
-        )
+        runs = [Run(None, part, need) for part in parts]
+        return map_tasks(SVMFamily._leave_one_out, self, runs, self.n_jobs)
 
     def _leave_one_out(self, task: Run) -> HeldOutScores:
         targets, weights = self.targets, self.targets.weights()
-        present = weights.nonzero()[0]
-        solver = self.space.solver(self.settings._replace(tol=TOL))
-        paths = [
-            self._trace(solver, k, weights, task.candidates) for k in range(targets.n_problems)
-        ]
+        present, settings = weights.nonzero()[0], self.settings._replace(tol=TOL)
+        paths = list(self._paths(self.contests, task.candidates, weights, settings))
         outcomes, failed = [], np.zeros(len(task.candidates), bool)
-        details = np.zeros((2, len(task.candidates), targets.n_problems))
-        for at, solved in enumerate(zip(*paths, strict=True)):
-            points = [
-                (solver, problem, solution) for problem, solution in solved if solution is not None
-            ]
+        measured = np.zeros((len(paths), len(task.candidates), 2))
+        for at, solved in enumerate(zip(*(path.points for path in paths), strict=True)):
+            points = [point for point in solved if point is not None]
             failed[at] = len(points) < len(solved)
             if failed[at]:
-                values = np.zeros((len(solved), len(weights)))
+                scores = np.zeros((len(weights), targets.n_problems))
+            elif self._has_pairs:
+                scores = self._settle_pairs(task, paths, points)
             else:
-                values = settle(points, self._question(task.need))
-                details[:, at] = np.transpose(
-                    [(s.relative_gap, s.n_screened / len(present)) for *_, s in points]
-                )
+                scores = settle(points, self._question(task.need)).T
+            measured[:, at] = [_measure(point, len(present)) for point in solved]
             outcomes.append(
-                reduce_outcomes(values.T[None, present], targets.codes[present], task.need)[0]
+                reduce_outcomes(scores[None, present], targets.codes[present], task.need)[0]
             )
-        return HeldOutScores(None, task.candidates, np.array(outcomes), failed)
+        return HeldOutScores(None, task.candidates, np.array(outcomes), failed, _details(measured))
 
     def _question(self, need: Need) -> Question | None:
         if need is Need.VALUES:
@@ -124,14 +166,86 @@ class SVMFamily(Family):
             return sign_is_open
         return partial(winner_is_open, truth=self.targets.codes if need is Need.CORRECT else None)
 
-    def _trace(
-        self, solver: Solver, number: int, weights: Array, candidates: Array
-    ) -> Iterator[tuple[Problem, Solution | None]]:
-        grid = zip(
-            self.grid["C"][candidates].tolist(), self.grid["tau"][candidates].tolist(), strict=True
-        )
-        return trace(solver, self.targets.signs(number), weights, self.space.fit_intercept, grid)
+    def _settle_pairs(self, task: Run, paths: list[_Path], points: list[Point]) -> Array:
+        """Settle each pair's signs, and then the values of the rows whose votes are tied.
+
+        Leaving a row out changes only the pairs of its own class.
+        """
+        codes, n_classes = self.targets.codes, self.targets.n_problems
+        every_row, pairs = np.arange(len(codes)), np.array(self.contests)
+        values = np.empty((len(codes), len(paths)))
+        for column, path, point in zip(values.T, paths, points, strict=True):
+            column[:] = self._values(task, path, point[2], every_row)
+            column[path.rows] = settle([point], sign_is_open)[0]
+        wins = Votes(len(codes), n_classes).add(values, pairs).wins
+        tied = (wins == wins.max(axis=1, keepdims=True)).sum(axis=1) > 1
+        # A refit without the only row of a class does not know that class.
+        alone = np.bincount(codes, self.targets.weights() > 0.0)[codes] == 1
+        for column, path, point in zip(values.T, paths, points, strict=True):
+            wanted = pick(tied | (task.need is Need.VALUES), path.rows)
+            if wanted.any():
+                exact = settle([point], lambda *_, wanted=wanted: wanted)[0]
+                column[path.rows] = np.where(wanted, exact, column[path.rows])
+            column[path.rows] = np.where(
+                alone[path.rows], -1e-300 * point[1].signs, column[path.rows]
+            )
+        scores = Votes(len(codes), n_classes).add(values, pairs).scores()
+        scores[alone] -= 1.0
+        scores[alone, codes[alone]] = -np.inf
+        return scores
+
+
+class _Scores:
+    """Keeps the values of each class against the rest."""
+
+    def __init__(self, shape: tuple[int, int], n_problems: int) -> None:
+        self.scores = np.zeros((*shape, n_problems))
+
+    def add(self, values: Array, contest: Contest) -> None:
+        self.scores[:, :, min(contest.positive, self.scores.shape[2] - 1)] = values
+
+    def outcomes(self) -> Array:
+        return self.scores
+
+
+class _Winner:
+    """Keeps only the best class so far, so that memory does not grow with the classes."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.best, self.codes = np.full(shape, -np.inf), np.zeros(shape, np.intp)
+
+    def add(self, values: Array, contest: Contest) -> None:
+        self.codes[values > self.best] = contest.positive
+        np.maximum(self.best, values, out=self.best)
+
+    def outcomes(self) -> Array:
+        return self.codes
+
+
+class _PairScores:
+    """Keeps the votes of pairs."""
+
+    def __init__(self, shape: tuple[int, int], n_classes: int) -> None:
+        self.shape, self.votes = shape, Votes(shape[0] * shape[1], n_classes)
+
+    def add(self, values: Array, contest: Contest) -> None:
+        self.votes.add(values.reshape(-1, 1), np.array([contest]))
+
+    def outcomes(self) -> Array:
+        return self.votes.scores().reshape(*self.shape, -1)
+
+
+def _points(
+    solver: Solver, solved: Iterator[tuple[Problem, Solution | None]]
+) -> Iterator[Point | None]:
+    for problem, solution in solved:
+        yield None if solution is None else (solver, problem, solution)
+
+
+def _measure(point: Point | None, n_rows: int) -> tuple[float, float]:
+    return (0.0, 0.0) if point is None else (point[2].relative_gap, point[2].n_screened / n_rows)
 
 
 def _details(measured: Array) -> dict[str, Array]:
-    return {"dual_gap": measured[0].max(axis=1), "screened": measured[1].mean(axis=1)}
+    """Summarise what `_measure` gave for each problem and candidate."""
+    return {"dual_gap": measured[:, :, 0].max(axis=0), "screened": measured[:, :, 1].mean(axis=0)}

@@ -33,9 +33,11 @@ from marginfold.runtime.tasks import map_tasks, thread_count
 
 # Costs are rough nanoseconds on one core. Only their ratios matter.
 COST_OF_READING = 0.25
+DEAR = 1.5
 _COST_OF_THREADS = 600_000
 _COST_BETWEEN_STOPS = 40_000_000
 _MOST_IN_PART = 1 << 15
+_COLUMNS_IN_STRIP = 128
 _VALUES_IN_TILE = 1 << 18
 
 
@@ -94,6 +96,20 @@ class Kernel(ABC):
         )
         return block
 
+    def square(self, rows: Array, out: Array | None = None) -> Array:
+        """Return `block(rows, rows)`. If values are dear, compute one triangle and mirror it."""
+        if self.cost < DEAR:
+            return self.block(rows, rows, out)
+        square = new_block(len(rows), len(rows)) if out is None else out
+        self.prepare(rows)
+
+        def fill_strip(start: int, stop: int) -> None:
+            self.fill(rows[:stop], rows[start:stop], square, start)
+            square[start:stop, :start] = square[:start, start:stop].T
+
+        in_parts(fill_strip, len(rows), 0.5 * self.cost * len(rows), _COLUMNS_IN_STRIP)
+        return square
+
     def sums(self, sources: Array, weights: Array, targets: Array) -> Array:
         """Return weights @ K[sources, targets]. `targets` must be in rising order."""
         out = np.zeros(padded(len(targets)))
@@ -127,7 +143,9 @@ class ComputedKernel(Kernel):
         with np.errstate(over="ignore"):
             largest = 4.0 * formula.gamma * points.squared_norms.max()
             if formula.kind == POLYNOMIAL:
-                self.norms = (formula.gamma * points.squared_norms + formula.coef0) ** formula.degree
+                self.norms = (
+                    formula.gamma * points.squared_norms + formula.coef0
+                ) ** formula.degree
                 largest = (largest + abs(formula.coef0)) ** formula.degree
         if not largest < (1e100 if formula.kind == POLYNOMIAL else np.inf):
             raise ValueError("The kernel's values overflow. Scale the features, or lower gamma.")
@@ -139,7 +157,9 @@ class ComputedKernel(Kernel):
     def add(self, sources: Array, weights: Array, targets: Array, out: Array, first: int) -> None:
         one_sum = Weights(weights, np.arange(len(sources)), np.array([0, len(sources)]))
         points, panel = self.points, new_panel(self.points)
-        add_products(self.formula, points, sources, points, targets, panel, one_sum, out[None], first)
+        add_products(
+            self.formula, points, sources, points, targets, panel, one_sum, out[None], first
+        )
 
 
 class StoredKernel(Kernel):
@@ -230,13 +250,15 @@ def parts_of(count: int, cost_each: float, n_threads: int, most: int) -> list[tu
     return [(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def in_parts(work: Callable[[int, int], object], count: int, cost_each: float) -> None:
+def in_parts(
+    work: Callable[[int, int], object], count: int, cost_each: float, most: int = _MOST_IN_PART
+) -> None:
     """Call `work(start, stop)` on ranges that cover `count` items, on this task's threads."""
     if not worth_threads(count * cost_each):
         work(0, count)
         return
     # The parts write to shared memory. From inside a task, they are never sent to a cluster.
-    map_tasks(_map_ranges, work, [parts_of(count, cost_each, thread_count(None), _MOST_IN_PART)])
+    map_tasks(_map_ranges, work, [parts_of(count, cost_each, thread_count(None), most)[::-1]])
 
 
 def _map_ranges(work: Callable[[int, int], object], ranges: list[tuple[int, int]]) -> None:

@@ -13,20 +13,20 @@ import numpy as np
 from marginfold.rows.build import read_only
 from marginfold.rows.kernel import (
     COST_OF_READING,
+    DEAR,
     CalledKernel,
     ComputedKernel,
     Kernel,
     KernelFunction,
     StoredKernel,
-    in_parts,
     new_block,
 )
 from marginfold.rows.kernel_points import as_points, choose_layout, first_copies
-from marginfold.rows.kernel_products import copy_transposed, finish_block, gather, add_stored
+from marginfold.rows.kernel_products import add_stored, finish_block, gather
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
 
-_COST_OF_ALLOCATING = 1.5
+_COST_OF_ALLOCATING = 4.0
 _COST_OF_FORMULA = 0.5
 _ALWAYS_STORED = 400
 _ROWS_AT_ONCE = 256
@@ -50,24 +50,24 @@ def training_kernels(
 
     points = as_points(X, choose_layout(X, shift=kernel == "rbf"))
     originals = first_copies(points)
-    kernels: list[Kernel] = [ComputedKernel(f.formula, points, originals) for f in functions]
-    cost = kernels[0].cost
-    if len(functions) > 1 and cost > 3 * _COST_OF_FORMULA:
+    computed = [ComputedKernel(f.formula, points, originals) for f in functions]
+    cost = computed[0].cost
+    kernels: list[Kernel] = list(computed)
+    if len(functions) > 1 and cost >= DEAR:
         plain = ComputedKernel(functions[0].formula.without_gamma(), points, originals)
-        shared = CachedKernel(plain, n_values)
-        kernels = [FinishedKernel(shared, one) for one in kernels]  # type: ignore[arg-type]
-        n_values -= shared.matrix.size
-    pays = (cost - COST_OF_READING) * n_solves > _COST_OF_ALLOCATING
-    if whole * len(functions) <= n_values and (n_rows <= _ALWAYS_STORED or (pays and cost <= 3 * _COST_OF_FORMULA) or len(functions) > 1):
+        shared = stored(plain) if whole <= n_values else CachedKernel(plain, n_values)
+        kernels, n_values = [FinishedKernel(shared, one) for one in computed], n_values - whole
+    pays = n_rows <= _ALWAYS_STORED or (cost - COST_OF_READING) * n_solves > _COST_OF_ALLOCATING
+    if pays and whole * len(functions) <= n_values:
         return [stored(one) for one in kernels]
-    if len(functions) == 1 and pays and (cost > 3 * _COST_OF_FORMULA):
+    if pays and len(functions) == 1 and cost >= DEAR:
         return [CachedKernel(kernels[0], n_values)]
     return kernels
 
 
 def stored(kernel: Kernel) -> StoredKernel:
     """Compute the whole matrix."""
-    return StoredKernel(kernel.block(kernel.every_row, kernel.every_row), kernel.originals)
+    return StoredKernel(kernel.square(kernel.every_row), kernel.originals)
 
 
 class CachedKernel(Kernel):
@@ -100,20 +100,8 @@ class CachedKernel(Kernel):
                 new = batch[self._slots[batch] == -1][: len(self.matrix) - first]
                 self._slots[new], self._n_used = -2, first + len(new)
             if len(new):
-                self._fill_rows(new, self.matrix[first : first + len(new)])
+                self.kernel.block(new, self.every_row, self.matrix[first : first + len(new)])
                 self._slots[new] = np.arange(first, first + len(new))
-
-    def _fill_rows(self, new: Array, out: Array) -> None:
-        """By symmetry, the rows that are here already supply their columns."""
-        slots = self._slots.copy()
-        unknown = (slots < 0).nonzero()[0]
-        values = read_only(self.kernel.block(new, unknown))
-        slots[unknown] = -1 - np.arange(len(unknown))
-        in_parts(
-            lambda a, b: copy_transposed(self._readable, slots, new[a:b], values[a:b], out[a:b]),
-            len(new),
-            len(slots),
-        )
 
     def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
         slots = self._slots[sources]

@@ -1,7 +1,5 @@
 """Weighted sums of kernel values between support vectors and new rows."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -16,30 +14,36 @@ _VALUES_IN_PART = 1 << 20
 
 
 def kernel_sums(
-    function: KernelFunction, vectors: Matrix, weights: Array, X: Matrix, n_jobs: int | None
+    function: KernelFunction, vectors: Matrix, weights: Matrix, X: Matrix, n_jobs: int | None
 ) -> Array:
-    """Return K(X, vectors) @ weights.T, in memory that does not grow with the rows of X."""
+    """Return K(X, vectors) @ weights.T, in memory that does not grow with the rows of X.
+
+    `weights` is dense or CSR. For "precomputed", `vectors` are the numbers of columns of X.
+    """
     n_rows, n_vectors = X.shape[0], vectors.shape[0]
     if n_vectors == 0:
-        return np.zeros((n_rows, len(weights)))
-    kind = _Called if callable(function.kernel) else _Computed
+        return np.zeros((n_rows, weights.shape[0]))
+    kind = _Computed if function.kernel in ("rbf", "poly") else _Given
     sums = kind(function, vectors, weights)
     cost_each = sums.cost * n_vectors + X.size / n_rows
     most = _VALUES_IN_PART // sums.values_each + 1
-    parts = [X[a:b] for a, b in parts_of(n_rows, cost_each, thread_count(n_jobs), most)]
+    parts = parts_of(n_rows, cost_each, thread_count(n_jobs), most)
     brief = not worth_threads(n_rows * cost_each)
-    return np.concatenate(map_tasks(kind.on, sums, parts, n_jobs, brief=brief))  # type: ignore[arg-type]
+    return np.concatenate(map_tasks(_sum_part, (sums, X), parts, n_jobs, brief=brief))
+
+
+def _sum_part(shared: tuple["_Computed | _Given", Matrix], part: tuple[int, int]) -> Array:
+    sums, X = shared
+    return sums.on(X[slice(*part)])
 
 
 class _Computed:
-    def __init__(self, function: KernelFunction, vectors: Matrix, weights: Array) -> None:
+    def __init__(self, function: KernelFunction, vectors: Matrix, weights: Matrix) -> None:
         self.formula = function.formula
         self.layout = choose_layout(vectors, shift=function.kernel == "rbf")
         self.points = as_points(vectors, self.layout)
-        rows, columns = weights.nonzero()
-        starts = rows.searchsorted(np.arange(len(weights) + 1))
-        self.weights = Weights(weights[rows, columns], columns.copy(), starts)
-        self.cost = cost_of_value(self.points) + 0.05 * len(rows) / vectors.shape[0]
+        self.weights = _compress(weights)
+        self.cost = cost_of_value(self.points) + 0.05 * len(self.weights.values) / vectors.shape[0]
         is_wide = sparse.issparse(vectors) and not self.layout.is_dense
         self.values_each = self.points.longest + 1 if is_wide else vectors.shape[1]
 
@@ -52,10 +56,19 @@ class _Computed:
         return out[:, :n_rows].T
 
 
-class _Called:
-    def __init__(self, function: Any, vectors: Matrix, weights: Array) -> None:
-        self.function, self.vectors, self.weights = function.kernel, vectors, weights
-        self.cost, self.values_each = 20.0, vectors.shape[0]
+class _Given:
+    def __init__(self, function: KernelFunction, vectors: Matrix, weights: Matrix) -> None:
+        self.kernel, self.vectors, self.weights = function.kernel, vectors, weights
+        self.cost, self.values_each = 20.0 if callable(self.kernel) else 1.0, vectors.shape[0]
 
     def on(self, X: Matrix) -> Array:
-        return call(self.function, X, self.vectors) @ self.weights.T
+        values = call(self.kernel, X, self.vectors) if callable(self.kernel) else X[:, self.vectors]
+        return (self.weights @ (values.toarray() if sparse.issparse(values) else values).T).T
+
+
+def _compress(weights: Matrix) -> Weights:
+    if sparse.issparse(weights):
+        return Weights(weights.data.copy(), weights.indices.astype(int), weights.indptr.astype(int))
+    rows, columns = weights.nonzero()
+    starts = rows.searchsorted(np.arange(len(weights) + 1))
+    return Weights(weights[rows, columns], columns.copy(), starts)

@@ -132,15 +132,6 @@ def finish_block(formula: Formula, block: Array, first_column: int, n_columns: i
 
 
 @jit
-def copy_transposed(matrix: Array, slots: Array, rows: Array, values: Array, out: Array) -> None:
-    """Set out[i, t] to matrix[slots[t], rows[i]] or, for a negative slot, to values[i, ~slot]."""
-    for first in range(0, len(slots), 64):
-        for i in range(len(rows)):
-            for t in range(first, min(first + 64, len(slots))):
-                out[i, t] = matrix[slots[t], rows[i]] if slots[t] >= 0 else values[i, ~slots[t]]
-
-
-@jit
 def gather(matrix: Array, sources: Array, targets: Array, out: Array, first_column: int) -> None:
     """Do what `fill_block` does, for stored values."""
     for i in range(len(sources)):

@@ -6,6 +6,7 @@ are carried along from the rows that change, so a certificate needs no pass over
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from marginfold.svm.smo_steps import INDEFINITE_BEYOND
 from marginfold.svm.solve import Solver
 from marginfold.svm.warm_start import extrapolate
 
-Q = dict(sweeps=100, newton=300, est=.3, ex=1)
+Q = dict(sweeps=100, newton=300, est=0.3, ex=1)
 _NO_DATA = read_only(np.empty((0, 0)))
 _ROWS_SOLVED_EXACTLY = 128
 _EXACT_TOL = 1e-11
@@ -50,14 +51,16 @@ class KernelSolver(Solver):
         gram: Callable[[], GramRows] | None,
     ) -> None:
         super().__init__(without_data(kernel), settings)
-        self.kernel, self._gram = kernel, gram
+        self.kernel, self.gram = kernel, None if gram is None else cache(gram)
         self._smo = Smo(kernel, fit_intercept, n_values, settings.shrinking)
         self._largest_norm = float(kernel.norms.max())
 
     def fit(self, problem: Problem, start: Solution | None = None, move: float = 1.0) -> Solution:
         """Solve for a model to keep, whose w is made of the support vectors alone if it can be."""
         few = len(problem.signs) <= _ROWS_SOLVED_EXACTLY and self.settings.tol <= 1e-4
-        found = self.solve(problem, start, move, min(self.settings.tol, _EXACT_TOL) if few else None)
+        found = self.solve(
+            problem, start, move, min(self.settings.tol, _EXACT_TOL) if few else None
+        )
         if self._newton is not None:
             sparser = self.certify(problem, found.alpha.copy(), np.zeros(len(found.weights)), 0.0)
             if sparser.relative_gap <= max(found.relative_gap, self.settings.tol):
@@ -68,8 +71,8 @@ class KernelSolver(Solver):
         """Take SMO steps. They are counted in sweeps, of one step for each row."""
         if this.number == 0:
             self._newton_rounds, self._checkpoint = 0, (_SWEEPS_BEFORE_STALL // 4, np.inf)
-        if self._gram is not None and this.n_iter >= Q["newton"]:
-            return self._newton_steps(problem, start, this, self._gram())
+        if self.gram is not None and this.n_iter >= Q["newton"]:
+            return self._newton_steps(problem, start, this, self.gram())
         n_rows, smo = len(problem.signs), self._smo
         if self._has_stalled(start, this):
             return Step(start.alpha.copy(), start.dual_weights.copy(), start.intercept, 0, 0.0)
@@ -90,9 +93,13 @@ class KernelSolver(Solver):
         found: Survey = self._smo.survey(state)[0]
         allowed = allowed_gap(this.tol, start.gap, start.dual, this.null_objective)
         if this.number == 0:
-            wanted = min(max(allowed / (Q["est"] * found.free_room + 1e-300), this.tol), 300 * this.tol)
+            wanted = min(
+                max(allowed / (Q["est"] * found.free_room + 1e-300), this.tol), 300 * this.tol
+            )
         else:
-            wanted = max(found.violation * allowed / start.gap, min(this.tol, 0.01 * found.violation))
+            wanted = max(
+                found.violation * allowed / start.gap, min(this.tol, 0.01 * found.violation)
+            )
         rounding = 4.0 * _EPSILON * (1.0 + self._largest_norm * float(np.abs(start.alpha).max()))
         return max(min(wanted, 0.5 * found.violation), rounding)
 

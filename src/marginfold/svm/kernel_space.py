@@ -17,7 +17,9 @@ from marginfold.svm.solve import Solver
 
 # The share of the cache for a solver's own square of the matrix. The rest is for shared values.
 _SOLVER_SHARE = 0.25
-_BRIEF_ROWS = 400
+_BRIEF_COST = 500_000
+_CHEAP_LEAVE_ONE_OUT = 2e6
+_RANGE_OF_C = 0.1, 300.0
 
 
 def kernel_spaces(
@@ -54,7 +56,7 @@ class KernelSpace:
     def gram(self) -> GramRows:
         """Compute the whole matrix."""
         rows = self.kernel.every_row
-        return gram_rows(self.kernel.block(rows, rows)[:, : len(rows)])
+        return gram_rows(self.kernel.square(rows)[:, : len(rows)])
 
     def solver(self, settings: Settings) -> Solver:
         """Return a new solver, for one thread."""
@@ -80,3 +82,22 @@ class KernelSpace:
     def hyperplane(self, solution: Solution) -> tuple[Array, float]:
         """Return w, as coefficients on the rows, and b."""
         return solution.weights[: len(solution.alpha)], solution.intercept
+
+    def values(self, coef: Array, index: Array, rows: Array) -> Array:
+        """Return w·x for any `rows`, where w has these coefficients on the rows `index`."""
+        used, (targets, places) = coef.nonzero()[0], np.unique(rows, return_inverse=True)
+        return self.kernel.sums(index[used], coef[used], targets)[places]
+
+    def default_Cs(self, row_weights: Array, count: int) -> Array:
+        """Return `count` values of C, evenly spaced in their logarithm, to three figures."""
+        typical = float(np.average(self.kernel.norms, weights=row_weights)) or 1.0
+        values = np.geomspace(*_RANGE_OF_C, count) if count > 1 else [1.0]
+        return np.unique([float(f"{value / typical:.3g}") for value in values])
+
+    def is_brief(self, n_problems: int) -> bool:
+        """Say whether a fit is too short to be worth a thread."""
+        return len(self.kernel.norms) ** 2 * n_problems * self.kernel.cost <= _BRIEF_COST
+
+    def leave_one_out_is_cheap(self, n_problems: int, n_candidates: int) -> bool:
+        """Say whether leave-one-out takes about a second at most."""
+        return len(self.kernel.norms) ** 2 * n_problems * n_candidates <= _CHEAP_LEAVE_ONE_OUT

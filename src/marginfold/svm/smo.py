@@ -26,7 +26,19 @@ from marginfold.svm.smo_steps import (
     optimise,
 )
 
-K = dict(inner=.1, reach=.3, qmin=384, qf=2., shr=.7, red=.1, samp=5, stol=.5, qbig=1024, v=0, qmax=4095)
+K = dict(
+    inner=0.1,
+    reach=0.3,
+    qmin=384,
+    qf=2.0,
+    shr=0.7,
+    red=0.1,
+    samp=5,
+    stol=0.5,
+    qbig=1024,
+    v=0,
+    qmax=4095,
+)
 _VALUES_READ_BETWEEN_STOPS = 100_000_000
 
 NOT_POSITIVE = (
@@ -78,7 +90,8 @@ class Smo:
             else:
                 self._optimise(rows[index], part, found.level, aim, last_step)
             is_cold = False
-            if K["v"]: print(len(rows), found, len(index), self.n_steps)
+            if K["v"]:
+                print(len(rows), found, len(index), self.n_steps)
             self._merge(rows, state, index, (~chosen).nonzero()[0], part)
 
     def _set_size(self, n_rows: int, found: Survey) -> int:
@@ -101,9 +114,11 @@ class Smo:
         width = padded(height)
         if len(self._space) < (needed := (height + WORKSPACE_ROWS) * width):
             most = (self.largest_set + 1 + WORKSPACE_ROWS) * padded(self.largest_set + 1)
-            self._space = aligned_empty(min(4 * needed, most, max(needed, len(self.kernel.norms) ** 2)))
+            self._space = aligned_empty(
+                min(4 * needed, most, max(needed, len(self.kernel.norms) ** 2))
+            )
         space = self._space[:needed].reshape(-1, width)
-        self.kernel.block(rows, rows, space)
+        self.kernel.square(rows, space)
         max_steps = min(_VALUES_READ_BETWEEN_STOPS // (2 * width + 500), last_step - self.n_steps)
         n_steps = optimise(space, state, level, tolerance, max_steps)
         if n_steps == INDEFINITE:

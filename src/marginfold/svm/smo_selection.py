@@ -68,7 +68,9 @@ def holds_free_rows(size: int, found: Survey) -> bool:
 
 
 @fast_jit
-def _rank(state: Array, level: float, takes_free: bool, turn: int, free: Array, keys: Array) -> None:
+def _rank(
+    state: Array, level: float, takes_free: bool, turn: int, free: Array, keys: Array
+) -> None:
     """Give low keys to the rows that should rise, in `keys[0]`, and fall, in `keys[1]`.
 
     The worst violators lie close together and make a poor subproblem, so each violation is

@@ -98,7 +98,10 @@ def _take_steps(block: Array, work: Array, tolerance: float, max_steps: int) -> 
             highest = maximum(tag(load(rise_bar, t) + moved, t), highest)
             lowest = maximum(tag(load(fall_bar, t) - moved, t), lowest)
         i, j = tag_of_largest(highest), tag_of_largest(lowest)
-        if n_steps == max_steps or not slopes[i] - slopes[j] + rise_bar[i] + fall_bar[j] > tolerance:
+        if (
+            n_steps == max_steps
+            or not slopes[i] - slopes[j] + rise_bar[i] + fall_bar[j] > tolerance
+        ):
             return n_steps
 
         # Give i the partner that gains most: (difference of slopes)² / curvature.

@@ -1,0 +1,107 @@
+"""Check the kernel's parameters, and turn words for gamma into numbers."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from marginfold.estimators.validation import check_count, check_number
+from marginfold.rows.kernel import KernelFunction
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.svm.grid import _column_spreads as column_spreads
+
+KERNELS = ("linear", "rbf", "poly", "precomputed")
+_VALUES_IN_BLOCK = 1 << 16
+_ROWS_CHECKED_FOR_SYMMETRY = 200
+
+
+def check_kernel(kernel: Any, degree: Any, coef0: Any) -> KernelFunction:
+    """Return the kernel function, with gamma still to be set."""
+    if not (callable(kernel) or (isinstance(kernel, str) and kernel in KERNELS)):
+        names = ", ".join(map(repr, KERNELS))
+        raise ValueError(f"kernel must be one of {names} or a function, not {kernel!r}.")
+    return KernelFunction(
+        kernel, 1.0, check_count("degree", degree, 0), check_number("coef0", coef0)
+    )
+
+
+def has_gamma(function: KernelFunction) -> bool:
+    """Say whether gamma is a parameter of this kernel."""
+    return function.kernel in ("rbf", "poly")
+
+
+def check_gamma(name: str, gamma: Any) -> float | str:
+    """Return "scale", "auto" or a number."""
+    if not isinstance(gamma, str):
+        return check_number(name, gamma, 0.0)
+    if gamma not in ("scale", "auto"):
+        raise ValueError(f"{name} must be 'scale', 'auto' or a number, not {gamma!r}.")
+    return gamma
+
+
+def gamma_value(gamma: float | str, X: Matrix, sample_weight: Array | None) -> float:
+    """Give the words scikit-learn's meanings, with a weight counting as repeats of its row."""
+    if not isinstance(gamma, str):
+        return gamma
+    if gamma == "auto":
+        return 1.0 / X.shape[1]
+    variance = _variance(X, sample_weight)
+    return 1.0 / (X.shape[1] * variance) if variance > 0.0 else 1.0
+
+
+def gamma_grid(gammas: Any, function: KernelFunction, X: Matrix, weights: Array) -> Array:
+    """Return the values of gamma to search, in rising order."""
+    if isinstance(gammas, Integral):
+        return _default_gammas(check_count("gammas", gammas), function, X, weights)
+    if isinstance(gammas, str) or not np.iterable(gammas) or not (gammas := list(gammas)):
+        raise ValueError(f"gammas must be a count or a list of values, not {gammas!r}.")
+    return np.unique([gamma_value(check_gamma("Each of gammas", g), X, weights) for g in gammas])
+
+
+def _default_gammas(count: int, function: KernelFunction, X: Matrix, weights: Array) -> Array:
+    """Spread values around the one that makes gamma × ‖x‖² about 1."""
+    spread = column_spreads(X, weights, function.kernel == "rbf").sum() or 1.0
+    # Without coef0, gamma only scales a polynomial kernel, which C does already.
+    if count == 1 or (function.kernel == "poly" and function.coef0 == 0.0):
+        factors = np.ones(1)
+    else:
+        factors = (
+            3.0 ** np.linspace(-1.0, 1.0, count)
+            if function.kernel == "poly"
+            else 9.0 ** np.linspace(-1.0, 1.0, count)
+        )
+    return np.unique([float(f"{factor / spread:.3g}") for factor in factors])
+
+
+def as_kernel_matrix(X: Matrix) -> Array:
+    """Check the training input of kernel="precomputed", and return it as dense float64."""
+    if X.shape[0] != X.shape[1]:
+        raise ValueError(
+            f"A precomputed kernel must be a square matrix, but X is {X.shape[0]}x{X.shape[1]}."
+        )
+    matrix = np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
+    step = len(matrix) // _ROWS_CHECKED_FOR_SYMMETRY + 1
+    sample = matrix[::step, ::step]
+    if np.abs(sample - sample.T).max() > 1e-5 * np.abs(sample).max():
+        raise ValueError("A precomputed kernel must be symmetric, but X is not.")
+    return matrix
+
+
+def _variance(X: Matrix, weights: Array | None) -> float:
+    """Return the variance of all entries together, summed in float64 without copying X."""
+    n_rows, n_features = X.shape
+    weights = np.ones(n_rows) if weights is None else weights
+    count = float(weights.sum()) * n_features
+    if sparse.issparse(X):
+        each = np.repeat(weights, np.diff(X.indptr))
+        mean = each @ X.data / count
+        return float(each @ np.square(X.data - mean) + (count - each.sum()) * mean**2) / count
+    # Sums about one entry keep their digits for data far from the origin.
+    total, squares, origin = 0.0, 0.0, np.float64(X[weights.argmax(), 0])
+    step = max(1, _VALUES_IN_BLOCK // n_features)
+    for start in range(0, n_rows, step):
+        block, own = X[start : start + step] - origin, weights[start : start + step]
+        total += float(np.einsum("ij,i->", block, own))
+        squares += float(np.einsum("ij,ij->i", block, block) @ own)
+    return squares / count - (total / count) ** 2
