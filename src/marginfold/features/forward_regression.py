@@ -20,7 +20,7 @@ MAX_BASIS_VALUES = 1 << 28
 # The share of a squared length that must be left for it to be more than rounding.
 _NEGLIGIBLE = 1e-11
 _CONSTANT = 1e-26
-_MOSTLY_OFFSET = 1e-2
+_MOSTLY_CANCELLED = 0.1
 _TIE = 1e-9
 _MAX_COLUMNS_TO_COMPRESS = 2000
 
@@ -55,7 +55,7 @@ def centred_design(X: Matrix, positive: Array, weights: Array) -> Design:
         rows = X.astype(float, copy=False) if np.ptp(weights) == 0 else X * roots[:, None]
         raw, levels = np.einsum("ij,ij->j", rows, rows), roots @ rows
         squares = raw - levels**2
-        if np.any(squares < _MOSTLY_OFFSET * raw):  # Only then is a centred copy worth its time.
+        if np.any(squares < _MOSTLY_CANCELLED * raw):  # Only then is a centred copy worth its time.
             rows = rows - np.outer(roots, levels)
             squares = np.einsum("ij,ij->j", rows, rows)
         return Design(
@@ -130,9 +130,16 @@ def probe_chance(squared_cosine: float, n_rows: float, step: int, n_probes: int 
 
 
 def _unit_remainder(columns: Matrix, index: int, basis: Array) -> Array:
-    dense = isinstance(columns, np.ndarray)
-    vector = columns[index].copy() if dense else columns[index : index + 1].toarray()[0]
-    for _ in range(2):  # The second pass removes what rounding left of the first.
+    if isinstance(columns, np.ndarray):
+        vector = columns[index].copy()
+        overlaps = basis @ vector
+    else:
+        stored = slice(*columns.indptr[index : index + 2])
+        rows, values = columns.indices[stored], columns.data[stored]
+        vector, overlaps = np.bincount(rows, values, columns.shape[1]), basis[:, rows] @ values
+    vector -= overlaps @ basis
+    # Where most of the column has cancelled, rounding has left a part that must go as well.
+    if vector @ vector < _MOSTLY_CANCELLED * (overlaps @ overlaps):
         vector -= basis @ vector @ basis
     return vector / np.sqrt(vector @ vector)
 
