@@ -4,8 +4,10 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from harness import arguments, data_sets, header, load, row, timed
-from sklearn.linear_model import lars_path, orthogonal_mp
+from scipy import sparse
+from sklearn.linear_model import RidgeClassifier, lars_path, orthogonal_mp
 from sklearn.model_selection import GridSearchCV, LeaveOneOut
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -138,7 +140,42 @@ def claims(args):
         row(name, f"{len(y):,}", *(f"{100 * share:.1f}" for share in right.mean(1)), difference)
 
 
-STUDIES = {study.__name__: study for study in (curve, rate, selection, comparison, claims)}
+def simulated(kind, n_rows, n_classes):
+    """Noisy linear classes on 30 dense columns, 3,000 wide ones or 300 sparse ones."""
+    rng = np.random.default_rng(1)
+    if kind == "sparse":
+        X = sparse.random_array((n_rows, 300), density=0.03, rng=rng, format="csr")
+    else:
+        X = rng.normal(size=(n_rows, 3000 if kind == "wide" else 30))
+    scores = X @ rng.normal(size=(X.shape[1], n_classes))
+    scores += 0.3 * scores.std() * rng.normal(size=scores.shape)
+    y = scores.argmax(axis=1)
+    if kind == "1% positive":
+        y = scores[:, 0] > np.quantile(scores[:, 0], 0.99)
+    elif kind == "duplicated":
+        X, y = np.repeat(X[::10], 10, axis=0), np.repeat(y[::10], 10)
+    elif kind == "unscaled":
+        X = (X + 5) * 10.0 ** rng.integers(-3, 4, 30)
+    elif kind == "data frame":
+        X = pd.DataFrame(X).add_prefix("x")
+    return X.astype(np.float32) if kind == "float32" else X, y
+
+
+def shapes(args):
+    """Milliseconds on many kinds of input, beside one least-squares solve by scikit-learn."""
+    header("Input", "Rows", "Classes", "RidgeClassifier", "OFR", "Fit", "Iterations", "Search")
+    cases = [(kind, 100, k) for kind in ("dense", "wide") for k in (2, 26)]
+    cases += [(kind, 10_000, k) for kind in ("dense", "sparse") for k in (2, 26)]
+    cases += [(kind, 10_000, 2) for kind in ("data frame", "unscaled", "duplicated", "1% positive")]
+    plain = marginfold.HoKashyapClassifier().fit(*separable(20, 2))
+    for kind, n_rows, n_classes in [*cases, ("float32", 1_000_000, 2)]:
+        X, y = simulated(kind, n_rows, n_classes)
+        models = RidgeClassifier(), OFRSelector(), plain, HoKashyapClassifierCV()
+        *times, search = (1e3 * timed(partial(model.fit, X, y))[0] for model in models)
+        row(kind, f"{n_rows:,}", n_classes, *times, plain.n_iter_, search)
+
+
+STUDIES = {study.__name__: study for study in (curve, rate, selection, comparison, claims, shapes)}
 
 if __name__ == "__main__":
     options = arguments(__doc__, STUDIES)

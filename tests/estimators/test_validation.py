@@ -36,7 +36,7 @@ def test_duplicates_are_summed_in_a_copy():
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array, pd.DataFrame])
 def test_only_finite_values_pass(storage):
-    for bad, name in [(np.nan, "NaN"), (-np.inf, "infinity")]:
+    for bad, name in [(np.nan, "NaN"), (-np.inf, "infinity"), (-1e200, "overflow")]:
         with pytest.raises(ValueError, match=name):
             training_rows(Holder(), storage(np.array([[1, bad]])))
     assert training_rows(Holder(), storage(np.full((2, 2), 3e38, np.float32))).shape == (2, 2)

@@ -18,6 +18,7 @@ from sklearn.utils.validation import validate_data
 from marginfold.runtime.arrays import Array, Matrix
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_LARGEST = 1e150
 
 
 def training_rows(estimator: Any, X: Any) -> Matrix:
@@ -33,6 +34,9 @@ def training_rows(estimator: Any, X: Any) -> Matrix:
             estimator.feature_names_in_ = np.array(names, dtype=object)
     else:
         X = validate_data(estimator, X, accept_sparse="csr", dtype=_FLOATS)
+        values = X if isinstance(X, np.ndarray) else X.data
+        if values.size and float(max(values.max(), -values.min())) > _LARGEST:
+            raise ValueError(f"X has values beyond {_LARGEST:g}, whose squares overflow. Scale it.")
     if isinstance(X, np.ndarray):
         return np.ascontiguousarray(X)
     if not X.has_canonical_format:
@@ -76,8 +80,8 @@ def _plain_rows(X: Any) -> tuple[Matrix, list[str]] | None:
         return None
     if X.ndim != 2 or 0 in X.shape or values.dtype not in _FLOATS:
         return None
-    # A sum is finite only if every term is. Unlike `sum`, `einsum` overflows without a warning.
-    finite = math.isfinite(np.einsum("ij->" if values is X else "i->", values))
+    # A sum of squares is finite only if every term is. `einsum` overflows without a warning.
+    finite = math.isfinite(np.einsum("ij,ij->" if values is X else "i,i->", values, values))
     return (X, names) if finite else None
 
 
