@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -106,8 +107,9 @@ def reading(_: Path, scratch: Path) -> None:
             dump_svmlight_file(frame.iloc[:, :-1].to_numpy(), frame["label"] == "up", rows)
             cases.append(("LIBSVM", Path(rows), load_svmlight_file))
         for name, path, read in cases:
-            ours = timed(lambda path=path: read_training_data(path, ReadOptions()), 0.3)[0]
-            peer = timed(lambda path=path, read=read: read(path), 0.3)[0]
+            # In turns, since the first use of fresh memory is slow and would favour the second.
+            works = partial(read_training_data, path, ReadOptions()), partial(read, path)
+            ours, peer = np.min([[timed(work)[0] for work in works] for _ in range(4)], 0).tolist()
             row(name, f"{n_rows:,}", f"`{read.__name__}`", peer, ours, ours / peer)
 
 

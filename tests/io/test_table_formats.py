@@ -68,6 +68,7 @@ SAME = {
     "no header under a title": "Survey\n" + as_text(ROWS, header=None),
     "row names from R": as_text(ROWS, header=HEADER[1:]),
     "text row names from R": as_text(changed(ROWS, id="r{}".format), header=HEADER[1:]),
+    "line break in a name": "Title\n\n" + as_text(ROWS, header=["row\nid", *HEADER[1:]]),
     "question marks": CLEAN.replace(",,", ",?,"),
     "spreadsheet errors": CLEAN.replace(",,", ",#DIV/0!,"),
     "letter case": CLEAN.replace("malade", " MALADE", 3).replace("Zürich", "zürich", 2),
@@ -78,11 +79,16 @@ SAME = {
 }
 
 
-@pytest.mark.parametrize("as_if_large", [False, True])
-@pytest.mark.parametrize("way", SAME)
-def test_text_file(tmp_path, monkeypatch, way, as_if_large):
-    if as_if_large:
+@pytest.fixture(params=["small", "as if large"])
+def _either_size(request, monkeypatch):
+    if request.param != "small":
         monkeypatch.setattr("marginfold.io.delimited_rows._SMALL_BYTES", 0)
+        monkeypatch.setattr("marginfold.io.delimited.HEAD_ROWS", 40)
+
+
+@pytest.mark.usefixtures("_either_size")
+@pytest.mark.parametrize("way", SAME)
+def test_text_file(tmp_path, way):
     assert_clean(read(save(tmp_path, SAME[way])))
 
 
@@ -193,6 +199,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.usefixtures("_either_size")
 @pytest.mark.parametrize("message", FAULTS)
 def test_fault_is_named(tmp_path, message):
     with pytest.raises(ValueError, match=message):

@@ -41,10 +41,10 @@ def is_constant(values: Any) -> bool:
 
 
 def renames(values: Any, classes: Array) -> bool:
-    """Whether a column has one value for each class. `classes` are numbered as they appear."""
+    """Whether a column has one value for each class."""
     array = values.codes if isinstance(values, pd.Categorical) else values
     return len(array) >= 2 * _ENOUGH and all(
-        np.array_equal(pd.factorize(array[:n], use_na_sentinel=False)[0], classes[:n])
+        np.array_equal(*(pd.factorize(a[:n], use_na_sentinel=False)[0] for a in (array, classes)))
         for n in (100, len(array))
     )
 

@@ -44,7 +44,8 @@ def as_numbers(column: Column) -> Array:
         marks = [m.replace(",", ".") for m in column.spelling.missing]
         codes = [float(mark) for mark in marks if re.fullmatch(r"[-+]?\d+(\.\d*)?", mark)]
         values = np.where(np.isin(values, codes), np.nan, values)
-    if (large := np.abs(values) > LARGEST).any():
+    if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > LARGEST:
+        large = np.abs(values) > LARGEST
         if (finite := large & np.isfinite(values)).any():
             raise column.refuse(int(finite.argmax()), f"is past the limit of {LARGEST:g}")
         values = np.where(large, np.nan, values)

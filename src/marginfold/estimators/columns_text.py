@@ -72,9 +72,8 @@ class Column:
 
     def distinct(self) -> tuple[Array, list[str]]:
         """Return each cell's position among the distinct texts, and those texts."""
-        text = pc.fill_null(self.text(), "")
-        texts = pc.unique(text)
-        return pc.index_in(text, texts).to_numpy(), texts.to_pylist()
+        coded = pc.dictionary_encode(pc.fill_null(self.text(), "")).combine_chunks()
+        return coded.indices.to_numpy(), coded.dictionary.to_pylist()
 
     def refuse(self, position: int, problem: str) -> ValueError:
         """Return the error for one cell."""
@@ -154,7 +153,7 @@ def merge_spellings(codes: Array, texts: Sequence[str | None]) -> pd.Categorical
         if (key := keys[i]) is not None:
             shown.setdefault(key, tidy(texts[i]))
     position = {key: i for i, key in enumerate(sorted(shown))}
-    merged = np.array([-1 if key is None else position[key] for key in keys], np.intp)
+    merged = np.array([-1 if key is None else position[key] for key in keys], np.int32)
     return pd.Categorical.from_codes(merged[codes], pd.Index([shown[k] for k in position], object))
 
 

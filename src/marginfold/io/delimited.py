@@ -45,7 +45,7 @@ def read_delimited(path: Path, encoding: str, expected: Expected, whole: bool) -
         names = _over_columns(names, body, width, path)
     spaced_quotes = any(f'{separator} "' in line for line in lines)
     above = ends[start - 1] if start else 0
-    form = TextLayout(encoding, separator, spaced_quotes, width, above, max(map(len, lines)))
+    form = TextLayout(encoding, separator, spaced_quotes, width, start, above, max(map(len, lines)))
     notes = skipped_rows_note(rows, header, start)
     blocks = whole_table(path, form, body) if whole else text_blocks(path, form)
     found = data_rows(blocks, names, notes) if above < len(lines) else ()

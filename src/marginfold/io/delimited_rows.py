@@ -1,11 +1,13 @@
 """Read the rows of a text table whose layout is known."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +26,7 @@ _WHOLE_NUMBERS = re.compile(r"(?:(?:0|-?[1-9]\d{0,14})?\n)*")
 _DECIMALS = re.compile(r"(?:(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)?\n)*")
 _PROVES_POINT = re.compile(r"\.(?:\d{1,2}|\d{4,})\b|\b0\.|\d{4}\.")
 _MANY_VALUES = 20
+_TEXT = "O"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class TextLayout:
     separator: str
     spaced_quotes: bool
     width: int
+    rows_above: int
     lines_above: int
     line_length: int
 
@@ -47,32 +51,67 @@ def text_blocks(path: Path, form: TextLayout) -> Iterator[pa.Table]:
     """Yield the cells as text, in bounded memory."""
     if not form.suits_arrow:
         return _spaced_blocks(path, form)
-    return _blocks(path, form, [pa.string()] * form.width, whole=False)
+    return _blocks(path, form, whole=False)
 
 
 def whole_table(path: Path, form: TextLayout, first_rows: list[list[str]]) -> Iterator[pa.Table]:
-    """Read on every core. Columns that start as plain numbers skip the step of being text."""
+    """Read on every core. In a large file, plain numbers skip the step of being text."""
     if not form.suits_arrow or path.stat().st_size < _SMALL_BYTES:
         yield from text_blocks(path, form)
-        return
-    full = [row for row in first_rows if len(row) == form.width] or [[""] * form.width]
+    elif (table := _regular_table(path, form, first_rows)) is not None:
+        yield _quotes_closed(table, path, form)
+    else:
+        yield from _blocks(path, form, whole=True)
+
+
+def _regular_table(path: Path, form: TextLayout, first_rows: list[list[str]]) -> pa.Table | None:
+    """Read with pandas, which is quicker, or return None if the file needs a closer look.
+
+    pandas pads short rows in silence, so a gap in the last column is a reason to look.
+    """
+    if not first_rows or not all(len(row) == form.width and row[-1] for row in first_rows):
+        return None
+    kinds = [_dtype_kinds(cells, form) for cells in zip(*first_rows, strict=True)]
     try:
-        yield from _blocks(path, form, list(map(_type, zip(*full, strict=True))), whole=True)
-    except ValueError:  # A later cell is no plain number. Any other fault will show again.
-        yield from _blocks(path, form, [pa.string()] * form.width, whole=True)
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                path.resolve(),
+                sep=form.separator,
+                encoding=form.encoding,
+                header=None,
+                skiprows=form.rows_above,
+                dtype={j: str for j, kind in enumerate(kinds) if kind == _TEXT},
+                keep_default_na=False,
+                na_values=[""],
+            )
+    except Exception:  # Each way of unpacking has its own errors, and Arrow will name the fault.
+        return None
+    as_begun = all(dtype.kind in kind for dtype, kind in zip(frame.dtypes, kinds, strict=False))
+    if frame.shape[1] != form.width or not as_begun or frame.iloc[:, -1].isna().any():
+        return None
+    return pa.table({str(j): _to_arrow(cells) for j, cells in frame.items()})
 
 
-def _type(cells: Sequence[str]) -> Any:
-    """Labels such as 1.10 must keep their spelling, so fractions need many values."""
+def _to_arrow(cells: pd.Series) -> Any:
+    if cells.dtype.kind == _TEXT:
+        return pa.array(cells, pa.string(), from_pandas=True)
+    values = cells.to_numpy()
+    return pa.array(values, from_pandas=bool(np.isnan(values.min())))  # Finding gaps is slow.
+
+
+def _dtype_kinds(cells: Sequence[str], form: TextLayout) -> str:
+    """Return the kinds of NumPy type that a column with these first cells may safely have."""
     text = "\n".join(cells) + "\n"
     if any(cells) and _WHOLE_NUMBERS.fullmatch(text):
-        return pa.int64()
+        # Where commas may be decimal marks, a later 1.234 may be a thousand.
+        return "if" if form.separator == "," else "i"
+    # Labels such as 1.10 must keep their spelling, so fractions need many values.
     if len(set(cells)) > _MANY_VALUES and _DECIMALS.fullmatch(text) and _PROVES_POINT.search(text):
-        return pa.float64()
-    return pa.string()
+        return "f"
+    return _TEXT
 
 
-def _blocks(path: Path, form: TextLayout, types: list[Any], whole: bool) -> Iterator[pa.Table]:
+def _blocks(path: Path, form: TextLayout, whole: bool) -> Iterator[pa.Table]:
     ragged: list[Any] = []
 
     def on_ragged(row: Any) -> str:
@@ -93,7 +132,7 @@ def _blocks(path: Path, form: TextLayout, types: list[Any], whole: bool) -> Iter
             delimiter=form.separator, newlines_in_values=True, invalid_row_handler=on_ragged
         ),
         arrow_csv.ConvertOptions(
-            column_types=dict(zip(names, types, strict=True)),
+            column_types=dict.fromkeys(names, pa.string()),
             null_values=[""],
             strings_can_be_null=True,
         ),
@@ -142,7 +181,7 @@ def _spaced_blocks(path: Path, form: TextLayout) -> Iterator[pa.Table]:
                 sep=r"\s+" if by_spaces else form.separator,
                 skipinitialspace=True,
                 names=schema.names,
-                skiprows=form.lines_above,
+                skiprows=form.rows_above,
                 dtype=object,
                 keep_default_na=False,
                 na_values=[""],

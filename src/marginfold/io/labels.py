@@ -48,9 +48,9 @@ def number_labels(y: Array) -> Array:
     return y.astype(np.int64) if np.all((y == np.round(y)) & (np.abs(y) < 1e15)) else y.astype(str)
 
 
-def check_classes(y: Array, source: str) -> None:
+def check_classes(y: Array | pd.Categorical, source: str) -> None:
     """Refuse labels that are measurements, too many, or all the same."""
-    counts = pd.Series(*np.unique(y, return_counts=True)[::-1])
+    counts = pd.Series(y).value_counts()
     n_classes, n_alone = len(counts), int((counts == 1).sum())
     if n_classes < 2:
         found = f"only the class {listing(counts.index)}" if n_classes else "no labels"

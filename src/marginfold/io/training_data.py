@@ -30,6 +30,7 @@ from marginfold.io.windows import holds_windows, read_windows
 from marginfold.runtime.arrays import Array
 
 _CONSTANT, _DROPPED = "the same in every row", "--drop"
+_MANY_COLUMNS = 90
 
 
 def read_training_data(path: Path, options: ReadOptions) -> Dataset:
@@ -48,9 +49,9 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
     """Choose the class, the groups and the features among the columns of a table."""
     target = table.target(options)
     group = None if options.group is None else table.find(options.group)
-    table, y = _labelled_rows(table, target)
+    table, labels = _labelled_rows(table, target)
     columns, ids = _features(table, options, target, group)
-    _check_giveaways(columns, y, target, _named(table, options.keep), table)
+    _check_giveaways(columns, labels, target, _named(table, options.keep), table)
     spelling = {**asdict(table.spelling), "missing": list(options.missing)}
     layout = {
         "kind": "table",
@@ -62,23 +63,24 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
         "spelling": spelling,
     }
     groups = None if group is None else _groups(table, group)
-    return Dataset(
-        pd.DataFrame(columns), y, groups, row_names=table.rows, layout=layout, notes=table.notes
-    )
+    # Copying the numbers into one block pays only when there are very many columns.
+    X = pd.DataFrame(columns, copy=len(columns) > _MANY_COLUMNS)
+    y = label_array(labels)
+    return Dataset(X, y, groups, row_names=table.rows, layout=layout, notes=table.notes)
 
 
-def _labelled_rows(table: Table, target: str) -> tuple[Table, Array]:
+def _labelled_rows(table: Table, target: str) -> tuple[Table, pd.Categorical]:
     labels = as_labels(table.column(target))
     labelled = labels.codes >= 0
-    y = label_array(labels[labelled])
-    check_classes(y, f"Column {target!r}")
+    labels = labels if labelled.all() else labels[labelled]
+    check_classes(labels, f"Column {target!r}")
     alike = pd.Index(map(loose_key, map(str, labels.categories))).duplicated(keep=False)
     if alike.any():
         table.notes.append(f"Took {listing(labels.categories[alike])} as different classes.")
     if labelled.all():
-        return table, y
+        return table, labels
     table.notes.append(f"Left out {counted(int(np.sum(~labelled)), 'row')} with no label.")
-    return table.where(labelled), y
+    return table.where(labelled), labels
 
 
 def _features(
@@ -116,12 +118,11 @@ def _features(
 
 
 def _check_giveaways(
-    columns: dict[str, Any], y: Array, target: str, keep: set[str], table: Table
+    columns: dict[str, Any], labels: pd.Categorical, target: str, keep: set[str], table: Table
 ) -> None:
     """Take out a second copy of the class, and point out any other column that equals it."""
-    classes = pd.factorize(y)[0]
     for name, values in list(columns.items()):
-        if name in keep or not renames(values, classes):
+        if name in keep or not renames(values, labels.codes):
             continue
         same_text = table.column(name).text().equals(table.column(target).text())
         if len(columns) > 1 and (same_text or shares_a_word(name, target)):
