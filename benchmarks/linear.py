@@ -37,7 +37,9 @@ def sets_of(args: Any, *folders: str) -> Iterator[tuple[str, Any, np.ndarray]]:
             yield name, X, peers.two_classes(y)
 
 
-def our_time(X: Any, signs: np.ndarray, C: float, tau: float, **options: Any) -> tuple[float, float]:
+def our_time(
+    X: Any, signs: np.ndarray, C: float, tau: float, **options: Any
+) -> tuple[float, float]:
     """Return our time to the optimum, and the optimal objective."""
     exact = peers.ours(signs, C, tau, 1e-7, **options).fit(X, signs)
     best = peers.objective(exact, X, signs, C, tau)
@@ -56,7 +58,9 @@ def against_peers(sets: Iterator[tuple[str, Any, np.ndarray]], target: float) ->
             for peer in [peers.rehline] if tau else [peers.liblinear, peers.rehline, peers.snap_ml]:
                 fastest = min(fastest, peers.time_to_optimum(peer, X, signs, C, tau, best, fastest))
             ratio = ratios[f"{name}, {cell}"] = fastest / seconds
-            cells.append(f"{'>' * (fastest == limit)}{float(f'{ratio:.2g}'):,g}x ({float(f'{seconds * 1e3:.2g}'):g})")
+            cells.append(
+                f"{'>' * (fastest == limit)}{float(f'{ratio:.2g}'):,g}x ({float(f'{seconds * 1e3:.2g}'):g})"
+            )
         row(name, *cells)
     summary(ratios)
 

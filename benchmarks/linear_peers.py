@@ -72,7 +72,14 @@ TOLERANCES = {
 
 
 def time_to_optimum(
-    make: Callable[..., Any], X: Any, signs: np.ndarray, C: float, tau: float, best: float, limit: float, **options: Any
+    make: Callable[..., Any],
+    X: Any,
+    signs: np.ndarray,
+    C: float,
+    tau: float,
+    best: float,
+    limit: float,
+    **options: Any,
 ) -> float:
     """Return the time of the first fit that comes within `ACCURACY` of `best`, or inf."""
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from marginfold.estimators.validation import check_count, check_number
 from marginfold.rows.kernel import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.svm.grid import _column_spreads as column_spreads
+from marginfold.svm.grid import column_spreads
 
 KERNELS = ("linear", "rbf", "poly", "precomputed")
 _VALUES_IN_BLOCK = 1 << 16

@@ -6,6 +6,8 @@ the origin otherwise. A free intercept absorbs any shift, so the smaller norms a
 
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from marginfold.runtime.arrays import Array
 
 
@@ -45,3 +47,12 @@ class GramRows(NamedTuple):
 
 
 Rows: TypeAlias = DenseRows | SparseRows | GramRows
+
+
+def relative_norms(rows: Rows) -> tuple[float, Array]:
+    """Return a typical norm, and how far each row's margin moves beside a typical row's.
+
+    The second is at least 1/2, as the intercept moves all rows alike.
+    """
+    mean = float(rows.norms.sum()) / len(rows.norms) or 1.0
+    return mean**0.5, np.sqrt(rows.norms * (0.75 / mean) + 0.25)

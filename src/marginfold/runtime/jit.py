@@ -44,6 +44,11 @@ def inner_jit(function: Function) -> Function:
     return cast(Function, numba.njit(**_INNER, fastmath=REORDER)(function))
 
 
+def in_place_jit(function: Function) -> Function:
+    """Like `inner_jit`, but cached, and Python may call it too."""
+    return _compile(function, fastmath=REORDER, _nrt=False)
+
+
 def for_record(operation: Callable[..., Any], *records: type) -> Callable[[Function], Function]:
     """Make a function the compiled body of `operation` when its first argument is one of `records`.
 

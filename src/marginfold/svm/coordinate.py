@@ -1,8 +1,11 @@
 """Dual coordinate descent: αᵢ ← clip(αᵢ + uᵢ/‖xᵢ‖²), in random order, with shrinking.
 
-This is Yang and Xu's solver. For the free intercept, Σαy = 0 enters as an augmented Lagrangian
-whose multiplier b is updated after each sweep, and the rows are centred implicitly.
+This is Yang and Xu's solver, with two additions. For the free intercept, Σαy = 0 enters as an
+augmented Lagrangian whose multiplier b is updated after each sweep, and the rows are centred
+implicitly. And every few sweeps, α leaps on along its path with Nesterov's momentum.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,89 +17,154 @@ from marginfold.runtime.tasks import stop_flag
 from marginfold.svm.certificate import allowed_gap, clip, row_slack
 from marginfold.svm.problem import Problem, Round, Solution, Step
 
-KNOBS = np.array([0.05, 2.0, 1.0, 1.0])
+# The penalty on Σαy, as a share of a typical squared norm.
+_PENALTY = 0.05
+# A resting row is dropped at this many times the last sweep's typical violation.
+_CAUTION = 2.0
+# Fewer sweeps would not damp the noise that a leap amplifies.
+_SWEEPS_FOR_LEAP = 2
+_FIRST_LEAP = 6
+
+
+class _Dual(NamedTuple):
+    """The multipliers with their bounds, and v."""
+
+    signs: Array
+    lower: Array
+    upper: Array
+    alpha: Array
+    weights: Array
+    sums: Array
+
+
+# The entries of `sums`: Σα, Σαy, and the product of v with the mean row.
+_TOTAL, _IMBALANCE, _OFFSET = range(3)
 
 
 def descend(problem: Problem, start: Solution, this: Round, max_passes: float) -> Step:
     """Sweep until the gap looks small enough, or has fallen a hundredfold."""
-    point = start.alpha, start.dual_weights, start.intercept
-    return Step(*_descend(*problem, point, this, max_passes, stop_flag(), KNOBS))
+    rows, signs, lower, upper, fit_intercept = problem
+    dual = _Dual(signs, lower, upper, start.alpha.copy(), start.dual_weights.copy(), np.zeros(3))
+    result = _descend(rows, dual, fit_intercept, start.intercept, this, max_passes, stop_flag())
+    return Step(dual.alpha, dual.weights, *result)
 
 
 @fast_jit
 def _descend(
     rows: Rows,
-    signs: Array,
-    lower: Array,
-    upper: Array,
+    dual: _Dual,
     fit_intercept: bool,
-    start: tuple[Array, Array, float],
+    intercept: float,
     this: Round,
     max_passes: float,
     stop: Array,
-    K: Array,
-) -> tuple[Array, Array, float, int, float]:
-    n_samples = len(signs)
-    alpha, weights, intercept = np.empty(n_samples), np.empty(len(start[1])), start[2]
-    set_multiple(1.0, start[0], alpha)
-    set_multiple(1.0, start[1], weights)
-    order, n_movable = np.empty(n_samples, np.uint32), 0
-    # With the mean row m: `mean_norm` is m·m, and `offset` is v·m.
-    total = offset = mean_norm = typical = imbalance = 0.0
+) -> tuple[float, int, float, bool]:
+    n_samples, alpha, sums = len(dual.alpha), dual.alpha, dual.sums
+    order, n_active = np.empty(n_samples, np.uint32), 0
+    mean_norm = typical = 0.0
     for i in range(n_samples):
-        order[n_movable] = i
-        n_movable += lower[i] < upper[i]
-        total += alpha[i]
-        offset += alpha[i] * signs[i] * shift(rows, i)
+        order[n_active] = i
+        n_active += dual.lower[i] < dual.upper[i]
+        sums[_TOTAL] += alpha[i]
+        sums[_OFFSET] += alpha[i] * dual.signs[i] * shift(rows, i)
         mean_norm += shift(rows, i) / n_samples
         typical += rows.norms[i] / n_samples
-    intercept += offset
-    penalty = K[0] * (typical if typical > 0.0 else 1.0) if fit_intercept else 0.0
+    intercept += sums[_OFFSET]
+    typical = typical if typical > 0.0 else 1.0
+    penalty = _PENALTY * typical * fit_intercept
+    before_leap, after_leap = np.empty(n_samples), np.empty(n_samples)
+    set_multiple(1.0, alpha, before_leap)
+    set_multiple(1.0, alpha, after_leap)
 
-    n_active, threshold, draw = n_movable, np.inf, np.uint64(this.number + 1)
-    n_sweeps = n_read = 0
-    first_slack = last_gap = np.inf
-    while n_sweeps < this.max_iter and not stop[0]:
+    threshold = first_slack = allowed = np.inf
+    draw, settled = np.uint64(this.number + 1), False
+    n_sweeps = n_read = n_leaps = 0
+    while n_sweeps < this.max_iter and n_read <= max_passes * n_samples and not stop[0]:
+        if n_sweeps % _SWEEPS_FOR_LEAP == 0 and n_sweeps >= _FIRST_LEAP:
+            n_leaps = _leap(rows, dual, order[:n_active], before_leap, after_leap, n_leaps)
         draw = _shuffle(order[:n_active], draw)
-        swept, n_active = n_active, 0
-        slack = violation = 0.0
-        ceiling = 2.0 * abs(total) + 1.0 / (typical + 1e-300)
-        for k in range(swept):
-            prefetch(rows, order[min(k + 2, swept - 1)])
-            i = order[k]
-            own_shift = shift(rows, i)
-            score = dot(rows, i, weights) - offset + imbalance * (mean_norm - own_shift + penalty)
-            u = 1.0 - signs[i] * (score + intercept)
-            resting = alpha[i] == (upper[i] if u > 0.0 else lower[i])
-            if not (resting and abs(u) > threshold):
-                order[k], order[n_active] = order[n_active], i
-                n_active += 1
-            if resting:
-                continue
+        n_sweeps, n_read = n_sweeps + 1, n_read + n_active
+        ceiling = 2.0 * abs(sums[_TOTAL]) + 1.0 / typical
+        n_active, slack, violation = _sweep(
+            rows, dual, order[:n_active], intercept, mean_norm, penalty, threshold, ceiling
+        )
+        intercept += penalty * sums[_IMBALANCE]
+        if this.shrinking:
+            threshold = _CAUTION * np.sqrt(violation / max(n_active, 1))
+
+        # With many features, ‖v‖² costs more than a sweep over a few rows.
+        if n_sweeps < 8 or n_sweeps % 8 == 0 or slack <= allowed:
+            objective = sums[_TOTAL] - 0.5 * inner(rows, dual.weights, dual.weights)
+            allowed = allowed_gap(this.tol, slack, objective, this.null_objective)
+        first_slack = slack if n_sweeps == 1 else first_slack
+        # After a hundredfold gain, dropped rows get their check, and screening a smaller ball.
+        if settled := slack <= allowed or (slack < 0.01 * first_slack and n_sweeps >= 16):
+            break
+    return intercept - sums[_OFFSET], n_sweeps, n_read / n_samples, settled
+
+
+@inner_jit
+def _sweep(
+    rows: Rows,
+    dual: _Dual,
+    order: Array,
+    intercept: float,
+    mean_norm: float,
+    penalty: float,
+    threshold: float,
+    ceiling: float,
+) -> tuple[int, float, float]:
+    """Update each row of `order`, and move to its front those that are not far at rest.
+
+    Returns their number, the slack that was seen, with upper bounds capped at `ceiling`, and the
+    sum of the squared violations.
+    """
+    signs, lower, upper, alpha, weights, sums = dual
+    n_kept, slack, violation = 0, 0.0, 0.0
+    for k in range(len(order)):
+        prefetch(rows, order[min(k + 2, len(order) - 1)])
+        i = order[k]
+        score = dot(rows, i, weights) - sums[_OFFSET]
+        score += sums[_IMBALANCE] * (mean_norm - shift(rows, i) + penalty)
+        u = 1.0 - signs[i] * (score + intercept)
+        resting = alpha[i] == (upper[i] if u > 0.0 else lower[i])
+        order[n_kept] = i
+        n_kept += not (resting & (abs(u) > threshold))
+        if not resting:
             slack += row_slack(alpha[i], u, lower[i], min(upper[i], max(ceiling, alpha[i])))
             violation += u * u
-            new = clip(alpha[i] + K[3] * u / (rows.norms[i] + penalty + 1e-300), lower[i], upper[i])
-            change, alpha[i] = new - alpha[i], new
-            add_row(rows, i, change * signs[i], weights)
-            total += change
-            imbalance += change * signs[i] * fit_intercept
-            offset += change * signs[i] * own_shift
-        intercept += penalty * imbalance
-        n_sweeps, n_read = n_sweeps + 1, n_read + swept
+            curvature = max(rows.norms[i] + penalty, 1e-100)
+            _move(rows, dual, i, clip(alpha[i] + u / curvature, lower[i], upper[i]))
+    return n_kept, slack, violation
 
-        if n_sweeps < 8 or n_sweeps % 4 == 0 or slack <= last_gap:
-            dual = total - 0.5 * inner(rows, weights, weights)
-            last_gap = allowed_gap(this.tol, slack, dual, this.null_objective)
-        if slack <= K[2] * last_gap:
-            break
-        if n_read > max_passes * n_samples:
-            break
-        first_slack = slack if n_sweeps == 1 else first_slack
-        if slack < 0.01 * first_slack and n_sweeps >= 16:
-            break  # Dropped rows get their check, and screening gets a smaller ball.
-        if this.shrinking:
-            threshold = K[1] * np.sqrt(violation / max(n_active, 1))
-    return alpha, weights, intercept - offset, n_sweeps, n_read / n_samples
+
+@inner_jit
+def _leap(rows: Rows, dual: _Dual, order: Array, before: Array, after: Array, n_leaps: int) -> int:
+    """Carry the free multipliers on along their last step. Return the count of leaps in a row.
+
+    The momentum starts again if the sweeps went against the last leap.
+    """
+    agreement = 0.0
+    for i in order:
+        agreement += (dual.alpha[i] - after[i]) * (dual.alpha[i] - before[i])
+    n_leaps = n_leaps if agreement > 0.0 else 0
+    for i in order:
+        now = dual.alpha[i]
+        new = now + n_leaps / (n_leaps + 3.0) * (now - before[i])
+        if dual.lower[i] < new < dual.upper[i] and new != now:
+            _move(rows, dual, i, new)
+        before[i], after[i] = now, dual.alpha[i]
+    return n_leaps + 1
+
+
+@inner_jit
+def _move(rows: Rows, dual: _Dual, i: int, new: float) -> None:
+    change = new - dual.alpha[i]
+    dual.alpha[i] = new
+    add_row(rows, i, change * dual.signs[i], dual.weights)
+    dual.sums[_TOTAL] += change
+    dual.sums[_IMBALANCE] += change * dual.signs[i]
+    dual.sums[_OFFSET] += change * dual.signs[i] * shift(rows, i)
 
 
 @inner_jit

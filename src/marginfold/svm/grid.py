@@ -14,7 +14,7 @@ def default_Cs(X: Matrix, row_weights: Array, fit_intercept: bool, count: int) -
     At the first, nearly every row is still inside the margin, and a smaller C only rescales w. At
     the last, the penalty hardly matters for a column of typical spread.
     """
-    spreads = _column_spreads(X, row_weights, fit_intercept)
+    spreads = column_spreads(X, row_weights, fit_intercept)
     spreads = spreads[spreads > 0.0]
     if not len(spreads):
         return np.ones(1)
@@ -26,7 +26,7 @@ def default_Cs(X: Matrix, row_weights: Array, fit_intercept: bool, count: int) -
     return np.unique([float(f"{value:.3g}") for value in values])
 
 
-def _column_spreads(X: Matrix, row_weights: Array, centred: bool) -> Array:
+def column_spreads(X: Matrix, row_weights: Array, centred: bool) -> Array:
     """Return each column's weighted mean square, about its mean if `centred`, from a sample."""
     rows = row_weights.nonzero()[0]
     n_rows = max(1000, _VALUES_IN_SAMPLE * X.shape[0] // max(X.size, 1))

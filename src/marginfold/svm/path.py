@@ -8,9 +8,11 @@ from marginfold.runtime.arrays import Array
 from marginfold.svm.problem import Problem, Solution, bounds
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.solve import Solver
-from marginfold.svm.warm_start import follow_margins
 
-KNOBS = np.array([0.3, 0.5, 2e-3, 0.3])
+# Guesses of how far the margins will move, which only steer the solver's first steps.
+_MOVE_FOR_NEW_LOSS = 0.3
+_FIRST_MOVE, _LEAST_MOVE = 0.5, 0.01  # For each unit of log C.
+_SHARE_OF_LAST_MOVE = 0.3
 
 
 def trace(
@@ -35,7 +37,7 @@ def trace(
         elif run or first:
             earlier_C, earlier = run[-1] if run else first  # type: ignore[misc]
             ratio = C / earlier_C if max(C, earlier_C) < np.inf else 1.0
-            start, move = adapt(solver, problem, earlier, ratio), KNOBS[3]
+            start, move = adapt(solver, problem, earlier, ratio), _MOVE_FOR_NEW_LOSS
         else:
             start, move = None, 1.0
         try:
@@ -53,12 +55,12 @@ def resume(solver: Solver, problem: Problem, alpha: Array, weights: Array) -> So
     kept = solver.certify(problem, np.clip(alpha, problem.lower, problem.upper), weights, 0.0)
     if kept.relative_gap <= solver.settings.tol:
         return solver.solve(problem, kept, 0.01)
-    return solver.fit(problem, adapt(solver, problem, kept), KNOBS[3])
+    return solver.fit(problem, adapt(solver, problem, kept), _MOVE_FOR_NEW_LOSS)
 
 
 def adapt(solver: Solver, problem: Problem, earlier: Solution, ratio: float = 1.0) -> Solution:
     """Make a start from a solution on the same rows with any other bounds. This takes a pass."""
-    alpha, intercept = follow_margins(*problem[1:], ratio * earlier.alpha, earlier.scores)
+    alpha, intercept = solver.follow_margins(*problem[1:], ratio * earlier.alpha, earlier.scores)
     return solver.certify(problem, alpha, earlier.weights.copy(), intercept)
 
 
@@ -71,6 +73,8 @@ def _along_C(
     start, moved = solver.extrapolate(problem, last, before, C / C_last, ahead)
     stride = abs(np.log(C / C_last))
     move = (
-        KNOBS[0] * moved * stride / abs(np.log(C_last / C_before)) if known else KNOBS[1] * stride
+        _SHARE_OF_LAST_MOVE * moved * stride / abs(np.log(C_last / C_before))
+        if known
+        else _FIRST_MOVE * stride
     )
-    return start, min(max(move, KNOBS[2] * stride, 1e-6), 0.99)
+    return start, min(max(move, _LEAST_MOVE * stride, 1e-6), 0.99)

@@ -22,9 +22,8 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
 from marginfold.runtime.tasks import check_stop, stop_flag
 from marginfold.svm.intercept import intercept_range, midpoint
-from marginfold.svm.newton.active import N_COLUMNS, first_rows, set_row
-from marginfold.svm.newton.iteration import Goal, State, Vectors, iterate
-from marginfold.svm.newton.solver import KNOBS as NEWTON_KNOBS
+from marginfold.svm.newton.active import Workspace, active_rows, set_point, set_row
+from marginfold.svm.newton.iteration import Goal, Start, iterate
 from marginfold.svm.path import adapt
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.solve import Solver
@@ -34,7 +33,6 @@ _MAX_STEPS = 400
 _BATCH, _BLOCK = 32, 32
 # A multiplier this near a bound, as a share of its size, may belong on it.
 _INSIDE = 1e-5
-KNOBS = np.array([2.0, 30.0, 0.3, 0.25, 0, 0, 0])
 
 
 class _Base(NamedTuple):
@@ -44,12 +42,22 @@ class _Base(NamedTuple):
     lower: Array
     upper: Array
     alpha: Array
-    residuals: Array
-    distances: Array
-    order: Array
     weights: Array
     dual_weights: Array
     intercept: float
+    residuals: Array
+    distances: Array
+    order: Array
+
+
+class _Batch(NamedTuple):
+    """For some folds: the row left out, its value, the changes in w and b, and b's play each way."""
+
+    rows: Array
+    values: Array
+    changes: Array
+    shifts: Array
+    plays: Array
 
 
 def held_out_values(solver: Solver, problem: Problem, solution: Solution, folds: Array) -> Array:
@@ -58,51 +66,26 @@ def held_out_values(solver: Solver, problem: Problem, solution: Solution, folds:
     Every fold must keep a row of each sign if there is an intercept.
     """
     rows, signs, lower, upper, fit_intercept = problem
-    newton = solver.newton
+    newton, point = solver.newton, (*solution[:3], solution.intercept)
     residuals = 1.0 - signs * (solution.scores + solution.intercept)
-    distances, n_free, n_counted = _distances(lower, upper, solution.alpha, residuals, newton.reach)
-    order = distances.argsort().astype(np.uint32)[:n_counted]
-    base = _Base(
-        signs,
-        lower,
-        upper,
-        solution.alpha,
-        residuals,
-        distances,
-        order,
-        *solution[1:3],
-        solution.intercept,
+    distances, n_free, n_counted = _distances(
+        lower, upper, solution.alpha, residuals, newton.work.reach
     )
-    goal = Goal(
-        TOL, np.inf, _MAX_STEPS, fit_intercept, newton.radius, np.inf, len(signs), NEWTON_KNOBS
-    )
+    order = distances.argsort()[:n_counted].astype(np.uint32)
+    base = _Base(signs, lower, upper, *point, residuals, distances, order)
+    goal = Goal(TOL, np.inf, _MAX_STEPS, fit_intercept, newton.radius, np.inf, len(signs))
 
-    values, pending = np.empty(len(folds)), np.arange(len(folds))
-    spare = min(n_free, len(solution.weights))
-    size = min(n_free + int(KNOBS[0] * spare + KNOBS[1]), n_counted)
-    move = distances[order[min(n_free + int(KNOBS[3] * spare) + 2, n_counted - 1)]]
-    while len(pending):
-        size = n_counted if 2 * size > n_counted else size
-        found = _solve_folds(
-            rows,
-            newton.system,
-            base,
-            newton.reach,
-            goal,
-            size,
-            move,
-            folds[pending],
-            stop_flag(),
-            KNOBS,
-        )
+    # The free rows take over the pull, and a number of others in proportion come to their help.
+    n_helping = min(n_free, len(solution.weights))
+    move = distances[order[min(n_free + n_helping // 4 + 2, n_counted - 1)]]
+    size, values, pending = n_free + 2 * n_helping + 24, np.empty(len(folds)), np.arange(len(folds))
+    while len(pending) and size < np.inf:
+        n_near = n_counted if 1.5 * size > n_counted else int(size)
+        how = goal, n_near, move, folds[pending], stop_flag()
+        values[pending] = found = _solve_folds(rows, newton.system, newton.work, base, *how)
         check_stop()
-        values[pending] = found
-        pending = pending[np.isnan(found)]
-        if size == n_counted:
-            break
-        size *= 4
+        pending, size = pending[np.isnan(found)], np.inf if n_near == n_counted else 4 * size
     for k in pending:
-        KNOBS[6] += 1
         values[k] = _refit(solver, problem, solution, folds[k])
     return values
 
@@ -140,188 +123,136 @@ def _distances(
 def _solve_folds(
     rows: Rows,
     system: Any,
+    work: Workspace,
     base: _Base,
-    reach: Array,
     goal: Goal,
-    size: int,
+    n_near: int,
     move: float,
     folds: Array,
     stop: Array,
-    K: Array,
 ) -> Array:
-    """Return the held-out values on the nearest `size` rows, or NaN where that is not enough."""
-    n_samples, n_weights = len(base.signs), len(base.weights)
-    values, changes, shifts = (
-        np.empty(len(folds)),
-        np.empty((_BATCH, n_weights)),
-        np.empty((_BATCH, 3)),
-    )
-    vectors = Vectors(
-        np.empty(n_weights), np.empty(n_weights), np.empty(n_weights), np.empty(n_samples), reach
-    )
-    index, free, table = (
-        np.empty(size, np.uint32),
-        np.empty(size + 1, np.uint32),
-        np.empty((N_COLUMNS, size + 1)),
-    )
-    scratch = np.empty(_BLOCK)
-    total = imbalance = span = far = 0.0
-    for i in range(n_samples):
-        total += base.alpha[i]
-        imbalance += base.alpha[i] * base.signs[i]
-        span = max(span, abs(base.alpha[i]))
-    for i in base.order[size:]:
-        far += base.alpha[i] * base.signs[i]
-    sigma = K[2] * span / min(max(move, 1e-7), 1.0)
+    """Return the held-out values from the nearest rows, or NaN where they are not enough."""
+    values, changes = np.empty(len(folds)), np.empty((_BATCH, len(base.weights)))
+    shifts, plays, scratch = np.empty(_BATCH), np.empty(_BATCH), np.empty(_BATCH + _BLOCK)
+    total = imbalance = largest = far = 0.0
+    for place in range(len(base.order)):
+        alpha, sign = base.alpha[base.order[place]], base.signs[base.order[place]]
+        total, imbalance, largest = (
+            total + alpha,
+            imbalance + alpha * sign,
+            max(largest, abs(alpha)),
+        )
+        far += alpha * sign * (place >= n_near)
+    # One σ serves all folds, so that each can update the factor of the last.
+    sigma = largest / min(max(move, 1e-7), 1.0)
 
     for first in range(0, len(folds), _BATCH):
-        batch = folds[first : first + _BATCH]
-        for k in range(len(batch)):
-            row = batch[k]
-            own = base.alpha[row] * base.signs[row]
-            start = State(
-                base.intercept, total - base.alpha[row], imbalance - own, sigma, 1.0, 0, 0, False
+        batch = _Batch(folds[first : first + _BATCH], values[first:], changes, shifts, plays)
+        for k in range(len(batch.rows)):
+            row, batch.values[k] = batch.rows[k], np.nan
+            pull = base.alpha[row] * base.signs[row]
+            n_active = _load(rows, work, base, row, n_near)
+            outside = far - pull * (n_active == n_near)
+            if n_active == 0 or (goal.fit_intercept and not _can_balance(work, n_active, outside)):
+                continue
+            start = Start(
+                n_active, base.intercept, total - base.alpha[row], imbalance - pull, sigma, 1.0
             )
-            n_active, outside = _load(rows, base, row, size, index, free, table, vectors)
-            end = start
-            if _can_balance(table, n_active, far - outside) or not goal.fit_intercept:
-                end = _iterate(
-                    rows, system, index, free, table, n_active, vectors, goal, start, stop
-                )
-            K[4] += end.n_steps
-            K[5] += 1
-            intercept, leeway = end.intercept, 0.0
-            if goal.fit_intercept and end.converged:
-                step, leeway = _centre_intercept(table, n_active, far - outside)
-                intercept += step
-            set_multiple(1.0, vectors.weights, changes[k])
-            add_multiple(-1.0, base.weights, changes[k])
-            shifts[k, 0], shifts[k, 1] = intercept - base.intercept, leeway
-            solved = end.converged and (leeway < np.inf or size == len(base.order))
-            values[first + k] = dot(rows, row, vectors.weights) + intercept if solved else np.nan
-        _check(rows, base, size, goal.radius, batch, changes, shifts, scratch, values[first:])
+            end = iterate(rows, system, work, goal, start, stop)
+            step, plays[k] = (
+                _centre_intercept(work, n_active, outside) if goal.fit_intercept else (0.0, 0.0)
+            )
+            if (
+                end.settled
+                and end.sigma >= sigma
+                and (plays[k] < np.inf or n_near == len(base.order))
+            ):
+                batch.values[k] = dot(rows, row, work.weights) + end.intercept + step
+                shifts[k] = end.intercept + step - base.intercept
+                set_multiple(1.0, work.weights, changes[k])
+                add_multiple(-1.0, base.weights, changes[k])
+        _check(rows, base, n_near, goal.radius, batch, scratch)
     return values
 
 
 @inner_jit
-def _load(
-    rows: Rows,
-    base: _Base,
-    row: int,
-    size: int,
-    index: Array,
-    free: Array,
-    table: Array,
-    vectors: Vectors,
-) -> tuple[int, float]:
-    """Set up the fold. Return the number of active rows, and the row's αy if it was not near."""
-    active, n_active = first_rows(index, free, table, size), 0
-    for i in base.order[:size]:
-        if i != row:
-            set_row(
-                active,
-                n_active,
-                i,
-                base.signs[i],
-                base.lower[i],
-                base.upper[i],
-                base.alpha[i],
-                base.residuals[i],
-            )
-            n_active += 1
-    own = base.alpha[row] * base.signs[row]
-    set_multiple(1.0, base.weights, vectors.weights)
-    set_multiple(1.0, base.weights, vectors.gradient)
-    add_multiple(-1.0, base.dual_weights, vectors.gradient)
-    add_row(rows, row, own, vectors.gradient)
-    return n_active, own if n_active == size else 0.0
+def _load(rows: Rows, work: Workspace, base: _Base, row: int, n_near: int) -> int:
+    """Make the near rows but `row` active, and return their number."""
+    signs, lower, upper, alpha = base[:4]
+    n_active = np.intp(0)
+    for i in base.order[:n_near]:
+        set_row(work, n_active, i, signs[i], lower[i], upper[i], alpha[i], base.residuals[i])
+        n_active += i != row
+    set_point(work, base.weights, base.dual_weights)
+    add_row(rows, row, alpha[row] * signs[row], work.gradient)
+    return n_active
 
 
 @inner_jit
-def _iterate(
-    rows: Rows,
-    system: Any,
-    index: Array,
-    free: Array,
-    table: Array,
-    n_active: int,
-    vectors: Vectors,
-    goal: Goal,
-    start: State,
-    stop: Array,
-) -> State:
-    return iterate(
-        rows, system, first_rows(index, free, table, n_active), vectors, goal, start, stop
-    )
-
-
-@inner_jit
-def _can_balance(table: Array, n_active: int, far: float) -> bool:
-    least = most = far
-    size = abs(far)
+def _can_balance(work: Workspace, n_active: int, outside: float) -> bool:
+    """Say whether the active rows can make Σαy zero, given the sum `outside` over the others."""
+    active, least, most, size = active_rows(work, n_active), outside, outside, abs(outside)
     for k in range(n_active):
-        sign, lower, upper = table[0, k], table[1, k], table[2, k]
-        least += lower if sign > 0.0 else -upper
-        most += upper if sign > 0.0 else -lower
-        size += abs(table[4, k])
-    return least <= 1e-12 * size and most >= -1e-12 * size and n_active > 0
+        least += active.lower[k] if active.signs[k] > 0.0 else -active.upper[k]
+        most += active.upper[k] if active.signs[k] > 0.0 else -active.lower[k]
+        size += abs(active.alpha[k])
+    return least <= 1e-12 * size and most >= -1e-12 * size
 
 
 @fast_jit
-def _centre_intercept(table: Array, n_active: int, far: float) -> tuple[float, float]:
-    """Return the step to the middle of the best intercepts, and half the width of their interval."""
-    signs, lower, upper, alpha, residuals, kinks = (
-        table[0],
-        table[1],
-        table[2],
-        table[4],
-        table[5],
-        table[8],
-    )
-    for k in range(n_active):
-        if is_free(alpha[k], lower[k], upper[k]):
-            return 0.0, 0.0
-        kinks[k] = signs[k] * residuals[k]
-    # One pinned row stands for all the far ones.
-    signs[n_active], lower[n_active], upper[n_active], kinks[n_active] = 1.0, far, far, 0.0
-    end = n_active + 1
+def _centre_intercept(work: Workspace, n_active: int, outside: float) -> tuple[float, float]:
+    """Return the step to the middle of the best intercepts, and half the width of their range."""
+    if _find_kinks(work, n_active, outside):
+        return 0.0, 0.0
+    signs, lower, upper = work.table[0], work.table[1], work.table[2]
+    kinks, end = work.table[-1], n_active + 1
     low, high = intercept_range(kinks[:end], signs[:end], lower[:end], upper[:end], 0.0, 0.1)
     return midpoint(low, high), 0.5 * (high - low)
 
 
 @inner_jit
+def _find_kinks(work: Workspace, n_active: int, outside: float) -> bool:
+    """Return True if a row is free. Otherwise list the kinks in b, in the scratch column."""
+    active = active_rows(work, n_active + 1)
+    for k in range(n_active):
+        if is_free(active.alpha[k], active.lower[k], active.upper[k]):
+            return True
+        active.scratch[k] = active.signs[k] * active.residuals[k]
+    # One pinned row stands for all the far ones.
+    active.signs[-1], active.lower[-1], active.upper[-1], active.scratch[-1] = (
+        1.0,
+        outside,
+        outside,
+        0.0,
+    )
+    return False
+
+
+@inner_jit
 def _check(
-    rows: Rows,
-    base: _Base,
-    size: int,
-    radius: float,
-    batch: Array,
-    changes: Array,
-    shifts: Array,
-    moves: Array,
-    values: Array,
+    rows: Rows, base: _Base, n_near: int, radius: float, batch: _Batch, scratch: Array
 ) -> None:
     """Set to NaN the folds in which a far row has reached the margin.
 
-    No row moves by more than its reach times `shifts[k, 2]`, so the check can end early. Each
-    block of rows is read once for the whole batch.
+    No row moves by more than its relative norm times the fold's limit, so the check can end early.
+    Each block of rows is read once for the whole batch.
     """
-    for k in range(len(batch)):
-        length = np.sqrt(abs(inner(rows, changes[k], changes[k])))
-        shifts[k, 2] = 1.2 * radius * length + 2.0 * (
-            abs(shifts[k, 0] + mean_product(rows, changes[k])) + shifts[k, 1]
-        )
-    for first in range(size, len(base.order), _BLOCK):
+    limits, moves = scratch[:_BATCH], scratch[_BATCH:]
+    for k in range(len(batch.rows)):
+        change = batch.changes[k]
+        in_b = abs(batch.shifts[k] + mean_product(rows, change)) + batch.plays[k]
+        limits[k] = 1.2 * radius * np.sqrt(abs(inner(rows, change, change))) + 2.0 * in_b
+    for first in range(n_near, len(base.order), _BLOCK):
         block, n_open = base.order[first : first + _BLOCK], 0
-        for k in range(len(batch)):
-            if np.isnan(values[k]) or base.distances[block[0]] > shifts[k, 2]:
+        for k in range(len(batch.rows)):
+            if np.isnan(batch.values[k]) or base.distances[block[0]] > limits[k]:
                 continue
             n_open += 1
-            project(rows, block, changes[k], moves)
+            project(rows, block, batch.changes[k], moves)
             for j in range(len(block)):
                 u = base.residuals[block[j]]
-                moved = u - base.signs[block[j]] * (moves[j] + shifts[k, 0])
-                if (moved if u > 0.0 else -moved) < shifts[k, 1] and block[j] != batch[k]:
-                    values[k] = np.nan
+                new = u - base.signs[block[j]] * (moves[j] + batch.shifts[k])
+                if (new if u > 0.0 else -new) < batch.plays[k] and block[j] != batch.rows[k]:
+                    batch.values[k] = np.nan
         if n_open == 0:
             return

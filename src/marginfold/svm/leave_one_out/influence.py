@@ -4,7 +4,6 @@ docs/mathematics.md derives them.
 """
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
 from marginfold.rows.build import take
@@ -16,7 +15,8 @@ from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.solve import Solver
 
 _VALUES_IN_BLOCK = 1 << 18
-KNOBS = np.array([1 / 3, 1.0])
+# The share of their range by which the near rows are kept from each bound.
+_ROOM = 0.36
 
 
 @fast_jit
@@ -43,62 +43,67 @@ def directions(
 def largest_moves(
     solver: Solver, problem: Problem, solution: Solution, folds: Array, n_near: int
 ) -> Array:
-    """Return a bound on the move of each row in `folds`, for linear rows and finite C.
+    """Return a bound on the move of each row in `folds`, for rows with few features.
 
     The free rows and the next `n_near` can together take over the pull of a row that is left
     out. One factorisation says how, for all folds, and what that costs bounds the move.
     """
     rows, signs, lower, upper, fit_intercept = problem
-    residuals = 1.0 - signs * (solution.scores + solution.intercept)
-    distances = np.where(lower < upper, np.abs(residuals), np.inf)
-    n_near = min(n_near + np.count_nonzero(distances < 1e-9), np.count_nonzero(lower < upper) - 1)
-    nearest = np.argpartition(distances, n_near)
-    near, band = nearest[:n_near], max(distances[nearest[n_near]], 1e-9)
-
-    base = _with_room(solver, problem, solution, near, band)
-    room = np.minimum(base.alpha - lower, upper - base.alpha)[near]
-    near, room = near[room > 0.0], room[room > 0.0]
+    values = solution.scores + solution.intercept
+    base, band = _with_room(solver, problem, solution, n_near) if n_near else (solution, 0.0)
+    rooms = np.minimum(base.alpha - lower, upper - base.alpha)
+    near = rooms.nonzero()[0]
     if not len(near):
         return np.full(len(folds), np.inf)
     shortfall = solution.dual + solution.gap - base.dual + 1e-13 * abs(solution.dual)
 
-    # For a row z, `share @ z` are the changes in αy, over `room`, whose rows add up to about z.
-    Z = _extended(take(rows, near), fit_intercept)
-    n_features = Z.shape[1] - fit_intercept
-    ridge = np.diag(np.arange(Z.shape[1]) < n_features) * (band * KNOBS[1])
-    moments = (Z.T * room) @ Z
-    ridge += np.diag(1e-11 * moments.diagonal() * (np.arange(Z.shape[1]) < n_features))
-    share = scipy.linalg.cho_solve(scipy.linalg.cho_factor(moments + ridge), Z.T).T
-    missed = (Z.T * room) @ share - np.eye(Z.shape[1])
-    gains = (room * signs[near]) @ share - base.dual_weights @ missed[:n_features]
+    # For a row z, the changes in αy are room × (shares @ z), and their rows add up to z + missed @ z.
+    Z, room = _extended(take(rows, near), fit_intercept), rooms[near]
+    moments, penalised = (Z.T * room) @ Z, np.arange(Z.shape[1]) < len(rows.centre)
+    ridge = np.diag(penalised * (max(10.0 * band, 1e-4) + 1e-10 * moments.diagonal()))
+    inverse = np.linalg.inv(moments + ridge)
+    shares, missed = Z @ inverse, (moments @ inverse - np.eye(len(ridge)))[penalised]
+    gains = (room * signs[near]) @ shares - base.dual_weights @ missed
 
     moves = np.empty(len(folds))
-    step = max(16, _VALUES_IN_BLOCK // len(near))
+    step = max(64, _VALUES_IN_BLOCK // len(near))
     for first in range(0, len(folds), step):
         check_stop()
         block = folds[first : first + step]
-        z = _extended(take(rows, block), fit_intercept)
-        shares, pull = z @ share.T, np.sign(solution.alpha[block] * signs[block])
-        most = 1.0 / np.maximum(np.maximum(shares.max(axis=1), -shares.min(axis=1)), 1e-300)
-        curvature = np.square(z @ missed[:n_features].T).sum(axis=1) + 1e-300
-        linear = pull * (solution.scores[block] + solution.intercept - z @ gains)
-        slope = np.where(solution.alpha[block] > 0.0, upper[block], -lower[block])
-        best = slope + np.sqrt(slope**2 + 2.0 * np.abs(shortfall + linear * slope) / curvature)
-        force = np.minimum(best, most)
-        cost = shortfall + force * (linear + 0.5 * force * curvature)
-        usable = (force > slope) & (pull != 0.0)
-        moves[first : first + step] = np.where(usable, cost, np.inf) / np.where(
-            usable, force - slope, 1.0
+        z, alpha = _extended(take(rows, block), fit_intercept), solution.alpha[block]
+        taken, side = z @ shares.T, np.sign(alpha)
+        most = 1.0 / np.maximum(np.maximum(taken.max(axis=1), -taken.min(axis=1)), 1e-100)
+        # A force λ on the row gives (λ × kept − pull) × move ≤ fixed + λ × linear + λ² × square.
+        own = rooms[block] * np.einsum("ij,ij->i", z @ inverse, z)
+        u = 1.0 - signs[block] * values[block]
+        kept, pull = np.maximum(1.0 - own, 1e-9), side * base.alpha[block]
+        fixed = shortfall + (base.alpha[block] - alpha) * u
+        linear = side * (signs[block] * (values[block] - z @ gains) + own * u)
+        square = 0.5 * np.square(z @ missed.T).sum(axis=1) + 1e-100
+        least = np.abs(pull) / kept
+        force = np.minimum(
+            least + np.sqrt(least**2 + np.abs(fixed + linear * least) / square), most
         )
-    return moves * (1.0 + 1e-6) + 1e-7
+        cost, lever = fixed + force * (linear + force * square), force * (1.0 - own) - pull
+        usable = (lever > 1e-6 * force) & (side != 0.0)
+        moves[first : first + step] = np.where(usable, cost, np.inf) / np.where(usable, lever, 1.0)
+    return np.abs(moves) * (1.0 + 1e-6) + 1e-7
 
 
 def _with_room(
-    solver: Solver, problem: Problem, solution: Solution, near: Array, band: float
-) -> Solution:
-    """Return nearly optimal multipliers that keep the `near` rows well inside their bounds."""
+    solver: Solver, problem: Problem, solution: Solution, n_near: int
+) -> tuple[Solution, float]:
+    """Return nearly optimal multipliers that keep the nearest rows well inside their bounds.
+
+    Also return the distance of those rows from the margin.
+    """
     lower, upper = problem.lower.copy(), problem.upper.copy()
-    margin = KNOBS[0] * (upper[near] - lower[near])
+    distances = np.abs(problem.signs - solution.scores - solution.intercept)
+    distances[lower == upper] = np.inf
+    n_near = min(n_near + np.count_nonzero(distances < 1e-9), np.count_nonzero(lower < upper) - 1)
+    nearest = np.argpartition(distances, n_near)
+    near, band = nearest[:n_near], max(distances[nearest[n_near]], 1e-9)
+    margin = _ROOM * (upper[near] - lower[near])
     lower[near] += margin
     upper[near] -= margin
     narrowed = problem._replace(lower=lower, upper=upper)
@@ -107,11 +112,11 @@ def _with_room(
         lower[positive].sum() < upper[~positive].sum()
         and lower[~positive].sum() < upper[positive].sum()
     ):
-        return solution
+        return solution, 0.0
     alpha = np.clip(solution.alpha, lower, upper)
     start = solver.certify(narrowed, alpha, solution.weights.copy(), solution.intercept)
     tol = 0.02 * margin.sum() * band / abs(solution.dual)
-    return solver.solve(narrowed, start, min(band, 0.5), max(tol, 1e-9))
+    return solver.solve(narrowed, start, min(band, 0.5), max(tol, 1e-9)), band
 
 
 def _extended(X: Array, fit_intercept: bool) -> Array:

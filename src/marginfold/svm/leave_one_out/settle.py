@@ -17,11 +17,13 @@ from marginfold.svm.solve import Solver
 
 # Given `low`, `high` and a problem's number, which of that problem's values still matter.
 Question = Callable[[Array, Array, int], Array]
-KNOBS = np.array([60, 6.0, 4.0, 3, 0, 0, 0, 0])
+KNOBS = np.array([30, 3.0, 3.0, 4, 0, 0, 0, 0, 0, 300, 1.0])
 
 
 def settle(
-    points: Sequence[tuple[Solver, Problem, Solution]], still_open: Question | None
+    points: Sequence[tuple[Solver, Problem, Solution]],
+    still_open: Question | None,
+    solve_folds: Callable[[Solver, Problem, Solution, Array], Array] = held_out_values,
 ) -> Array:
     """Return values that answer the question as those of real refits would.
 
@@ -42,17 +44,16 @@ def settle(
 
     for level in range(int(KNOBS[3]) if still_open is not None else 0):
         for k, (solver, problem, solution) in enumerate(points):
-            if (n_near := _rows_for_bound(problem, level)) and len(folds := unsettled(k)) > KNOBS[
-                0
-            ] * 2**level:
+            n_near = _rows_for_bound(problem, solution, level)
+            if n_near is not None and len(folds := unsettled(k)) > KNOBS[0]:
                 KNOBS[4 + level] += len(folds)
                 moves = largest_moves(solver, problem, solution, folds, n_near)
                 low[k, folds] = np.maximum(low[k, folds], values[k, folds] - moves)
                 high[k, folds] = np.minimum(high[k, folds], values[k, folds] + moves)
     for k, point in enumerate(points):
         if len(folds := unsettled(k)):
-            KNOBS[7] += len(folds)
-            low[k, folds] = high[k, folds] = held_out_values(*point, folds)
+            KNOBS[8] += len(folds)
+            low[k, folds] = high[k, folds] = solve_folds(*point, folds)
     return np.minimum(np.maximum(values, low), high)
 
 
@@ -73,10 +74,13 @@ def _sole_row(problem: Problem, sign: float) -> int | None:
     return int(rows[0]) if len(rows) == 1 else None
 
 
-def _rows_for_bound(problem: Problem, level: int) -> int:
-    """Return how many rows to spread a pull over, or 0 if the bound would not pay."""
-    rows = problem.rows
-    if isinstance(rows, GramRows) or len(problem.signs) < 500 or not factorises(rows):
+def _rows_for_bound(problem: Problem, solution: Solution, level: int) -> int | None:
+    """Return how many rows beyond the free ones to spread a pull over, or None if it would not pay."""
+    rows, _, lower, upper, _ = problem
+    if isinstance(rows, GramRows) or len(lower) < KNOBS[9] or not factorises(rows):
+        return None
+    if level == 0:
         return 0
-    n_near = int(KNOBS[1] * KNOBS[2] ** level * (len(rows.centre) + 4))
-    return n_near if n_near <= len(problem.signs) // 3 and problem.upper.max() < np.inf else 0
+    n_near = int(KNOBS[1] * KNOBS[2] ** (level - 1) * (len(rows.centre) + 4))
+    n_capped = np.count_nonzero((solution.alpha == upper) & (upper > 0.0))
+    return n_near if n_near <= KNOBS[10] * n_capped else None

@@ -4,42 +4,67 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.rows.operations import add_rows
+from marginfold.rows.operations import add_multiple, add_rows, set_multiple
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import inner_jit
 from marginfold.svm.certificate import clip, row_slack
 
-N_COLUMNS = 9
+_N_COLUMNS = 9
+
+
+class Workspace(NamedTuple):
+    """All the arrays of the iteration.
+
+    `weights` is w, `gradient` is w − v, and `alpha` and `reach` hold every row's multiplier and
+    relative norm. `free` lists the free rows. `index` and `table` hold the columns of `Active`.
+    """
+
+    weights: Array
+    gradient: Array
+    direction: Array
+    alpha: Array
+    reach: Array
+    free: Array
+    index: Array
+    table: Array
 
 
 class Active(NamedTuple):
-    """One entry for each active row. `index` holds row numbers; `free` lists the free rows.
+    """One entry for each active row. `index` holds row numbers.
 
-    `anchor` is the proximal centre αᵏ, `residuals` is u, `moves` is the change in u along the
-    Newton direction, and `earlier` is u when the anchor was set. `table` holds the float columns.
+    `anchor` is the proximal centre αᵏ, `residuals` is u, `earlier` is u when the anchor was set,
+    and `moves` is the change in u along the Newton direction.
     """
 
     index: Array
     free: Array
-    table: Array
     signs: Array
     lower: Array
     upper: Array
     anchor: Array
     alpha: Array
     residuals: Array
-    moves: Array
     earlier: Array
+    moves: Array
     scratch: Array
 
 
+def new_workspace(reach: Array, n_weights: int) -> Workspace:
+    """Return room for all rows to be active, and one more."""
+    size = len(reach) + 1
+    weights, gradient, direction = np.empty(n_weights), np.empty(n_weights), np.empty(n_weights)
+    lists = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    table = np.empty((_N_COLUMNS, size))
+    return Workspace(weights, gradient, direction, np.empty(len(reach)), reach, *lists, table)
+
+
 @inner_jit
-def first_rows(index: Array, free: Array, table: Array, size: int) -> Active:
-    """Name the columns of `table`, which has shape (N_COLUMNS, at least `size`)."""
+def active_rows(work: Workspace, size: int) -> Active:
+    """Name the first `size` entries of each column."""
+    table = work.table
     return Active(
-        index[:size],
-        free,
-        table,
+        work.index[:size],
+        work.free,
         table[0, :size],
         table[1, :size],
         table[2, :size],
@@ -54,12 +79,21 @@ def first_rows(index: Array, free: Array, table: Array, size: int) -> Active:
 
 @inner_jit
 def set_row(
-    active: Active, k: int, i: int, sign: float, lower: float, upper: float, alpha: float, u: float
+    work: Workspace, k: int, i: int, sign: float, lower: float, upper: float, alpha: float, u: float
 ) -> None:
-    """Put row i in place k."""
-    active.index[k], active.signs[k], active.lower[k], active.upper[k] = i, sign, lower, upper
-    active.anchor[k] = active.alpha[k] = alpha
-    active.residuals[k] = active.earlier[k] = u
+    """Make row i the active row number k."""
+    table, work.index[k] = work.table, i
+    table[0, k], table[1, k], table[2, k] = sign, lower, upper
+    table[3, k] = table[4, k] = alpha
+    table[5, k] = table[6, k] = u
+
+
+@inner_jit
+def set_point(work: Workspace, weights: Array, dual_weights: Array) -> None:
+    """Start from this w and v."""
+    set_multiple(1.0, weights, work.weights)
+    set_multiple(1.0, weights, work.gradient)
+    add_multiple(-1.0, dual_weights, work.gradient)
 
 
 @inner_jit
@@ -98,8 +132,13 @@ def update_multipliers(
 
 
 @inner_jit
-def measure(active: Active, ceiling: float) -> tuple[float, float]:
-    """Return the slack, with upper bounds capped at `ceiling`, and ‖α − αᵏ‖²."""
+def measure(active: Active, total: float) -> tuple[float, float]:
+    """Return the slack and ‖α − αᵏ‖². `total` is Σα.
+
+    If the classes are separated, stretching w removes a violation u for about u × Σα, however
+    large C is. Otherwise some α is C, and this cap on the price does nothing.
+    """
+    ceiling = 2.0 * abs(total) + 1e-300 if active.lower[0] == 0.0 else np.inf
     slack = distance = 0.0
     for k in range(len(active.alpha)):
         alpha, upper = active.alpha[k], active.upper[k]
@@ -150,11 +189,11 @@ def move_anchor(active: Active) -> float:
 
 
 @inner_jit
-def shrink(active: Active, reach: Array, width: float, fewest: int, alpha: Array) -> int:
-    """Drop the rows that rest on the right bound, over width × reach from the margin.
+def shrink(active: Active, work: Workspace, width: float, fewest: int) -> tuple[int, float]:
+    """Drop the rows that rest on the right bound, over `width` from the margin, if that pays.
 
-    Their multipliers go to `alpha`. Returns the number of rows left. Nothing is dropped if that
-    would leave under `fewest` rows, or save little.
+    The width grows as needed to leave `fewest` rows. Returns the number of rows left, and the
+    width of the band that they fill, which is infinite if none was dropped.
     """
     keep, size = active.scratch, len(active.alpha)
     for _ in range(4):
@@ -162,23 +201,26 @@ def shrink(active: Active, reach: Array, width: float, fewest: int, alpha: Array
         for k in range(size):
             u = active.residuals[k]
             resting = active.alpha[k] == (active.upper[k] if u > 0.0 else active.lower[k])
-            keep[k] = not (resting & (abs(u) > width * reach[active.index[k]]))
+            keep[k] = not (resting & (abs(u) > width * work.reach[active.index[k]]))
             n_kept += keep[k] != 0.0
         if n_kept >= fewest:
             break
         width *= max(1.5, fewest / (n_kept + 1.0)) if n_kept * 8 > fewest else 8.0
     if not fewest <= n_kept < 0.8 * size:
-        return size
+        return size, np.inf
     n_kept = 0
     for k in range(size):
-        alpha[active.index[k]] = active.alpha[k]
+        work.alpha[active.index[k]] = active.alpha[k]
         active.free[n_kept] = k
         n_kept += keep[k] != 0.0
     places = active.free[:n_kept]
     for k in range(n_kept):
         active.index[k] = active.index[places[k]]
-    for column in range(N_COLUMNS - 1):
-        values = active.table[column]
+    for column in range(_N_COLUMNS - 2):
+        values = work.table[column]
         for k in range(n_kept):
             values[k] = values[places[k]]
-    return n_kept
+    spread = 0.0
+    for k in range(n_kept):
+        spread += min(abs(active.residuals[k]), 1.0)
+    return n_kept, max(width, 2.0 * spread / n_kept)

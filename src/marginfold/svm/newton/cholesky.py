@@ -17,7 +17,7 @@ _SMALLEST_PIVOT = 1e-15
 # Below this, a pivot has too few digits left for Newton steps to converge quickly.
 _RELIABLE_PIVOT = 1e-11
 # Below this size, a library call costs more than it saves.
-_LIBRARY_SIZE = 40
+_LIBRARY_SIZE = 64
 _LOWER, _NO_TRANSPOSE = ord("L"), ord("N")
 
 
@@ -46,10 +46,27 @@ pointer: Any = _pointer
 @inner_jit
 def add_outer_products(factor: float, block: Array, matrix: Array) -> None:
     """Add factor × blockᵀblock to the upper triangle of a square matrix."""
+    if len(block) <= 8:
+        for j in range(len(matrix)):
+            _add_column_products(factor, block, j, matrix[j, j:])
+        return
     size, count = pointer(np.int32(len(matrix))), pointer(np.int32(len(block)))
     lower, plain = pointer(np.uint8(_LOWER)), pointer(np.uint8(_NO_TRANSPOSE))
     scale, one = pointer(np.float64(factor)), pointer(np.float64(1.0))
     _syrk(lower, plain, size, count, scale, block.ctypes, size, one, matrix.ctypes, size)
+
+
+@inner_jit
+def _add_column_products(factor: float, block: Array, j: int, out: Array) -> None:
+    """Add factor × the products of column j with itself and the next columns, four rows at a time."""
+    n_fours = len(block) // 4 * 4
+    for k in range(0, n_fours, 4):
+        a, b, c, d = block[k, j:], block[k + 1, j:], block[k + 2, j:], block[k + 3, j:]
+        p, q, r, s = factor * a[0], factor * b[0], factor * c[0], factor * d[0]
+        for i in range(len(out)):
+            out[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
+    for k in range(n_fours, len(block)):
+        add_multiple(factor * block[k, j], block[k, j : j + len(out)], out)
 
 
 @inner_jit
@@ -70,6 +87,7 @@ def factorise(factor: Array, size: int, diagonal: Array) -> bool:
                 factor[j, i] = factor[i, j]
     for j in range(size):
         row = factor[j, j:size]
+        _add_column_products(-1.0, factor[:j], j, row)
         pivot = row[0]
         if not pivot > _SMALLEST_PIVOT * abs(diagonal[j]):
             # The rest of the row is rounding too, and would be blown up by the division.
@@ -77,8 +95,6 @@ def factorise(factor: Array, size: int, diagonal: Array) -> bool:
             pivot = max(abs(pivot), _SMALLEST_PIVOT * abs(diagonal[j]), 1e-300)
         row[0] = pivot
         set_multiple(1.0 / np.sqrt(pivot), row, row)
-        for i in range(1, len(row)):
-            add_multiple(-row[i], row[i:], factor[j + i, j + i : size])
     return _pivots_exceed(factor, size, diagonal, _RELIABLE_PIVOT)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.rows.operations import add_multiple, add_row, set_multiple
+from marginfold.rows.operations import add_row, set_multiple
 from marginfold.rows.records import DenseRows, SparseRows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import for_record, inner_jit
@@ -68,7 +68,7 @@ def _follow(system: FeatureSystem, rows: Any, request: Request, stop: Array) -> 
     _add_moments(rows, free if afresh else entering, 1.0, system, stop)
     _add_moments(rows, leaving[: 0 if afresh else n_leaving], -1.0, system, stop)
 
-    updated = state[SIGMA] == sigma and not afresh and 12 * n_changes <= size
+    updated = state[SIGMA] == sigma and not afresh and n_changes <= 2 + size // 12
     updated = updated and _update_factor(system, rows, entering, sigma, size, stop)
     updated = updated and _update_factor(system, rows, leaving, -sigma, size, stop)
     # With no free row the intercept has no curvature, so pretend that there is one.
@@ -123,12 +123,7 @@ def _add_dense(
             for j in range(len(row)):
                 copy[j] = row[j] - rows.centre[j]
             copy[len(row)] = 1.0
-        if len(block) > 2:
-            cholesky.add_outer_products(sign, block, system.moments)
-            continue
-        for k in range(len(block)):
-            for j in range(block.shape[1]):
-                add_multiple(sign * block[k, j], block[k, j:], system.moments[j, j:])
+        cholesky.add_outer_products(sign, block, system.moments)
 
 
 @for_record(_add_moments, SparseRows)

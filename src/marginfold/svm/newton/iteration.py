@@ -1,6 +1,6 @@
 """The Newton iteration.
 
-The outer loop is the proximal-point method on the dual, with centre αᵏ and step σ. For fixed αᵏ
+The outer loop is the proximal-point method on the dual, with anchor αᵏ and step σ. For fixed αᵏ
 and σ, α(w, b) = clip(αᵏ + σu) makes the primal piecewise quadratic, with gradient (w − v, −Σαy).
 The inner loop minimises that by Newton steps with a line search.
 
@@ -13,11 +13,12 @@ import numpy as np
 
 from marginfold.rows.operations import add_multiple, inner, project
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import inner_jit
+from marginfold.runtime.jit import in_place_jit, inner_jit
 from marginfold.svm.certificate import allowed_gap
 from marginfold.svm.newton.active import (
     Active,
-    first_rows,
+    Workspace,
+    active_rows,
     line_search,
     measure,
     move_anchor,
@@ -26,22 +27,20 @@ from marginfold.svm.newton.active import (
 )
 from marginfold.svm.newton.systems import Request, find_direction
 
-
-class Vectors(NamedTuple):
-    """w, w − v and the direction; and for every row, its multiplier and relative norm."""
-
-    weights: Array
-    gradient: Array
-    direction: Array
-    alpha: Array
-    reach: Array
+# The anchor moves once the Newton decrement is under this share of ‖α − αᵏ‖²/σ.
+_INNER_ACCURACY = 1.2
+# σ grows unless the slack falls this fast without, since a new σ needs a new factor.
+_GROWTH, _FAST = 3.5, 0.01
+# The first step from an anchor assumes that no row changes sides, so trust it only this far.
+_LONGEST_PREDICTION = 1.5
+_STEPS_WITHOUT_GAIN = 30
 
 
 class Goal(NamedTuple):
-    """When to stop, and when to drop rows.
+    """When to stop, and when to drop rows. `radius` is a typical row's norm.
 
     A row is dropped once it is `caution` times farther from the margin than the margins last
-    moved, while `fewest_rows` remain. `radius` is a typical row's norm.
+    moved, while `fewest_rows` remain.
     """
 
     tol: float
@@ -51,147 +50,120 @@ class Goal(NamedTuple):
     radius: float
     caution: float
     fewest_rows: int
-    knobs: Array
 
 
-class State(NamedTuple):
-    """The scalars of the iteration. `move` is how far the margins are expected to move."""
+class Start(NamedTuple):
+    """b, Σα and Σαy over all rows, the first σ, and how far the margins should have to move."""
 
+    n_active: int
     intercept: float
     total: float
     imbalance: float
     sigma: float
     move: float
+
+
+class End(NamedTuple):
+    """`settled` says that the goal is reached on the active rows, or that rounding prevents it."""
+
+    intercept: float
+    sigma: float
+    move: float
     n_steps: int
     n_read: int
-    converged: bool
+    settled: bool
 
 
-@inner_jit
-def iterate(
-    rows: Any, system: Any, active: Active, vectors: Vectors, goal: Goal, state: State, stop: Array
-) -> State:
-    """Solve on the active rows. Overwrites `active` and `vectors`, and updates `system`.
+@in_place_jit
+def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, stop: Array) -> End:
+    """Solve on the active rows of `work`, which it overwrites. Keeps `system` up to date.
 
     Returns early if the margins move so far that dropped rows may have crossed them.
     """
-    intercept, total, imbalance, sigma, move, n_steps, n_read, converged = state
-    weights, gradient, direction = vectors.weights, vectors.gradient, vectors.direction
-    leeway = best_gap = anchor_slack = decrement = np.inf
-    new_anchor, n_stalled = move < 1.0, 0
-    K = goal.knobs
-    n_inner = 0
-    moved = 1.0
+    n_active, intercept, total, imbalance, sigma, move = start
+    active = active_rows(work, n_active)
+    leeway = best_gap = anchor_slack = decrement = moved = np.inf
+    at_anchor, settled = move < 1.0, False
+    n_steps = n_read = n_idle = n_free = np.intp(0)
 
-    while n_steps < goal.max_steps and n_stalled < 30 and not stop[0]:
-        if new_anchor and len(active.index) > 1.25 * goal.fewest_rows:
-            size = shrink(
-                active, vectors.reach, goal.caution * move, goal.fewest_rows, vectors.alpha
-            )
-            if size < len(active.index):
-                active = first_rows(active.index, active.free, active.table, size)
-                leeway = min(leeway, K[0] * _narrowest(active, goal.caution * move))
+    while n_steps < goal.max_steps and leeway > 0.0 and not stop[0]:
+        if at_anchor and n_active > 1.25 * goal.fewest_rows:
+            n_active, width = shrink(active, work, goal.caution * move, goal.fewest_rows)
+            active, leeway = active_rows(work, n_active), min(leeway, 0.5 * width)
 
-        more, tilt, n_free = update_multipliers(
-            rows, active, sigma, new_anchor and K[1] > 0, gradient
-        )
+        more, tilt, n_free = update_multipliers(rows, active, sigma, at_anchor, work.gradient)
         total, imbalance = total + more, (imbalance + tilt) * goal.fit_intercept
 
-        if not (new_anchor and K[1] > 0):
-            slack, distance = measure(
-                active, 2.0 * abs(total) + 1e-300 if active.lower[0] == 0.0 else np.inf
-            )
-            squared = abs(inner(rows, gradient, gradient))
-            mismatch = 0.5 * (np.sqrt(squared) + abs(imbalance) * goal.radius) ** 2
-            dual = (
-                total
-                - 0.5 * (inner(rows, weights, weights) + squared)
-                + inner(rows, weights, gradient)
-                - intercept * imbalance
-            )
+        if not at_anchor:
+            slack, distance = measure(active, total)
+            mismatch, dual = _mismatch(rows, work, total - intercept * imbalance, imbalance, goal)
             gap = slack + mismatch + abs(imbalance) * min(move, 1.0)
             allowed = allowed_gap(goal.tol, gap, dual, goal.null_objective)
-            if gap <= allowed and n_steps > state.n_steps:
-                converged = True
+            near_rounding = best_gap < 1e-9 * dual or not moved > 1e-13
+            n_idle = n_idle + 1 if near_rounding and not gap < 0.9 * best_gap else 0
+            best_gap = min(best_gap, gap) if dual > 0.0 else best_gap
+            if settled := (gap <= allowed and n_steps > 0) or n_idle == _STEPS_WITHOUT_GAIN:
                 break
-            n_stalled = (
-                n_stalled + 1
-                if gap > 0.9 * best_gap and (best_gap < 1e-9 * dual or not moved > 1e-13)
-                else 0
-            )
-            best_gap = min(best_gap, gap) if dual > 0 else best_gap
 
-            solved = (
-                min(decrement * K[2], 2.0 * mismatch + imbalance**2 / sigma)
-                <= K[3] * distance / sigma
-            )
-            if solved and slack > 0.5 * allowed and not new_anchor:
+            error = min(decrement, 4.0 * mismatch + 2.0 * imbalance**2 / sigma)
+            if error <= _INNER_ACCURACY * distance / sigma and slack > 0.5 * allowed:
                 move = move_anchor(active)
-                leeway -= move
-                if leeway < 0.0:
-                    break
-                if slack > K[4] * anchor_slack:
-                    sigma *= K[5] if n_inner > 1 else K[6]
-                new_anchor, anchor_slack, decrement, n_inner = True, slack, np.inf, 0
+                sigma *= _GROWTH if slack > _FAST * anchor_slack else 1.0
+                at_anchor, anchor_slack, leeway = True, slack, leeway - move
                 continue
 
-        request = Request(active.free[:n_free], gradient, imbalance, sigma, goal.fit_intercept)
-        step, read = find_direction(system, rows, request, direction, stop)
-        size_of_move = _set_moves(rows, active, direction, step)
-        slope = inner(rows, gradient, direction) - imbalance * step
-        most = 2.0 * leeway / size_of_move if size_of_move > 0.0 else np.inf
-        most_now = min(most, K[14]) if new_anchor and K[1] > 0 else most
-        length = (
-            line_search(active, sigma, slope, abs(inner(rows, direction, direction)), most_now)
-            if slope < 0.0
-            else 0.0
-        )
-        add_multiple(length, direction, weights)
-        add_multiple(length, direction, gradient)
-        add_multiple(length, active.moves, active.residuals)
+        request = Request(work.free[:n_free], work.gradient, imbalance, sigma, goal.fit_intercept)
+        step, read = find_direction(system, rows, request, work.direction, stop)
+        slope = inner(rows, work.gradient, work.direction) - imbalance * step
+        length, moved = _advance(rows, active, work, step, sigma, slope, at_anchor, 2.0 * leeway)
         intercept += length * step
-        decrement = np.inf if new_anchor and K[1] > 0 else -slope
-        new_anchor, n_steps, n_read = False, n_steps + 1, n_read + read + len(active.index)
-        n_inner += 1
-        moved = length * size_of_move
-        if K[8] > 0 and n_steps < 400:
-            j = 25 + 9 * n_steps
-            K[j], K[j + 1], K[j + 2], K[j + 3], K[j + 4], K[j + 5], K[j + 6], K[j + 7], K[j + 8] = (
-                float(n_steps),
-                float(len(active.index)),
-                float(n_free),
-                float(read),
-                sigma,
-                length,
-                length * size_of_move,
-                best_gap,
-                leeway,
-            )
-        if length == most:
-            move = min(2.0 * move, length * size_of_move)
-            break
+        decrement, at_anchor = np.inf if at_anchor else -slope, False
+        n_steps, n_read = n_steps + 1, n_read + read + n_active
+        if moved > 1.99 * leeway:
+            move, leeway = min(2.0 * move, moved), 0.0
 
-    if n_stalled >= 30:
-        converged, sigma = True, 0.01 * sigma
-    for k in range(len(active.index)):
-        vectors.alpha[active.index[k]] = active.alpha[k] if converged else active.anchor[k]
-    return State(intercept, total, imbalance, sigma, move, n_steps, n_read, converged)
+    # Between anchors, α follows every trial of w and can be far worse than the anchor.
+    for k in range(n_active):
+        work.alpha[active.index[k]] = active.alpha[k] if settled else active.anchor[k]
+    # A large σ magnifies rounding, so a further attempt should use a smaller one.
+    sigma *= 0.01 if n_idle == _STEPS_WITHOUT_GAIN else 1.0
+    return End(intercept, sigma, move, n_steps, n_read, settled)
 
 
 @inner_jit
-def _narrowest(active: Active, width: float) -> float:
-    total = 0.0
-    for k in range(len(active.index)):
-        total += min(abs(active.residuals[k]), 1.0)
-    return max(width, 2.0 * total / len(active.index))
+def _mismatch(
+    rows: Any, work: Workspace, linear_part: float, imbalance: float, goal: Goal
+) -> tuple[float, float]:
+    """Return ½‖w − v‖², allowing for the repair of Σαy, and the dual objective."""
+    squared = abs(inner(rows, work.gradient, work.gradient))
+    v_squared = inner(rows, work.weights, work.weights) + squared
+    v_squared -= 2.0 * inner(rows, work.weights, work.gradient)
+    return 0.5 * (np.sqrt(squared) + abs(imbalance) * goal.radius) ** 2, linear_part - v_squared / 2
 
 
 @inner_jit
-def _set_moves(rows: Any, active: Active, direction: Array, step: float) -> float:
-    """Find how the residuals change along the direction. Return the root mean square."""
-    moves, total = active.moves, 0.0
+def _advance(
+    rows: Any,
+    active: Active,
+    work: Workspace,
+    step: float,
+    sigma: float,
+    slope: float,
+    predicting: bool,
+    farthest: float,
+) -> tuple[float, float]:
+    """Move to the best point along the direction. Return the length, and the margins' move."""
+    direction, moves, squared = work.direction, active.moves, 0.0
     project(rows, active.index, direction, moves)
     for k in range(len(moves)):
         moves[k] = -active.signs[k] * (moves[k] + step)
-        total += moves[k] ** 2
-    return np.sqrt(total / max(len(moves), 1))
+        squared += moves[k] ** 2
+    if not (slope < 0.0 and squared < np.inf):
+        return 0.0, 0.0
+    typical = np.sqrt(squared / len(moves))
+    longest = min(farthest / typical, _LONGEST_PREDICTION if predicting else np.inf)
+    length = line_search(active, sigma, slope, abs(inner(rows, direction, direction)), longest)
+    add_multiple(length, direction, work.weights)
+    add_multiple(length, direction, work.gradient)
+    add_multiple(length, moves, active.residuals)
+    return length, length * typical

@@ -1,7 +1,7 @@
-"""The system of `products`, by conjugate gradients, for data too large to factorise.
+"""The Newton system by conjugate gradients, for data too large to factorise.
 
-The iterates keep Σ eᵢ = −s. That also removes the mean of the free rows, which is what would
-spoil the conditioning of sparse rows.
+The preconditioner follows the scale of the columns, which is what defeats coordinate descent. As
+in LIBLINEAR (Hsia, Chiang and Lin, 2018), it uses only a small share of the diagonal.
 """
 
 from typing import Any, NamedTuple
@@ -9,73 +9,90 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marginfold.rows.operations import add_multiple, add_rows, project, set_multiple, sum_products
+from marginfold.rows.records import DenseRows, SparseRows
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import for_record
+from marginfold.runtime.jit import for_record, inner_jit
 from marginfold.svm.newton.systems import Request, find_direction
 
-_MAX_STEPS = 200
-_ACCURACY = 0.1
+_MAX_STEPS = 500
+_SHARE_OF_DIAGONAL = 0.01
+_ACCURACY = 0.01
 
 
 class IterativeSystem(NamedTuple):
-    """Scratch space: five vectors on the rows, and one on the features."""
+    """Scratch space: five vectors of the features and the intercept, and one of the rows."""
 
     vectors: Array
-    image: Array
+    moves: Array
 
 
 def iterative_system(n_samples: int, n_features: int) -> IterativeSystem:
     """Return the scratch space."""
-    return IterativeSystem(np.empty((5, n_samples)), np.empty(n_features))
+    return IterativeSystem(np.empty((5, n_features + 1)), np.empty(n_samples))
 
 
 @for_record(find_direction, IterativeSystem)
 def _direction(
     system: IterativeSystem, rows: Any, request: Request, out: Array, stop: Array
 ) -> tuple[float, int]:
-    free, ridge, size = request.free, 1.0 / request.sigma, len(request.free)
-    set_multiple(-1.0, request.gradient, out)
-    if size == 0:
-        return (request.imbalance * ridge if request.fit_intercept else 0.0), 0
-    vectors, image = system.vectors, system.image
-    scales, residual, search = vectors[0, :size], vectors[1, :size], vectors[2, :size]
-    product, unknowns = vectors[3, :size], vectors[4, :size]
+    vectors, size = system.vectors, len(request.free)
+    scales, step, residual = vectors[0], vectors[1], vectors[2]
+    search, product = vectors[3], vectors[4]
+    scales[:] = step[:] = search[:] = 0.0
+    _add_squares(rows, request.free, scales)
+    for j in range(len(out)):
+        scales[j] = 1.0 / (1.0 + _SHARE_OF_DIAGONAL * request.sigma * scales[j])
+    scales[-1] = request.fit_intercept / (request.sigma * (1.0 + _SHARE_OF_DIAGONAL * size))
+    set_multiple(-1.0, request.gradient, residual)
+    residual[-1] = request.imbalance
 
-    total = 0.0
-    for k in range(size):
-        scales[k] = 1.0 / (rows.norms[free[k]] + ridge)
-        total += scales[k]
-    set_multiple(-request.imbalance / total if request.fit_intercept else 0.0, scales, unknowns)
-    add_rows(rows, free, unknowns, out)
-    project(rows, free, out, residual)
-    for k in range(size):
-        residual[k] = -residual[k] - ridge * unknowns[k]
-    search[:] = 0.0
-
-    step, before, n_read = 0.0, np.inf, size
-    for _ in range(_MAX_STEPS):
-        mean = sum_products(residual, scales) / total if request.fit_intercept else 0.0
-        step += mean
-        error = current = curvature = 0.0
-        for k in range(size):
-            residual[k] -= mean
-            error += residual[k] ** 2
-            current += scales[k] * residual[k] ** 2
-            curvature += (residual[k] + ridge * unknowns[k]) ** 2
-        # The residual is the error in the free rows' margins. This bound on it makes the
-        # direction one of descent, and nearly as good as the exact one.
-        decrement = ridge * sum_products(out, out) + curvature
-        if error <= _ACCURACY**2 * decrement or stop[0]:
+    before, gain, n_steps = np.inf, 0.0, 0
+    while n_steps < _MAX_STEPS and not stop[0]:
+        current = 0.0
+        for j in range(len(step)):
+            current += scales[j] * residual[j] ** 2
+        for j in range(len(step)):
+            search[j] = scales[j] * residual[j] + current / before * search[j]
+        _multiply(rows, request, search, system.moves[:size], product)
+        curvature = sum_products(search, product)
+        if not curvature > 0.0:
             break
-        for k in range(size):
-            search[k] = scales[k] * residual[k] + current / before * search[k]
-        image[:] = 0.0
-        add_rows(rows, free, search, image)
-        project(rows, free, image, product)
-        add_multiple(ridge, search, product)
-        length = current / sum_products(search, product)
-        add_multiple(length, search, unknowns)
-        add_multiple(-length, product, residual)
-        add_multiple(length, image, out)
-        before, n_read = current, n_read + 2 * size
-    return step, n_read
+        add_multiple(current / curvature, search, step)
+        add_multiple(-current / curvature, product, residual)
+        before, gain, n_steps = current, gain + current**2 / curvature, n_steps + 1
+        # Nash and Sofer's rule: stop when a step gains much less than the average so far.
+        if n_steps * current**2 / curvature <= _ACCURACY * gain:
+            break
+    set_multiple(1.0, step[:-1], out)
+    return step[-1], 2 * n_steps * size
+
+
+@inner_jit
+def _multiply(rows: Any, request: Request, vector: Array, moves: Array, out: Array) -> None:
+    project(rows, request.free, vector, moves)
+    set_multiple(1.0, vector, out)
+    # With no free row the intercept has no curvature, so pretend that there is one.
+    total = 0.0 if len(moves) else request.sigma * vector[-1]
+    for k in range(len(moves)):
+        moves[k] = request.sigma * (moves[k] + vector[-1])
+        total += moves[k]
+    add_rows(rows, request.free, moves, out)
+    out[-1] = total
+
+
+def _add_squares(rows: Any, index: Array, out: Array) -> None:
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+@for_record(_add_squares, DenseRows)
+def _add_dense_squares(rows: DenseRows, index: Array, out: Array) -> None:
+    for i in index:
+        for j in range(len(rows.centre)):
+            out[j] += (rows.data[i, j] - rows.centre[j]) ** 2
+
+
+@for_record(_add_squares, SparseRows)
+def _add_sparse_squares(rows: SparseRows, index: Array, out: Array) -> None:
+    for i in index:
+        for k in range(rows.indptr[i], rows.indptr[i + 1]):
+            out[rows.indices[k]] += rows.data[k] ** 2

@@ -75,7 +75,7 @@ def _follow(system: ProductSystem, rows: GramRows, request: Request) -> None:
         system.before[k] = members.rows[k]
     n_entering, n_leaving = change_members(members, request.free)
     free = members.rows[: len(request.free)]
-    if members.state[SIGMA] == request.sigma and 12 * (n_entering + n_leaving) <= size:
+    if members.state[SIGMA] == request.sigma and n_entering + n_leaving <= 2 + size // 12:
         for place in range(size - 1, -1, -1):
             if not members.marks[system.before[place]]:
                 _delete(factor, place, system.vectors[0, :size])
