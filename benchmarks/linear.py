@@ -1,6 +1,5 @@
 """Time linear SVM fits and five-fold searches beside their peers."""
 
-import time
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
