@@ -52,9 +52,7 @@ def make_classifier(args: Namespace, scoring: Any) -> Any:
     """Return the self-tuning classifier that the options ask for."""
     shared = {"class_weight": args.class_weight, "scoring": scoring}
     if args.method == "svm":
-        classifier = marginfold.SVMClassifierCV(**shared)
-        if args.kernel != "linear":
-            classifier.set_params(kernel=args.kernel)
+        classifier = marginfold.SVMClassifierCV(kernel=args.kernel, **shared)
     else:
         classifier = marginfold.HoKashyapClassifierCV(**shared)
     if not args.select:

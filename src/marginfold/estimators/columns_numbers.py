@@ -115,9 +115,15 @@ def _spelled(column: Column, text: Any) -> Array:
 
 def _bare(text: Any) -> Any:
     """Strip all but the sign, the digits and the marks between them."""
-    if matches(text, r"[-+]?[\d.,]*(?:[eE][-+]?\d+)?").sum() == len(text) - text.null_count:
+    dressed = ~matches(text, r"[-+]?[\d.,]*(?:[eE][-+]?\d+)?") & np.asarray(pc.is_valid(text))
+    if not dressed.any():
         return text
-    text = pc.utf8_normalize(text, "NFKD")
+    cells = pc.utf8_normalize(text.filter(dressed), "NFKD")
     for pattern, replacement in _REWRITES:
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    return text
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    positions = np.where(dressed, len(text) + np.cumsum(dressed) - 1, np.arange(len(text)))
+    return pa.chunked_array([*_chunks(text), *_chunks(cells)]).take(positions)
+
+
+def _chunks(text: Any) -> list[Any]:
+    return list(getattr(text, "chunks", [text]))

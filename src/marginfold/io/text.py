@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -33,12 +34,7 @@ def first_bytes(path: Path, count: int) -> bytes:
 
 def encoding_of(path: Path, given: str | None) -> str:
     """Return Python's name for the given encoding, or else for the one that the file shows."""
-    found = (
-        given
-        or chardet.detect(
-            first_bytes(path, _SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS
-        )["encoding"]
-    )
+    found = given or _detect(first_bytes(path, _SAMPLE_BYTES))
     if found is None:
         raise ValueError(
             f"{path} is not CSV, Excel, Parquet, ARFF, LIBSVM or .npz data; if it is text, "
@@ -50,6 +46,11 @@ def encoding_of(path: Path, given: str | None) -> str:
         raise ValueError(f"{found!r} is not an encoding; try utf-8, utf-16 or cp1252.") from None
     # Letters beyond ASCII may come later in the file.
     return codecs.lookup(found).name.replace("ascii", "utf-8")
+
+
+@lru_cache(maxsize=1)
+def _detect(sample: bytes) -> str | None:
+    return chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"]
 
 
 def open_text(path: Path, encoding: str) -> TextIO:
