@@ -75,11 +75,19 @@ def number(value: float) -> str:
 def shortened(name: object, limit: int) -> str:
     """Return one line about `limit` letters wide, cut in the middle since names differ at ends."""
     text = safe(name)
-    width = sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
-    if width <= limit:
+    if (width := _width(text)) <= limit:
         return text
     half = max(1, len(text) * (limit - 1) // width // 2)
     return f"{text[:half]}…{text[-half:]}"
+
+
+def inches(labels: Iterable[str]) -> float:
+    """Estimate the width of the longest label, to size a figure before it is drawn."""
+    return 0.07 * max(map(_width, labels))
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
 def as_text(labels: Iterable[str]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from marginfold.report.canvas import (
     ORANGE,
     WIDTH,
     as_text,
+    inches,
     name_ticks,
     shortened,
     styled_axes,
@@ -25,9 +26,11 @@ from marginfold.report.models import last_step, linear_weights
 from marginfold.runtime.arrays import Array, Matrix
 
 _N_ROWS = 2000
+_N_VALUES = 1_000_000
 # A kernel model must predict once for each feature, so it gets fewer rows and a short list.
 _N_KERNEL_ROWS = 200
 _N_KERNEL_FEATURES = 40
+_NAME_LENGTH = 72
 
 
 def plot_features(
@@ -82,12 +85,13 @@ def plot_features(
             f"{'for' if up else 'against'} {classes[k]}"
             for k, up in zip(scores, rising, strict=True)
         ]
-    ax = styled_axes(ax, WIDTH, 0.7 + 0.25 * len(top), grid="x")
+    width = 2.6 + inches(shortened(name, _NAME_LENGTH) for name in names[top]) + inches(notes)
+    ax = styled_axes(ax, max(WIDTH, width), 0.7 + 0.25 * len(top), grid="x")
     ax.barh(range(len(top)), sizes[top], 0.65, color=np.where(rising, BLUE, ORANGE))
     style = {"transform": ax.get_yaxis_transform(), "va": "center", "size": 9, **as_text(notes)}
     for place, note in enumerate(notes):
         ax.text(1.02, place, note, color=MUTED, **style)
-    name_ticks(ax.yaxis, names[top], 72)
+    name_ticks(ax.yaxis, names[top], _NAME_LENGTH)
     ax.set_ylim(len(top) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=4)
     ax.set_xlabel("Effect on the score", color=MUTED)
@@ -97,7 +101,8 @@ def plot_features(
 def _prepared_sample(model: Any, X: Any) -> Matrix:
     X = sparse.csr_array(X) if sparse.issparse(X) else X if hasattr(X, "iloc") else np.asarray(X)
     n_rows = X.shape[0]
-    rows = take_rows(X, np.random.default_rng(0).choice(n_rows, min(n_rows, _N_ROWS), False))
+    n_wanted = np.clip(_N_VALUES * n_rows // max(1, X.size), _N_KERNEL_ROWS, _N_ROWS)
+    rows = take_rows(X, np.random.default_rng(0).choice(n_rows, min(n_rows, n_wanted), False))
     if isinstance(model, Chain):
         return model.prepare(rows)
     return model[:-1].transform(rows) if isinstance(model, Pipeline) and len(model) > 1 else rows

@@ -8,6 +8,8 @@ from importlib import resources
 from typing import Any
 
 import matplotlib.style
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from marginfold.io.safe_text import safe
 from marginfold.report.canvas import INK, PageFigure
@@ -21,6 +23,7 @@ _FIGURE_STYLE = {
     "font.size": 9.5,
     "text.color": INK,
 }
+_RASTER_DPI = 200
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
@@ -57,9 +60,11 @@ def figure(description: str, plot: Callable[..., Any], *arguments: Any, **option
     drawing = io.StringIO()
     with matplotlib.style.context(["default", _FIGURE_STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        canvas = PageFigure(layout="constrained")
+        canvas = FigureCanvasSVG(PageFigure(dpi=72)).figure
         plot(*arguments, **options, ax=canvas.add_subplot())
-        canvas.savefig(drawing, format="svg", dpi=144, metadata=_NO_METADATA)
+        # A figure that owns a layout engine is drawn twice when it is saved.
+        ConstrainedLayoutEngine().execute(canvas)
+        canvas.savefig(drawing, format="svg", dpi=_RASTER_DPI, metadata=_NO_METADATA)
     svg = drawing.getvalue()
     return tag("figure", Markup(svg[svg.index("<svg") :]), aria_label=description, class_="scroll")
 

@@ -18,12 +18,14 @@ from marginfold.report.canvas import (
     MUTED,
     ORANGE,
     WIDTH,
+    inches,
     name_ticks,
     shortened,
     styled_axes,
 )
 from marginfold.runtime.arrays import Array
 
+_N_ERRORS_WRITTEN = 150
 _SHADES = LinearSegmentedColormap.from_list("shades", [ORANGE, "#fbfcfd", BLUE], N=255)
 
 
@@ -100,10 +102,9 @@ def draw_confusion(confusion: Array, classes: Array, ax: Axes | None = None) -> 
     shown = np.sort(np.argsort(-errors, kind="stable")[:MAX_CLASSES])
     n, counts = len(shown), confusion[np.ix_(shown, shown)]
     totals = np.maximum(1, confusion.sum(axis=1))[shown]
-    longest = max(len(shortened(name, 28)) for name in classes[shown])
+    margin = inches(shortened(name, 28) for name in classes[shown])
     side = min(1.2 + 0.5 * n, 7.0)
-    slanted = longest * 0.08 > side / n
-    margin = 0.07 * longest
+    slanted = margin > 0.85 * side / n
     ax = styled_axes(ax, side + margin + 1.3, 0.75 * side + 0.7 + slanted * 0.7 * margin)
 
     # The root makes rare errors visible; the sign gives errors their own colour.
@@ -121,7 +122,8 @@ def draw_confusion(confusion: Array, classes: Array, ax: Axes | None = None) -> 
     name_ticks(ax.xaxis, classes[shown], 28, **slant)
     name_ticks(ax.yaxis, classes[shown])
     part = f" (the {n} most confused of {len(classes)})" if n < len(classes) else ""
-    ax.set_xlabel(f"Predicted class{part}", color=MUTED)
+    rare = "; rare errors are only shaded" * bool(np.count_nonzero(counts) - n > _N_ERRORS_WRITTEN)
+    ax.set_xlabel(f"Predicted class{part}{rare}", color=MUTED)
     ax.set_ylabel("True class", color=MUTED)
     return ax
 
@@ -131,7 +133,7 @@ def _write_counts(ax: Axes, counts: Array, dark: Array, size: float) -> None:
     n = len(counts)
     labelled = np.eye(n, dtype=bool) | (n <= 6)
     errors = np.where(labelled, 0, counts).ravel()
-    largest = np.argsort(-errors, kind="stable")[:150]
+    largest = np.argsort(-errors, kind="stable")[:_N_ERRORS_WRITTEN]
     labelled.flat[largest[errors[largest] > 0]] = True
     for row, column in np.argwhere(labelled):
         count = counts[row, column]

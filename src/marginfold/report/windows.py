@@ -13,6 +13,7 @@ from marginfold.report.canvas import (
     MAX_CLASSES,
     MUTED,
     WIDTH,
+    PageFigure,
     name_ticks,
     styled_axes,
 )
@@ -75,7 +76,9 @@ def plot_windows(
 
     ax = styled_axes(ax, WIDTH, 0.7 + len(shown) * min(0.9, max(0.42, 5 / len(shown))))
     lines = list(points.reshape(-1, len(times), 2))
-    style = {"linewidths": 0.7, "alpha": 0.85, "rasterized": True}
+    # A page holds a fine image that the browser smooths: with few colours it compresses well.
+    smooth = not isinstance(ax.figure, PageFigure)
+    style: dict[str, Any] = {"linewidths": 0.6, "antialiaseds": smooth, "rasterized": True}
     ax.add_collection(
         LineCollection(lines, colors=np.repeat(colours, n_channels).tolist(), **style)
     )
