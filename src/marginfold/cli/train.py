@@ -52,7 +52,9 @@ def make_classifier(args: Namespace, scoring: Any) -> Any:
     """Return the self-tuning classifier that the options ask for."""
     shared = {"class_weight": args.class_weight, "scoring": scoring}
     if args.method == "svm":
-        classifier = marginfold.SVMClassifierCV(kernel=args.kernel, **shared)
+        # With coef0 = 0 a polynomial has only its highest degree, and cannot draw a circle.
+        coef0 = 1.0 if args.kernel == "poly" else 0.0
+        classifier = marginfold.SVMClassifierCV(kernel=args.kernel, coef0=coef0, **shared)
     else:
         classifier = marginfold.HoKashyapClassifierCV(**shared)
     if not args.select:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -21,8 +22,8 @@ def open_bytes(path: Path) -> Any:
     """Return an Arrow stream of the file's uncompressed bytes."""
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not an ordinary file; save the data to one first.")
-    with open(path, "rb") as file:  # Arrow's own errors do not carry the file's name.
-        source = pa.OSFile(str(path)) if str(path).isascii() else pa.py_buffer(file.read())
+    open(path, "rb").close()  # Python's errors carry the file's name, and Arrow's do not.
+    source = pa.OSFile(os.fsencode(path))
     return pa.input_stream(source, compression=_COMPRESSION.get(path.suffix.lower()))
 
 
