@@ -118,3 +118,9 @@ def test_other_windows_are_refused(Transformer, windows, message):
 def test_bad_options_are_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X[:, :1])
+
+
+@pytest.mark.parametrize("shape", [(1, 2001, 4), (1, 2, 10_000_001)])
+def test_windows_past_the_limits_are_refused(shape):
+    with pytest.raises(ValueError, match="past the limit"):
+        SignalFeatures().fit(np.broadcast_to(0.0, shape))

@@ -16,11 +16,19 @@ FAMILIES = spectral_families.FAMILIES | amplitude_families.FAMILIES
 # Levels fill what the other families leave of this many features.
 FEATURE_BUDGET = 999
 MIN_LEVELS, MAX_LEVELS = 3, 15
+# Each thread holds up to 17 series of one whole window.
+MAX_CHANNELS, MAX_VALUES = 2_000, 20_000_000
 
 
 def learn_layout(windows: Array, families: Sequence[str], paired: bool) -> Layout:
     """Keep the families that such windows have, and learn the levels."""
     _, n_channels, n_times = windows.shape
+    if n_channels > MAX_CHANNELS or n_channels * n_times > MAX_VALUES:
+        raise ValueError(
+            f"A window of {n_channels:,} channel(s) and {n_times:,} samples is past the limit of "
+            f"{MAX_CHANNELS:,} channels and {MAX_VALUES:,} values; cut it into shorter windows, "
+            "or check that the axes are (windows, channels, samples)."
+        )
     widths = dict(zip(families, _widths(tuple(families), n_channels, n_times, paired), strict=True))
     levels = np.empty((n_channels, len(series_lengths(n_times)), 0))
     if "levels" in families:
