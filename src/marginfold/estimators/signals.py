@@ -35,7 +35,20 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
     channel_names: Sequence[str] | None
     n_jobs: int | None
 
-    def _learn_windows(self, X: Any) -> Array:
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the windows, and fit the features to them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_windows, n_channels, n_times) or (n_windows, n_times)
+            Windows, with no missing values.
+        y : None
+            Not used. Pipelines pass it.
+
+        Returns
+        -------
+        self
+        """
         check_choice("channels", self.channels, ("real", "complex"))
         check_n_jobs(self.n_jobs)
         windows = _as_windows(X, type(self).__name__)
@@ -48,15 +61,27 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
                 f"but the windows have {n_channels}."
             )
         _check_channel_names(self.channel_names, n_channels)
+        self._learn(windows)
         self.window_shape_ = [n_channels, n_times]
-        return windows
+        return self
 
     def _fitted_shape(self) -> list[int]:
         if not hasattr(self, "window_shape_"):
             raise not_fitted(self)
         return self.window_shape_
 
-    def _matching_windows(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Array:
+        """Compute the features.
+
+        Parameters
+        ----------
+        X : array-like
+            Windows with the channels and length seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_windows, n_features)
+        """
         n_channels, n_times = self._fitted_shape()
         windows = _as_windows(X, type(self).__name__)
         if getattr(X, "ndim", 3) == 2 and self.n_features_in_ == n_times and n_channels == 1:
@@ -66,7 +91,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
                 f"The windows have {windows.shape[1]} channel(s) of {windows.shape[2]} samples, "
                 f"but the model was fitted on {n_channels} channel(s) of {n_times} samples."
             )
-        return windows
+        return self._features(windows)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """Name each feature by its channel and what it measures.
@@ -98,6 +123,12 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         if channels is None:
             channels = [f"channel {index}" for index in range(n_channels)]
         return np.array(self._feature_names(channels), object)
+
+    def _learn(self, windows: Array) -> None:
+        raise NotImplementedError
+
+    def _features(self, windows: Array) -> Array:
+        raise NotImplementedError
 
     def _feature_names(self, channels: Sequence[str]) -> list[str]:
         raise NotImplementedError
@@ -169,45 +200,20 @@ class FourierDescriptors(_WindowTransformer):
         self.channel_names = channel_names
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the windows and record their shape.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_windows, n_channels, n_times) or (n_windows, n_times)
-            Windows, with no missing values.
-        y : None
-            Not used. Pipelines pass it.
-
-        Returns
-        -------
-        self
-        """
+    def _learn(self, windows: Array) -> None:
         check_count("n_descriptors", self.n_descriptors)
         check_number("taper", self.taper, 0, 1, "[]")
-        n_times = self._learn_windows(X).shape[2]
+        n_times = windows.shape[2]
         if n_times < 2 * self.n_descriptors:
             raise ValueError(
                 f"The windows are too short: {self.n_descriptors} descriptors need "
                 f"{2 * self.n_descriptors} samples, but they have {n_times}. Lower n_descriptors, "
                 "or use SignalFeatures, which shrinks to fit."
             )
-        return self
 
-    def transform(self, X: Any) -> Array:
-        """Compute the descriptors.
-
-        Parameters
-        ----------
-        X : array-like
-            Windows with the channels and length seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_windows, n_channels * n_descriptors)
-        """
+    def _features(self, windows: Array) -> Array:
         plan = DescriptorPlan(self.n_descriptors, self.channels == "complex", self.taper)
-        return fourier_descriptors(self._matching_windows(X), plan, self.n_jobs)
+        return fourier_descriptors(windows, plan, self.n_jobs)
 
     def _feature_names(self, channels: Sequence[str]) -> list[str]:
         orders = range(1, self.n_descriptors + 1)
@@ -256,22 +262,8 @@ class SignalFeatures(_WindowTransformer):
         self.channel_names = channel_names
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the families to the windows' shape, and learn the levels.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_windows, n_channels, n_times) or (n_windows, n_times)
-            Windows, with no missing values.
-        y : None
-            Not used. Pipelines pass it.
-
-        Returns
-        -------
-        self
-        """
+    def _learn(self, windows: Array) -> None:
         families = self._chosen_families()
-        windows = self._learn_windows(X)
         layout = learn_layout(windows, families, self.channels == "complex")
         if not layout.families:
             raise ValueError(
@@ -279,21 +271,9 @@ class SignalFeatures(_WindowTransformer):
                 f"short, or have too few channels, for the families {families}."
             )
         self.families_, self.levels_ = layout.families, layout.levels
-        return self
 
-    def transform(self, X: Any) -> Array:
-        """Compute the features.
-
-        Parameters
-        ----------
-        X : array-like
-            Windows with the channels and length seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_windows, n_features)
-        """
-        return signal_features(self._matching_windows(X), self._layout(), self.n_jobs)
+    def _features(self, windows: Array) -> Array:
+        return signal_features(windows, self._layout(), self.n_jobs)
 
     def _chosen_families(self) -> list[str]:
         chosen = FAMILY_NAMES if self.families is None else self.families
