@@ -5,7 +5,6 @@ are cached in the temporary folder, so that only `speed` needs it a second time.
 """
 
 import tempfile
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -172,11 +171,11 @@ def scaling(args):
     header("Windows of 8 x 100", "Work", "Seconds", "Result, MB", "Other memory, MB")
     for n_windows in (100_000, 1_000_000):
         for name, work in (("descriptors", model.features_.transform), ("predict", model.predict)):
-            tracemalloc.start()
-            start = time.perf_counter()
+            tracemalloc.start()  # Tracing is slow, so the time comes from another run.
             size = work(many[:n_windows]).nbytes
-            seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+            peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
+            seconds = timed(lambda work=work, n=n_windows: work(many[:n]).shape, 0.5)[0]
             row(f"{n_windows:,}", name, seconds, size / 1e6, (peak - size) / 1e6)
 
 

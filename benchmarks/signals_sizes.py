@@ -34,10 +34,10 @@ def noise(*shape, dtype="float64"):
 
 
 def transforms():
-    header("Windows", "Type", "Transformer", "One thread, ms", "Two, ms", "One FFT, ms")
+    header("Windows", "Type", "Transformer", "One thread, ms", "Two, ms", "One read, ms")
     for *shape, dtype in SHAPES:
         X = noise(*shape, dtype=dtype)
-        fft = timed(lambda X=X: np.fft.rfft(X))[0]
+        read = timed(X.sum)[0]
         for model in (FourierDescriptors().fit(X), SignalFeatures().fit(X)):
             model.transform(X[:1])
             times = [
@@ -45,7 +45,7 @@ def transforms():
                 for n in (1, 2)
             ]
             name = " x ".join(f"{n:,}" for n in shape)
-            row(name, dtype, type(model).__name__, *(1e3 * t for t in (*times, fft)))
+            row(name, dtype, type(model).__name__, *(1e3 * t for t in (*times, read)))
 
 
 def readers():

@@ -112,12 +112,16 @@ def test_other_windows_are_refused(Transformer, windows, message):
         (SignalFeatures(channel_names=["a", "b"]), "1 different names"),
         (SignalFeatures(["bands", "wavelets"]), "must be among descriptors"),
         (SignalFeatures("cross"), "too few channels"),
-        (SignalFeatures("bands", channels="complex"), "only the family 'descriptors'"),
     ],
 )
 def test_bad_options_are_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X[:, :1])
+
+
+def test_complex_channels_are_never_ignored():
+    with pytest.raises(ValueError, match="only the family 'descriptors'"):
+        SignalFeatures("bands", channels="complex").fit(X)
 
 
 @pytest.mark.parametrize("shape", [(1, 2001, 4), (1, 2, 10_000_001)])

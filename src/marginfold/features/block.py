@@ -25,6 +25,7 @@ _NOT_FINITE = (
 _VALUES_PER_BLOCK = 2**18
 _BLOCKS_PER_TASK = 16
 _TASKS_PER_THREAD = 2
+_BLOCKS_WORTH_THREADS = 4
 
 
 class Block:
@@ -86,6 +87,8 @@ def map_blocks(
     if len(windows) <= size:
         return function(plan, windows)
     n_blocks = -(-len(windows) // size)
+    if len(windows) * values_per_window < _BLOCKS_WORTH_THREADS * _VALUES_PER_BLOCK:
+        return _map_run((function, plan, size), windows)
     step = size * min(_BLOCKS_PER_TASK, -(-n_blocks // (2 * thread_count(n_jobs))))
     per_round = step * _TASKS_PER_THREAD * thread_count(n_jobs)
     result = np.empty(0)
