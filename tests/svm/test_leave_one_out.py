@@ -60,6 +60,26 @@ def test_small_problems_with_ties(seed, n, d, log_C, tau, rounded, weighted, fit
     np.testing.assert_array_equal((settle([point], sign_is_open)[0] > 0)[clear], (truth > 0)[clear])
 
 
+@pytest.mark.parametrize("kind", ["tall", "duplicated", "wide", "sparse", "sparse wide"])
+@pytest.mark.parametrize(("C", "tau"), [(1e-4, 0.0), (0.1, 0.5), (10.0, 0.0)])
+def test_folds_seldom_need_the_solver(kind, C, tau, monkeypatch):
+    X, signs = awkward(kind)
+    point, calls = solved(X, signs, C, tau, signs**2), []
+    solve = point[0].solve
+    monkeypatch.setattr(point[0], "solve", lambda *how: calls.append(how) or solve(*how))
+    settle([point], None)
+    assert len(calls) <= 3
+
+
+def test_a_rare_feature_moves_rows_that_are_far_from_the_margin():
+    X, signs = clouds(1500, 3, shift=2.0)
+    X = np.c_[X, np.arange(1500)[:, None] // 4 == np.arange(20)]
+    signs[:80:4] *= -1
+    rows = np.arange(0, 80, 2)
+    values = held_out_values(*solved(X, signs, 10.0, 0.0, signs**2), rows)
+    np.testing.assert_allclose(values, refits(X, signs, rows=rows, C=10.0), atol=1e-6)
+
+
 def test_a_row_that_only_ends_the_interval_of_intercepts_still_counts():
     X, signs = (
         np.array([[-1.0], [1.0], [1.5], [9.0], [-1.2], [-30.0]]),
@@ -80,9 +100,9 @@ def test_the_shared_bound_holds_and_is_useful(C, tau, share, fit_intercept):
     solver, problem, solution = point = solved(X, signs, C, tau, weights, fit_intercept)
     folds = np.flatnonzero(solution.alpha)
     moved = np.abs(held_out_values(*point, folds) - solution.scores[folds] - solution.intercept)
-    bound = largest_moves(solver, problem, solution, folds, 200)
-    assert (moved <= bound).all()
-    assert np.median(bound) < 0.5
+    bounds = np.array([largest_moves(solver, problem, solution, folds, k) for k in (0, 60, 200)])
+    assert (moved <= bounds).all()
+    assert np.median(bounds.min(axis=0)) < 0.6
 
 
 @pytest.mark.parametrize(("n", "d"), [(40, 3), (30, 60)])

@@ -10,7 +10,6 @@ from marginfold.rows.build import take
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit
 from marginfold.runtime.tasks import check_stop
-from marginfold.svm.leave_one_out.folds import is_free
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.solve import Solver
 
@@ -30,7 +29,9 @@ def directions(
     low, high = np.empty(len(signs)), np.empty(len(signs))
     nearest, unique = np.inf, not fit_intercept
     for i in range(len(signs)):
-        unique |= is_free(alpha[i], lower[i], upper[i])
+        # A multiplier that is clearly inside its bounds holds the intercept in place.
+        clear = 1e-5 * (upper[i] - lower[i] if upper[i] < np.inf else alpha[i])
+        unique |= lower[i] + clear < alpha[i] < upper[i] - clear
         nearest = min(nearest, abs(signs[i] - values[i]) if upper[i] > 0.0 else np.inf)
     for i in range(len(signs)):
         at_end = not unique and upper[i] > 0.0 and abs(signs[i] - values[i]) <= nearest + 1e-9
