@@ -4,7 +4,7 @@ Windows are shaped (windows, channels, samples). Each view is computed when firs
 """
 
 from collections.abc import Callable
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -37,24 +37,23 @@ class Block:
         self.deviation = np.empty(windows.shape[:2])
         if not _standardise(self.windows, self.unit, self.deviation):
             raise ValueError(_NOT_FINITE)
+        # Python 3.11's `cached_property` has one lock for all instances, so threads would queue.
+        self._spectra: dict[float, Array] = {}
+        self._series: Array | None = None
 
-    def spectrum_with(self, taper: float) -> Array:
+    def spectrum(self, taper: float = 0.0) -> Array:
         """Return the Fourier coefficients of the unit signals, from one cycle a window up."""
-        signals = self.unit * edge_taper(self.unit.shape[2], taper) if taper else self.unit
-        return np.fft.rfft(signals, norm="forward")[:, :, 1:]
+        if taper not in self._spectra:
+            signals = self.unit * edge_taper(self.unit.shape[2], taper) if taper else self.unit
+            self._spectra[taper] = np.fft.rfft(signals, norm="forward")[:, :, 1:]
+        return self._spectra[taper]
 
-    @cached_property
-    def spectrum(self) -> Array:
-        return self.spectrum_with(0.0)
-
-    @cached_property
-    def tapered_spectrum(self) -> Array:
-        """Under a Hann taper, so that a strong tone does not leak into distant bands."""
-        return self.spectrum_with(1.0)
-
-    @cached_property
+    @property
     def series(self) -> Array:
-        return sorted_series(self.windows)
+        """The signal and its differences, each sorted."""
+        if self._series is None:
+            self._series = sorted_series(self.windows)
+        return self._series
 
 
 def check_finite(windows: Array) -> None:

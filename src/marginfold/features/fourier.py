@@ -30,7 +30,7 @@ def fourier_descriptors(windows: Array, plan: DescriptorPlan, n_jobs: int | None
 
 def _describe_block(plan: DescriptorPlan, windows: Array) -> Array:
     block = Block(windows)
-    coefficients = block.spectrum_with(plan.taper)[:, :, : plan.n_descriptors]
+    coefficients = block.spectrum(plan.taper)[:, :, : plan.n_descriptors]
     return real_columns(descriptors(coefficients, block.deviation, plan.paired))
 
 

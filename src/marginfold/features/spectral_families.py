@@ -16,6 +16,8 @@ N_DESCRIPTORS = 12
 N_DESCRIPTORS_BESIDE_BANDS = 4
 N_COEFFICIENTS = 4
 N_BANDS = 16
+# Bands are read under a full taper, so that a strong tone does not leak into distant ones.
+HANN = 1.0
 # An envelope is read up to a frequency this many times below the signal's highest.
 ENVELOPE_SLOWNESS = 16
 # Pairs of channels share this many bands among them, so that they do not swamp the rest.
@@ -38,7 +40,7 @@ def _descriptor_names(layout: Layout, channels: Sequence[str]) -> list[str]:
 def _descriptors(layout: Layout, block: Block) -> Array:
     """Return d / (1 + |d|): where C_1 is small, plain descriptors are huge outliers."""
     orders = _orders(layout)
-    values = descriptors(block.spectrum[:, :, : orders[-1]], block.deviation, layout.paired)
+    values = descriptors(block.spectrum()[:, :, : orders[-1]], block.deviation, layout.paired)
     values = values[:, :, orders[0] - 1 :]
     return values / (1 + np.abs(values))
 
@@ -58,7 +60,7 @@ def _coefficient_names(layout: Layout, channels: Sequence[str]) -> list[str]:
 
 
 def _coefficients(layout: Layout, block: Block) -> Array:
-    return block.spectrum[:, :, : _n_coefficients(layout)]
+    return block.spectrum()[:, :, : _n_coefficients(layout)]
 
 
 @lru_cache(maxsize=16)
@@ -80,7 +82,7 @@ def _band_names(layout: Layout, channels: Sequence[str]) -> list[str]:
 def _bands(layout: Layout, block: Block) -> Array:
     """Return the eighth root of each band's power: close to a logarithm, but finite at zero."""
     starts = _band_edges(layout.n_times, N_BANDS)[:-1]
-    shares = np.add.reduceat(power(block.tapered_spectrum), starts, axis=2)
+    shares = np.add.reduceat(power(block.spectrum(HANN)), starts, axis=2)
     return np.sqrt(np.sqrt(np.sqrt(shares) * block.deviation[:, :, None]))
 
 
@@ -134,7 +136,7 @@ def _cross_names(layout: Layout, channels: Sequence[str]) -> list[str]:
 def _cross(layout: Layout, block: Block) -> Array:
     """Return the normalised cross-spectrum, and (P − Q) / (P + Q) for the two powers."""
     a, b = _pairs(layout.n_channels).T
-    starts, spectrum = _cross_edges(layout)[:-1], block.tapered_spectrum
+    starts, spectrum = _cross_edges(layout)[:-1], block.spectrum(HANN)
     shares = np.add.reduceat(power(spectrum), starts, axis=2) + POWER_FLOOR
     shared = np.add.reduceat(spectrum[:, a] * spectrum.conj()[:, b], starts, axis=2)
     shared /= np.sqrt(shares[:, a] * shares[:, b])
