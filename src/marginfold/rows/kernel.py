@@ -82,6 +82,10 @@ class Kernel(ABC):
             tile = read_only(self.block(sources[batch], targets))
             add_stored(tile, np.arange(len(tile)), weights[batch], columns, out, first)
 
+    def in_lanes(self) -> Array | None:
+        """Return the whole matrix, read-only, if it is stored with rows of whole lanes."""
+        return None
+
     def prepare(self, sources: Array) -> None:  # noqa: B027
         """Take note that these rows are about to be read."""
 
@@ -170,6 +174,9 @@ class StoredKernel(Kernel):
     def __init__(self, matrix: Array, originals: Array | None = None) -> None:
         self.matrix, self.originals = read_only(matrix), originals
         self.norms = matrix.diagonal().copy()
+
+    def in_lanes(self) -> Array | None:
+        return self.matrix if self.matrix.shape[1] == padded(len(self.matrix)) else None
 
     def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
         gather(self.matrix, sources, targets, out, first_column)

@@ -28,7 +28,8 @@ from marginfold.runtime.arrays import Array, Matrix
 
 _COST_OF_ALLOCATING = 4.0
 _COST_OF_FORMULA = 0.5
-_ALWAYS_STORED = 400
+_COST_OF_MAIN_MEMORY = 0.8
+_ALWAYS_STORED, _ROWS_IN_PROCESSOR_CACHE = 400, 1100
 _ROWS_AT_ONCE = 256
 
 
@@ -57,12 +58,18 @@ def training_kernels(
         plain = ComputedKernel(functions[0].formula.without_gamma(), points, originals)
         shared = stored(plain) if whole <= n_values else CachedKernel(plain, n_values)
         kernels, n_values = [FinishedKernel(shared, one) for one in computed], n_values - whole
-    pays = n_rows <= _ALWAYS_STORED or (cost - COST_OF_READING) * n_solves > _COST_OF_ALLOCATING
+    pays = storing_pays(n_rows, cost, n_solves)
     if pays and whole * len(functions) <= n_values:
         return [stored(one) for one in kernels]
     if pays and len(functions) == 1 and cost >= DEAR:
         return [CachedKernel(kernels[0], n_values)]
     return kernels
+
+
+def storing_pays(n_rows: int, cost: float, n_solves: int) -> bool:
+    """Say whether to keep values of this cost. Reading a large matrix is slow, from main memory."""
+    reading = COST_OF_READING if n_rows <= _ROWS_IN_PROCESSOR_CACHE else _COST_OF_MAIN_MEMORY
+    return n_rows <= _ALWAYS_STORED or (cost - reading) * n_solves > _COST_OF_ALLOCATING
 
 
 def stored(kernel: Kernel) -> StoredKernel:

@@ -6,7 +6,7 @@ are carried along from the rows that change, so a certificate needs no pass over
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,18 +20,24 @@ from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
 from marginfold.svm.screening import screen
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.smo import NOT_POSITIVE, Smo
-from marginfold.svm.smo_selection import Survey
+from marginfold.svm.smo_selection import Survey, survey
 from marginfold.svm.smo_state import gather_state, scatter_state
 from marginfold.svm.smo_steps import INDEFINITE_BEYOND
 from marginfold.svm.solve import Solver
 from marginfold.svm.warm_start import extrapolate
 
-Q = dict(sweeps=100, newton=300, est=0.3, ex=1)
 _NO_DATA = read_only(np.empty((0, 0)))
-_ROWS_SOLVED_EXACTLY = 128
-_EXACT_TOL = 1e-11
-_SWEEPS_BEFORE_STALL = 800
 _EPSILON = float(np.finfo(float).eps)
+_ROWS_SOLVED_EXACTLY, _EXACT_TOL = 128, 1e-11
+_HOPELESS_RADIUS = 1.5
+_SWEEPS_IN_ROUND = 100
+_SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON = 200, 300_000
+# Near the end, the gap is about this share of the violation times the free rows' room.
+_GAP_FOR_VIOLATION = 0.5
+_NO_MARGIN = (
+    "The classes are not separable with this kernel, or only by a margin too narrow to find, so "
+    "C=inf has no solution. Use a finite C."
+)
 
 
 def without_data(kernel: Kernel) -> GramRows:
@@ -40,7 +46,12 @@ def without_data(kernel: Kernel) -> GramRows:
 
 
 class KernelSolver(Solver):
-    """Solves by SMO. `gram` returns the whole matrix, for Newton steps where SMO is slow."""
+    """Solves by SMO, holding up to `n_values` kernel values.
+
+    `gram` computes the whole matrix, if that fits. Newton steps on it finish where SMO is slow.
+    """
+
+    extrapolate = staticmethod(partial(extrapolate, reads_rows=False))
 
     def __init__(
         self,
@@ -53,112 +64,129 @@ class KernelSolver(Solver):
         super().__init__(without_data(kernel), settings)
         self.kernel, self.gram = kernel, None if gram is None else cache(gram)
         self._smo = Smo(kernel, fit_intercept, n_values, settings.shrinking)
-        self._largest_norm = float(kernel.norms.max())
+        self._smallest_norm, self._largest_norm = kernel.norms.min(), kernel.norms.max()
+        self._has_own_w = False
+
+    def solve(
+        self,
+        problem: Problem,
+        start: Solution | None = None,
+        move: float = 1.0,
+        tol: float | None = None,
+    ) -> Solution:
+        """Solve, and treat a stall short of a hard margin as its absence."""
+        found = super().solve(problem, start, move, tol)
+        if found.gap == np.inf and found.n_iter < self.settings.max_iter:
+            raise NotSeparableError(_NO_MARGIN)
+        return found
 
     def fit(self, problem: Problem, start: Solution | None = None, move: float = 1.0) -> Solution:
         """Solve for a model to keep, whose w is made of the support vectors alone if it can be."""
-        few = len(problem.signs) <= _ROWS_SOLVED_EXACTLY and self.settings.tol <= 1e-4
-        found = self.solve(
-            problem, start, move, min(self.settings.tol, _EXACT_TOL) if few else None
-        )
+        tol = self.settings.tol
+        few = len(problem.signs) <= _ROWS_SOLVED_EXACTLY and tol <= 1e-4
+        found = self.solve(problem, start, move, min(tol, _EXACT_TOL) if few else tol)
         if self._newton is not None:
             sparser = self.certify(problem, found.alpha.copy(), np.zeros(len(found.weights)), 0.0)
-            if sparser.relative_gap <= max(found.relative_gap, self.settings.tol):
+            if sparser.relative_gap <= max(found.relative_gap, tol):
                 return Solution(*sparser[:7], *found[7:])
         return found
 
     def improve(self, problem: Problem, start: Solution, this: Round) -> Step:
-        """Take SMO steps. They are counted in sweeps, of one step for each row."""
+        """Take SMO steps, counted in sweeps of one step for each row; in the end, Newton steps."""
         if this.number == 0:
-            self._newton_rounds, self._checkpoint = 0, (_SWEEPS_BEFORE_STALL // 4, np.inf)
-        if self.gram is not None and this.n_iter >= Q["newton"]:
-            return self._newton_steps(problem, start, this, self.gram())
+            self._newton_rounds, self._checkpoint = 0, (0, np.inf, -np.inf)
+        patience = max(_SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON // len(problem.signs))
+        if this.n_iter >= patience and self.gram is not None:
+            whole = problem._replace(rows=self.gram())
+            self._newton, self._has_own_w = self._newton or Newton(whole.rows), True
+            self._newton_rounds += 1
+            return self._newton.improve(whole, start, self._newton_rounds - 1, this, 0.3)
+        if this.n_iter >= patience and self._has_stalled(start, this.n_iter):
+            return Step(start.alpha.copy(), start.dual_weights, start.intercept, 0, -1.0)
+        return self._sweep(problem, start, this)
+
+    def _sweep(self, problem: Problem, start: Solution, this: Round) -> Step:
         n_rows, smo = len(problem.signs), self._smo
-        if self._has_stalled(start, this):
-            return Step(start.alpha.copy(), start.dual_weights.copy(), start.intercept, 0, 0.0)
-        smo.n_sets = smo.n_steps = smo.n_read = 0
-        rows, state, groups = gather_state(problem, start, self.kernel.originals)
-        last_step = n_rows * min(this.max_iter, max(Q["sweeps"], this.n_iter // 2))
-        smo.ascend(rows, state, self._tolerance(state, start, this), last_step)
-        alpha, weights = scatter_state(problem, start, rows, state, groups, self.kernel)
+        rows, state, columns = gather_state(
+            problem, start, self.kernel.originals, smo.whole is not None
+        )
+        n_sweeps = min(this.max_iter, max(_SWEEPS_IN_ROUND, this.n_iter // 2))
+        smo.restart()
+        smo.ascend(rows, state, self._tolerance(problem, state, start, this), n_rows * n_sweeps)
+        alpha, weights = scatter_state(problem, start, rows, state, columns, self.kernel)
         if this.null_objective == np.inf:
             _stretch(alpha, weights)
-        n_sweeps, n_passes = math.ceil(smo.n_steps / n_rows), smo.n_read / n_rows**2
-        return Step(alpha, weights, start.intercept, n_sweeps, n_passes - 1.0)
+        n_sweeps = min(n_sweeps, math.ceil(smo.n_steps / n_rows))
+        # The caller counts a pass for the certificate, which reads nothing here.
+        return Step(alpha, weights, start.intercept, n_sweeps, smo.n_read / n_rows**2 - 1.0)
 
-    def _tolerance(self, state: Array, start: Solution, this: Round) -> float:
+    def _tolerance(self, problem: Problem, state: Array, start: Solution, this: Round) -> float:
         """Return the violation at which the gap should be small enough."""
         if start.gap == np.inf and this.number == 0:
             return max(10.0 * this.tol, 1e-13)
-        found: Survey = self._smo.survey(state)[0]
+        found = Survey(*survey(state, problem.fit_intercept, np.empty(state.shape[1], bool)))
         allowed = allowed_gap(this.tol, start.gap, start.dual, this.null_objective)
         if this.number == 0:
-            wanted = min(
-                max(allowed / (Q["est"] * found.free_room + 1e-300), this.tol), 300 * this.tol
-            )
+            wanted = allowed / (_GAP_FOR_VIOLATION * found.free_room + 1e-300)
+            wanted = min(max(wanted, this.tol), 300.0 * this.tol)
         else:
-            wanted = max(
-                found.violation * allowed / start.gap, min(this.tol, 0.01 * found.violation)
-            )
+            # Near the end, the gap falls in step with the violation.
+            least = min(this.tol, 0.01 * found.violation)
+            wanted = max(found.violation * allowed / start.gap, least)
         rounding = 4.0 * _EPSILON * (1.0 + self._largest_norm * float(np.abs(start.alpha).max()))
         return max(min(wanted, 0.5 * found.violation), rounding)
 
-    def _has_stalled(self, start: Solution, this: Round) -> bool:
-        """Say whether four times the work has failed to halve the gap."""
-        n_iter, gap = self._checkpoint
-        if this.n_iter < n_iter:
+    def _has_stalled(self, point: Solution, n_iter: int) -> bool:
+        """Say whether twice the work has neither halved the gap nor closed a tenth of it."""
+        due, gap, dual = self._checkpoint
+        if n_iter < due:
             return False
-        if n_iter >= _SWEEPS_BEFORE_STALL and not start.relative_gap < 0.5 * gap:
-            if start.gap == np.inf:
-                raise NotSeparableError
+        if due and not (point.gap < 0.5 * gap or point.dual - dual > 0.1 * point.gap):
             return True
-        self._checkpoint = 4 * this.n_iter, start.relative_gap
+        self._checkpoint = 2 * n_iter, point.gap, point.dual
         return False
 
-    def _newton_steps(self, problem: Problem, start: Solution, this: Round, gram: GramRows) -> Step:
-        self._newton = self._newton or Newton(gram)
-        self._newton_rounds += 1
-        return self._newton.improve(
-            problem._replace(rows=gram), start, self._newton_rounds - 1, this, 0.3
-        )
-
-    def certify(self, problem: Problem, alpha: Array, weights: Array, intercept: float) -> Solution:  # type: ignore[override]
-        """Take v from `weights` and the rows where they differ. Outside Newton steps, w is v."""
+    def certify(  # type: ignore[override]
+        self, problem: Problem, alpha: Array, weights: Array, intercept: float
+    ) -> Solution:
+        """Get v from `weights` and the rows where α differs. Except after Newton steps, w is v."""
         _, signs, lower, upper, fit_intercept = problem
-        n_rows, beta = len(signs), alpha * signs
-        size = float(np.abs(alpha).sum())
-        if fit_intercept and abs(beta.sum()) > 1e-14 * size:
+        n_rows, size = len(signs), float(np.abs(alpha).sum())
+        if fit_intercept and abs(alpha @ signs) > 1e-14 * size:
             balance(alpha, signs, lower, upper)
-            beta = alpha * signs
-        difference = beta - weights[:n_rows]
-        dual_weights = weights.copy()
-        if difference.any():
+        beta = alpha * signs
+        difference, dual_weights = beta - weights[:n_rows], weights
+        if np.count_nonzero(difference):
             dual_weights = np.concatenate([beta, weights[n_rows:] + self.kernel.times(difference)])
         v_squared = float(beta @ dual_weights[n_rows:])
-        squares = v_squared, v_squared, 0.0
-        if getattr(self, "_newton_rounds", 0) and weights.any():
+        if v_squared < 0.0 and v_squared < -INDEFINITE_BEYOND * self._largest_norm * (beta @ beta):
+            raise ValueError(NOT_POSITIVE)
+        if self._has_own_w:
             mismatch = abs(float(difference @ (dual_weights - weights)[n_rows:]))
             squares = float(weights[:n_rows] @ weights[n_rows:]), v_squared, mismatch
         else:
-            weights = dual_weights.copy()
-        if v_squared < -INDEFINITE_BEYOND * self._largest_norm * float(beta @ beta):
-            raise ValueError(NOT_POSITIVE)
+            weights, squares = dual_weights, (v_squared, v_squared, 0.0)
+        self._has_own_w = False
+
         scores = weights[n_rows:].copy()
         scale, *rest = assess(signs, lower, upper, fit_intercept, alpha, scores, intercept, squares)
         # No margin is wider than ‖v‖ / Σα. Below this, it would be lost in the kernel's rounding.
         if rest[-1] == np.inf and size and v_squared <= 1e-14 * self._largest_norm * size**2:
-            raise NotSeparableError
+            raise NotSeparableError(_NO_MARGIN)
         return Solution(alpha, scale * weights, dual_weights, scores, *rest)
 
     def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:  # type: ignore[override]
-        """Screen from the scores and the diagonal alone."""
+        """Screen from the scores and the diagonal, unless the ball is far wider than the margin."""
+        if point.gap * self._smallest_norm > _HOPELESS_RADIUS**2:
+            return problem, 0
         return screen(problem, point, reads_rows=False)
 
-    def extrapolate(  # type: ignore[override]
-        self, problem: Problem, last: Solution, before: Solution, ratio: float, ahead: float
-    ) -> tuple[Solution, float]:
-        """Scale α, which reads no row."""
-        return extrapolate(problem, last, before, ratio, ahead, reads_rows=False)
+    @staticmethod
+    def follow_margins(
+        signs: Array, lower: Array, upper: Array, fit_intercept: bool, alpha: Array, scores: Array
+    ) -> tuple[Array, float]:
+        """Only clip α. Here w is v, so sending rows to their bounds would spoil the scores."""
+        return np.clip(alpha, lower, upper), 0.0
 
     def check_separable(self, problem: Problem, alpha: Array) -> None:  # type: ignore[override]
         """Do nothing: `certify` watches the margin, as a linear programme would be too large."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from marginfold.rows.build import gram_rows
 from marginfold.rows.kernel import Kernel, KernelFunction, KernelSubset
-from marginfold.rows.kernel_cache import training_kernels
+from marginfold.rows.kernel_cache import stored, training_kernels
 from marginfold.rows.records import GramRows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.svm.kernel_solver import KernelSolver, without_data
@@ -17,6 +17,7 @@ from marginfold.svm.solve import Solver
 
 # The share of the cache for a solver's own square of the matrix. The rest is for shared values.
 _SOLVER_SHARE = 0.25
+_MOST_ROWS_COPIED, _SOLVES_WORTH_A_COPY = 1024, 100
 _BRIEF_COST = 500_000
 _CHEAP_LEAVE_ONE_OUT = 2e6
 _RANGE_OF_C = 0.1, 300.0
@@ -35,7 +36,7 @@ def kernel_spaces(
     kernels = training_kernels(functions, X, shared, n_solves)
     if any(k.norms.min() < -INDEFINITE_BEYOND * k.norms.max() for k in kernels):
         raise ValueError(NOT_POSITIVE)
-    return [KernelSpace(kernel, fit_intercept, own) for kernel in kernels]
+    return [KernelSpace(kernel, fit_intercept, own, n_solves) for kernel in kernels]
 
 
 class KernelSpace:
@@ -44,9 +45,9 @@ class KernelSpace:
     Each solver may hold `n_values` kernel values of its own.
     """
 
-    def __init__(self, kernel: Kernel, fit_intercept: bool, n_values: int) -> None:
+    def __init__(self, kernel: Kernel, fit_intercept: bool, n_values: int, n_solves: int) -> None:
         self.kernel, self.fit_intercept, self.n_values = kernel, fit_intercept, n_values
-        self.rows = without_data(kernel)
+        self.rows, self.n_solves = without_data(kernel), n_solves
 
     @property
     def has_gram(self) -> bool:
@@ -73,7 +74,14 @@ class KernelSpace:
 
     def subset(self, index: Array) -> "KernelSpace":
         """Return the space of some of the rows, whose numbers rise."""
-        return KernelSpace(KernelSubset(self.kernel, index), self.fit_intercept, self.n_values)
+        kernel: Kernel = KernelSubset(self.kernel, index)
+        # A small copy is read much faster than rows and columns scattered over the whole.
+        most = (
+            _MOST_ROWS_COPIED if self.n_solves >= _SOLVES_WORTH_A_COPY else _MOST_ROWS_COPIED // 3
+        )
+        if len(index) <= most and 2 * len(index) ** 2 <= self.n_values:
+            kernel = stored(kernel)
+        return KernelSpace(kernel, self.fit_intercept, self.n_values, self.n_solves)
 
     def warm_point(self, signs: Array, coef: Array, dual_coef: Array) -> tuple[Array, Array]:
         """Return α and w from a fitted model's coefficients on the rows."""

@@ -10,94 +10,83 @@ import math
 
 import numpy as np
 
+from marginfold.rows.build import read_only
 from marginfold.rows.kernel import Kernel
 from marginfold.rows.kernel_products import aligned_empty
-from marginfold.rows.lanes import MAX_TAGS, padded
+from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.separability import NotSeparableError
-from marginfold.svm.smo_selection import Survey, holds_free_rows, survey, working_set
-from marginfold.svm.smo_steps import (
-    BETA,
-    INDEFINITE,
-    SLOPE,
-    UNBOUNDED,
-    WORKSPACE_ROWS,
-    optimise,
-)
-
-K = dict(
-    inner=0.1,
-    reach=0.3,
-    qmin=384,
-    qf=2.0,
-    shr=0.7,
-    red=0.1,
-    samp=5,
-    stol=0.5,
-    qbig=1024,
-    v=0,
-    qmax=4095,
-)
-_VALUES_READ_BETWEEN_STOPS = 100_000_000
+from marginfold.svm.smo_selection import Survey, survey, working_set
+from marginfold.svm.smo_steps import BETA, INDEFINITE, SLOPE, UNBOUNDED, WORKSPACE_ROWS, optimise
 
 NOT_POSITIVE = (
     "The kernel is not positive semidefinite on these rows, so the SVM has no optimum to certify. "
-    "Use a kernel that is: 'poly' needs coef0 >= 0."
+    "Use a kernel that is; 'poly' needs coef0 >= 0."
 )
+
+# The largest working set's matrix takes 8 MiB, and so stays in the processor's cache.
+_SMALLEST_SET, _LARGEST_SET, _LARGEST_WHOLE = 384, 1024, 1024
+# A part is improved until its violation is this share of the whole's; the second share is for a
+# working set that holds all the rows near the margin.
+_REDUCTION, _FINAL_REDUCTION = 0.1, 0.01
+_SHRINK_BELOW = 0.7
+_SAMPLE_ABOVE, _SAMPLE_SHARE, _SAMPLE_TOLERANCE = 1500, 0.2, 0.5
+_STEPS_BETWEEN_STOPS = 40_000
 
 
 class Smo:
-    """One thread's solver and workspace. It counts its steps and the kernel values that it reads."""
+    """One thread's solver, whose working sets hold up to `n_values` kernel values.
+
+    It counts its steps, and the kernel values that it reads. A small stored matrix is `whole`: it
+    is used in place as the one working set, so a state must then have a column for every row.
+    """
 
     def __init__(self, kernel: Kernel, fit_intercept: bool, n_values: int, shrinking: bool) -> None:
         self.kernel, self.fit_intercept, self.shrinking = kernel, fit_intercept, shrinking
-        self.largest_set = min(MAX_TAGS - 1, max(64, math.isqrt(n_values) - 64), K["qmax"])
-        self.n_sets = self.n_steps = self.n_read = 0
-        self._space = np.empty(0)
+        n_rows, self.whole = len(kernel.norms), None
+        if n_rows <= _LARGEST_WHOLE and fit_intercept and kernel.originals is None:
+            self.whole = kernel.in_lanes()
+        self._largest_set = min(_LARGEST_SET, max(32, math.isqrt(n_values) - 32), n_rows)
+        width = padded(1 + (self._largest_set if self.whole is None else n_rows))
+        self._space = aligned_empty(width * width if self.whole is None else 0)
+        self._work = aligned_empty(WORKSPACE_ROWS * width)
+        self.restart()
 
-    def survey(self, state: Array) -> tuple[Survey, Array]:
-        """Measure a state, and mark its rows near the margin."""
-        near = np.empty(state.shape[1], bool)
-        return survey(state, self.fit_intercept, K["reach"], near), near
+    def restart(self) -> None:
+        """Set the counts to zero."""
+        self.n_steps = self.n_read = self._n_sets = 0
 
     def ascend(self, rows: Array, state: Array, tolerance: float, last_step: int) -> None:
         """Improve `state` until its violation is within `tolerance` or `last_step` is reached."""
-        is_cold = not state[BETA].any()
+        wants_sample = len(rows) > _SAMPLE_ABOVE and not state[BETA].any()
+        near = np.empty(len(rows), bool)
         while self.n_steps < last_step:
             check_stop()
-            found, near = self.survey(state)
+            found = Survey(*survey(state, self.fit_intercept, near))
             if not found.violation > tolerance:
                 return
-            size = self._set_size(len(rows), found)
-            if len(rows) <= size:
-                aim = tolerance if len(rows) <= K["qmin"] else K["inner"] * found.violation
-                self._optimise(rows, state, found.level, max(aim, 0.9 * tolerance), last_step)
+            size = min(max(_SMALLEST_SET, 2 * found.n_free), self._largest_set)
+            if len(rows) <= size or self.whole is not None:
+                self._optimise(rows, state, found.level, 0.9 * tolerance, last_step)
                 continue
 
-            if is_cold and len(rows) > 4 * K["qmin"]:
-                # A rough model from a sample shows which rows are far from the margin.
-                chosen, aim, nested = _sample(len(rows)), K["stol"], True
-            elif self.shrinking and size < found.n_near < K["shr"] * len(rows):
-                chosen, aim, nested = near, K["red"] * found.violation, True
+            reduction = _FINAL_REDUCTION if found.n_near <= size else _REDUCTION
+            aim = max(reduction * found.violation, 0.9 * tolerance)
+            if wants_sample:  # A rough model shows which rows are far from the margin.
+                chosen = np.random.default_rng(0).random(len(rows)) < _SAMPLE_SHARE
+                aim, wants_sample = _SAMPLE_TOLERANCE, False
+            elif self.shrinking and size < found.n_near < _SHRINK_BELOW * len(rows):
+                chosen = near
             else:
-                chosen = working_set(state, found, size, self.n_sets)
-                aim, nested = K["inner"] * found.violation, False
+                chosen = working_set(self.kernel, rows, state, found, size, self._n_sets)
             index = chosen.nonzero()[0]
-            part, aim = state.take(index, axis=1), max(aim, 0.9 * tolerance)
-            if nested:
+            part = state.take(index, axis=1)
+            if len(index) > size:
                 self.ascend(rows[index], part, aim, last_step)
             else:
                 self._optimise(rows[index], part, found.level, aim, last_step)
-            is_cold = False
-            if K["v"]:
-                print(len(rows), found, len(index), self.n_steps)
             self._merge(rows, state, index, (~chosen).nonzero()[0], part)
-
-    def _set_size(self, n_rows: int, found: Survey) -> int:
-        if n_rows <= self.largest_set or holds_free_rows(self.largest_set, found):
-            return min(max(K["qmin"], int(K["qf"] * found.n_free)), self.largest_set)
-        return min(K["qbig"], self.largest_set)
 
     def _merge(self, rows: Array, state: Array, index: Array, others: Array, part: Array) -> None:
         slopes, beta = state[SLOPE], state[BETA]
@@ -110,24 +99,23 @@ class Smo:
     def _optimise(
         self, rows: Array, state: Array, level: float, tolerance: float, last_step: int
     ) -> None:
-        height = len(rows) + (not self.fit_intercept)
-        width = padded(height)
-        if len(self._space) < (needed := (height + WORKSPACE_ROWS) * width):
-            most = (self.largest_set + 1 + WORKSPACE_ROWS) * padded(self.largest_set + 1)
-            self._space = aligned_empty(
-                min(4 * needed, most, max(needed, len(self.kernel.norms) ** 2))
-            )
-        space = self._space[:needed].reshape(-1, width)
-        self.kernel.square(rows, space)
-        max_steps = min(_VALUES_READ_BETWEEN_STOPS // (2 * width + 500), last_step - self.n_steps)
-        n_steps = optimise(space, state, level, tolerance, max_steps)
+        block = self._block(rows)
+        work = self._work[: WORKSPACE_ROWS * block.shape[1]].reshape(WORKSPACE_ROWS, -1)
+        max_steps = min(_STEPS_BETWEEN_STOPS, last_step - self.n_steps)
+        n_steps = optimise(block, work, state, level, tolerance, max_steps)
         if n_steps == INDEFINITE:
             raise ValueError(NOT_POSITIVE)
         if n_steps == UNBOUNDED:
             raise NotSeparableError
-        self.n_sets, self.n_steps = self.n_sets + 1, self.n_steps + n_steps
+        self._n_sets, self.n_steps = self._n_sets + 1, self.n_steps + n_steps
         self.n_read += len(rows) ** 2
 
-
-def _sample(n_rows: int) -> Array:
-    return np.random.default_rng(0).random(n_rows) < 1 / K["samp"]
+    def _block(self, rows: Array) -> Array:
+        if self.whole is not None:
+            return self.whole
+        size, height = len(rows), len(rows) + (not self.fit_intercept)
+        block = self._space[: height * padded(height)].reshape(height, -1)
+        self.kernel.square(rows, block)
+        if not self.fit_intercept:
+            block[size] = block[:, size:] = 0.0
+        return read_only(block)

@@ -8,17 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marginfold.rows.kernel import Kernel
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
 from marginfold.svm.smo_steps import BETA, LOWER, SLOPE, UPPER
 
-_MOST_FREE_SHARE = 0.7
+# A row at a bound is near the margin within this share of the violation.
+_REACH = 0.3
+# The shares of a working set that the free rows may fill, and that one neighbourhood fills.
+_FREE_SHARE, _LOCAL_SHARE = 0.7, 0.75
 
 
 class Survey(NamedTuple):
     """`violation` is the steepest rising slope less the lowest falling one.
 
-    `n_near` counts the rows that are free, violate the level, or are within `reach` of doing so.
+    `n_near` counts the rows that are free, violate the level, or nearly do.
     """
 
     violation: float
@@ -29,8 +33,8 @@ class Survey(NamedTuple):
 
 
 @fast_jit
-def survey(state: Array, fit_intercept: bool, reach: float, near: Array) -> Survey:
-    """Measure a state and mark the near rows. `reach` is a share of the violation."""
+def survey(state: Array, fit_intercept: bool, near: Array) -> tuple[float, float, int, float, int]:
+    """Return the fields of a `Survey`, and mark the near rows."""
     slopes, beta, lower, upper = state[SLOPE], state[BETA], state[LOWER], state[UPPER]
     highest, lowest = (-np.inf, np.inf) if fit_intercept else (0.0, 0.0)
     total, room, n_free, n_near = 0.0, 0.0, 0, 0
@@ -43,42 +47,49 @@ def survey(state: Array, fit_intercept: bool, reach: float, near: Array) -> Surv
         n_free += free
     level = total / n_free if n_free else 0.5 * (highest + lowest)
     level = level if fit_intercept else 0.0
-    margin = reach * min(highest - lowest, 1.0)
+    margin = _REACH * min(highest - lowest, 1.0)
     for t in range(len(slopes)):
         rises = (beta[t] < upper[t]) & (slopes[t] > level - margin)
         near[t] = rises | ((beta[t] > lower[t]) & (slopes[t] < level + margin))
         n_near += near[t]
-    return Survey(highest - lowest, level, n_free, room, n_near)
+    return highest - lowest, level, n_free, room, n_near
 
 
-def working_set(state: Array, found: Survey, size: int, turn: int) -> Array:
-    """Mark about `size` rows: the free ones if they fit, and as many that would rise as fall."""
-    n_rows = state.shape[1]
-    chosen, keys = np.empty(n_rows, bool), np.empty((2, n_rows))
-    takes_free = holds_free_rows(size, found)
-    _rank(state, found.level, takes_free, turn, chosen, keys)
-    half = (size - takes_free * found.n_free) // 2
+def working_set(
+    kernel: Kernel, rows: Array, state: Array, found: Survey, size: int, turn: int
+) -> Array:
+    """Mark up to `size` rows: the free ones, and as many violators that would rise as fall.
+
+    If the free rows do not fit, take those around one violator. The slowest directions of the
+    dual are differences between close rows, which can move only in a set that holds them all.
+    """
+    chosen, keys = np.empty(len(rows), bool), np.empty((2, len(rows)))
+    takes_free = found.n_free <= _FREE_SHARE * size
+    centre = _rank(state, found.level, takes_free, turn, chosen, keys)
+    n_reserved = found.n_free if takes_free else int(_LOCAL_SHARE * size)
+    half = (size - n_reserved) // 2
     chosen[keys.argpartition(half)[:, :half]] = True
+    if not takes_free:
+        others = ((np.minimum(*keys) <= 0.0) & ~chosen).nonzero()[0]
+        if len(others) > n_reserved:
+            products = kernel.block(rows[centre : centre + 1], rows[others])[0, : len(others)]
+            distances = kernel.norms[rows[others]] - 2.0 * products
+            others = others[distances.argpartition(n_reserved)[:n_reserved]]
+        chosen[others] = True
     return chosen
 
 
-def holds_free_rows(size: int, found: Survey) -> bool:
-    """Say whether a working set of this size has room for the free rows and enough others."""
-    return found.n_free <= _MOST_FREE_SHARE * size
-
-
 @fast_jit
-def _rank(
-    state: Array, level: float, takes_free: bool, turn: int, free: Array, keys: Array
-) -> None:
+def _rank(state: Array, level: float, takes_free: bool, turn: int, free: Array, keys: Array) -> int:
     """Give low keys to the rows that should rise, in `keys[0]`, and fall, in `keys[1]`.
 
     The worst violators lie close together and make a poor subproblem, so each violation is
     scaled by a pseudo-random factor. The worst pair always comes first, which ensures progress.
+    Return the row with the lowest key before that.
     """
     slopes, beta, lower, upper = state[SLOPE], state[BETA], state[LOWER], state[UPPER]
-    top = bottom = 0
-    highest, lowest = -np.inf, np.inf
+    top = bottom = first = 0
+    highest, lowest, least = -np.inf, np.inf, np.inf
     for t in range(len(slopes)):
         may_rise, may_fall = beta[t] < upper[t], beta[t] > lower[t]
         if may_rise & (slopes[t] > highest):
@@ -90,7 +101,10 @@ def _rank(
         last = 1e300 * (1.0 + luck)  # Distinct keys keep the partition quick.
         keys[0, t] = max(-excess, -excess * luck) if may_rise & ~free[t] else last
         keys[1, t] = max(excess, excess * luck) if may_fall & ~free[t] else last
+        if min(keys[0, t], keys[1, t]) < least:
+            first, least = t, min(keys[0, t], keys[1, t])
     keys[0, top] = keys[1, bottom] = -np.inf
+    return first
 
 
 @inner_jit

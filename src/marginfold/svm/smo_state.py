@@ -12,14 +12,14 @@ _NO_COPIES = np.empty(0, np.int64)
 
 
 def gather_state(
-    problem: Problem, start: Solution, originals: Array | None
+    problem: Problem, start: Solution, originals: Array | None, keeps_pinned: bool
 ) -> tuple[Array, Array, Array]:
     """Return the rows in play, their state, and each training row's column in it, or −1."""
     n_rows = len(problem.signs)
-    rows, state, columns = np.empty(n_rows, int), np.zeros((4, n_rows)), np.full(n_rows, -1)
+    rows, state, columns = np.empty(n_rows, int), np.zeros((4, n_rows)), np.empty(n_rows, int)
     copies = _NO_COPIES if originals is None else originals
-    count = _gather(*problem[1:4], start.dual_weights, copies, rows, state, columns)
-    return rows[:count], state[:, :count].copy(), columns
+    count = _gather(*problem[1:4], start.dual_weights, copies, keeps_pinned, rows, state, columns)
+    return rows[:count], np.ascontiguousarray(state[:, :count]), columns
 
 
 @jit
@@ -29,6 +29,7 @@ def _gather(
     upper: Array,
     dual_weights: Array,
     originals: Array,
+    keeps_pinned: bool,
     rows: Array,
     state: Array,
     columns: Array,
@@ -36,7 +37,8 @@ def _gather(
     n_rows, count = len(signs), 0
     column_of = np.full(2 * len(originals), -1)
     for i in range(n_rows):
-        if not lower[i] < upper[i]:
+        if not (lower[i] < upper[i] or keeps_pinned):
+            columns[i] = -1
             continue
         column = count
         if len(originals):  # Equal rows of one sign share a column, with the sum of their bounds.

@@ -30,13 +30,14 @@ INDEFINITE_BEYOND = 1e-5
 
 
 @jit
-def optimise(space: Array, state: Array, level: float, tolerance: float, max_steps: int) -> int:
+def optimise(
+    block: Array, work: Array, state: Array, level: float, tolerance: float, max_steps: int
+) -> int:
     """Improve `state` until no pair's slopes differ by over `tolerance`. Return the steps taken.
 
-    `space` holds the state's kernel matrix, in whole lanes, above WORKSPACE_ROWS spare rows. One
-    more row between them means that there is no intercept. `level` is near the free rows' slopes.
+    `block` is the state's kernel matrix, in whole lanes, and `work` is as wide. A further row and
+    column of zeros in `block` mean that there is no intercept. `level` is near the free slopes.
     """
-    block, work = space[:-WORKSPACE_ROWS], space[-WORKSPACE_ROWS:]
     _set_up(block, work, state, level)
     run_length = 16 + len(block) // 16
     n_steps = n_runs = 0
@@ -74,11 +75,6 @@ def _set_up(block: Array, work: Array, state: Array, level: float) -> None:
     if len(block) > size:
         # An unbounded β for a row at the origin takes up any change in Σβ, at no cost.
         work[LOWER, size], work[UPPER, size] = -np.inf, np.inf
-        for t in range(size, work.shape[1]):
-            for i in range(size):
-                block[i, t] = 0.0
-        for t in range(work.shape[1]):
-            block[size, t] = 0.0
 
 
 @jit
