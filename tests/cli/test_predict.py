@@ -105,6 +105,26 @@ def test_ambiguous_cells_are_read_as_in_training(train, predict):
     assert predict(ambiguous).out == predict(plain).out
 
 
+def test_a_habit_does_not_overrule_the_separator(train, predict):
+    train(as_text(people()))
+    row = ["1", "1,234", "7", "Zürich", "2024-02-01", "true", ""]
+    assert "--decimal" in predict(as_text([row], delimiter=";"), status=1).err
+
+
+def test_marks_for_missing_values_also_hold_in_python(train):
+    train(as_text(people()), "--missing -999 --missing unknown")
+    model, frame = load_model("m"), as_frame(NEW)
+    marked = frame.assign(amount=-999, city=pd.Categorical(["unknown"] * len(frame)))
+    expected = model.decision_function(frame.assign(amount=np.nan, city=None))
+    np.testing.assert_array_equal(model.decision_function(marked), expected)
+
+
+def test_long_ids_from_a_workbook_keep_their_digits(train, command):
+    train(as_text(people()))
+    as_frame(NEW).assign(id=123_456_789_012_000).to_excel("new.xlsx", index=False)
+    assert command("predict m new.xlsx").out.splitlines()[1].startswith("123456789012000,")
+
+
 def test_many_blocks_equal_one(train, predict, monkeypatch):
     train(as_text(people()))
     text = as_text(people(2000, seed=2))

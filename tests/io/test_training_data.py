@@ -30,6 +30,7 @@ IDS = {
     "t": np.arange(N) / 10,
     "PatientID": np.repeat(np.arange(N // 4), 4),
     "case no": RNG.integers(10**6, size=N),
+    "time (s)": np.cumsum(np.random.default_rng(2).random(N)),
     "ticker": np.cumsum(RNG.integers(1, 99, N)),
     "who": [f"person {i}" for i in RNG.permutation(N)],
     "when": pd.date_range("2024-01-01", periods=N, freq="7h"),

@@ -45,5 +45,6 @@ def make_chain(data: Dataset, classifier: Any, args: Namespace) -> Chain:
             f"--features and --channels apply to sensor windows, which {data.name} does not hold; "
             "for a table with a row for each sample, give --window."
         )
-    preparation = ColumnEncoder() if isinstance(data.X, pd.DataFrame) else Scaler()
+    is_table = isinstance(data.X, pd.DataFrame)
+    preparation = ColumnEncoder(data.layout.get("spelling")) if is_table else Scaler()
     return Chain(preparation, classifier, layout=data.layout)

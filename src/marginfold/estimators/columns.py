@@ -22,7 +22,15 @@ from marginfold.estimators.columns_kinds import (
     kind_of_dtype,
     read_column,
 )
-from marginfold.estimators.columns_text import Column, listing, look_up, match_names, value_key
+from marginfold.estimators.columns_text import (
+    PLAIN,
+    Column,
+    Spelling,
+    listing,
+    look_up,
+    match_names,
+    value_key,
+)
 from marginfold.estimators.scaler import Moments
 from marginfold.runtime.arrays import Array, Matrix
 
@@ -46,14 +54,17 @@ class Summary:
         return Summary(self.kinds, self.n_rows + other.n_rows, self.moments + other.moments, levels)
 
 
-def summarise(frame: pd.DataFrame, kinds: dict[str, str] | None = None) -> Summary:
+def summarise(
+    frame: pd.DataFrame, kinds: dict[str, str] | None = None, spelling: Spelling = PLAIN
+) -> Summary:
     """Summarise a block of rows, whose columns have the given kinds or those that they show."""
     if kinds is None:
         kinds = {
-            name: kind_of_dtype(dtype) or kind_of(Column.of_series(name, frame.iloc[:, j]))
+            name: kind_of_dtype(dtype)
+            or kind_of(Column.of_series(name, frame.iloc[:, j], spelling))
             for j, (name, dtype) in enumerate(zip(_names(frame), frame.dtypes, strict=True))
         }
-    numbers, categories = _split(frame, kinds)
+    numbers, categories = _split(frame, kinds, spelling)
     levels = {}
     for name, values in categories.items():
         counts = np.bincount(values.codes + 1, minlength=len(values.categories) + 1).tolist()
@@ -66,6 +77,12 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
 
     Numbers and the parts of dates are standardised. A missing one becomes the mean, with an
     indicator if training had any. Each category is an indicator, and an unseen one sets none.
+
+    Parameters
+    ----------
+    spelling : dict or None
+        For cells that are still as a file wrote them: "decimal" ("point" or "comma"), "dates"
+        ("day-first" or "month-first") and "missing" (further marks for a missing value).
 
     Attributes
     ----------
@@ -81,6 +98,9 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         Whether the output is a CSR matrix.
     """
 
+    def __init__(self, spelling: dict[str, Any] | None = None) -> None:
+        self.spelling = spelling
+
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         """Learn the kinds, means, scales and categories.
 
@@ -91,7 +111,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         y : None
             Unused; pipelines pass it.
         """
-        return self.fit_summary(summarise(X))
+        return self.fit_summary(summarise(X, spelling=Spelling(**self.spelling or {})))
 
     def fit_summary(self, summary: Summary) -> Self:
         """Fit from the summed summaries of all blocks.
@@ -119,7 +139,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             Rows with the training columns, in any order and among any others.
         """
         check_is_fitted(self)
-        numbers, categories = _split(X, self.kinds_)
+        numbers, categories = _split(X, self.kinds_, Spelling(**self.spelling or {}))
         n_numbers, n_dense = len(self.mean_), len(self.mean_) + len(self.flagged_)
         n_levels = sum(map(len, self.levels_.values()))
         out = np.zeros((len(X), n_dense + (0 if self.sparse_ else n_levels)))
@@ -205,27 +225,32 @@ def _of_kind(kinds: dict[str, str], kind: str) -> list[str]:
     return [name for name in kinds if kinds[name] == kind]
 
 
-def _split(frame: pd.DataFrame, kinds: dict[str, str]) -> tuple[Array, dict[str, pd.Categorical]]:
+def _split(
+    frame: pd.DataFrame, kinds: dict[str, str], spelling: Spelling
+) -> tuple[Array, dict[str, pd.Categorical]]:
     """Return the numbers and the parts of dates as one matrix, and the categories by name."""
     position = dict(zip(kinds, locate(list(kinds), _names(frame), "The frame"), strict=True))
 
     def read(name: str) -> Any:
         values = frame.iloc[:, position[name]]
-        if kinds[name] == CATEGORY and _is_tidy(values.dtype):
+        if kinds[name] == CATEGORY and _is_tidy(values.dtype, spelling):
             return values.array
-        return read_column(Column.of_series(name, values), kinds[name])
+        return read_column(Column.of_series(name, values, spelling), kinds[name])
 
     names = _of_kind(kinds, NUMBER)
     numbers = _plain_numbers(frame.iloc[:, [position[name] for name in names]])
-    if numbers is None:
+    if numbers is None or (names and spelling.missing):
         numbers = np.column_stack([read(name) for name in names])
     if dates := _of_kind(kinds, DATE):
         numbers = np.hstack([numbers, *(date_features(read(name)) for name in dates)])
     return numbers, {name: read(name) for name in _of_kind(kinds, CATEGORY)}
 
 
-def _is_tidy(dtype: Any) -> bool:
-    return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type == "string"
+def _is_tidy(dtype: Any, spelling: Spelling) -> bool:
+    """Categories of text need no reading again, unless one of them means missing."""
+    if not isinstance(dtype, pd.CategoricalDtype) or dtype.categories.inferred_type != "string":
+        return False
+    return spelling.marks.isdisjoint(text.strip().lower() for text in dtype.categories.tolist())
 
 
 def _plain_numbers(frame: pd.DataFrame) -> Array | None:

@@ -16,6 +16,7 @@ _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "identifier", "rowid", "userid"
 # These also end the names of counts and measurements, so the values must look like IDs too.
 _HINT_WORDS = {"#", "no", "nr", "num", "number", "index", "idx", "key", "code", "serial"}
 _HINT_WORDS |= {"row", "case", "sample", "record", "unnamed", "patient", "subject", "ticket"}
+_TIME_WORDS = {"t", "time", "timestamp", "date", "datetime", "elapsed", "seconds"}
 # With fewer rows than this, a measurement can be in order by chance.
 _ENOUGH = 8
 
@@ -29,6 +30,8 @@ def why_identifier(name: str, values: Any, first: bool) -> str | None:
         return "dates in the order of the rows" if _in_order(times, distinct=0.5) else None
     head = values[:200]
     if np.any(np.abs(head - np.round(head)) > 0):
+        if _TIME_WORDS.intersection(_words(name)) and _in_order(values[~np.isnan(values)], 0.5):
+            return "times in the order of the rows"
         present = values[~np.isnan(values)] if _counts(head[~np.isnan(head)]) else head[:0]
         return "counts the rows" if _counts(present) else None
     return _why_whole(name, values[~np.isnan(values)], first)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,14 @@ class Spelling:
     dates: str | None = None
     missing: Sequence[str] = ()
 
+    @property
+    def marks(self) -> frozenset[str]:
+        """Every way of writing that there is no value, in lower case."""
+        return MISSING | {tidy(mark).lower() for mark in self.missing}
+
+
+PLAIN = Spelling()
+
 
 @dataclass(frozen=True)
 class Column:
@@ -38,14 +47,14 @@ class Column:
     name: str
     cells: Any
     rows: Any
-    spelling: Spelling = Spelling()
+    spelling: Spelling = PLAIN
 
     @classmethod
-    def of_series(cls, name: str, series: pd.Series) -> "Column":
+    def of_series(cls, name: str, series: pd.Series, spelling: Spelling = PLAIN) -> "Column":
         """Wrap a column of a data frame."""
         if series.dtype == object or series.dtype == "category":
             series = series.astype("string")
-        return cls(name, pa.chunked_array(pa.table({"": series})[0]), range(1, len(series) + 1))
+        return cls(name, pa.table({"": series})[0], range(1, len(series) + 1), spelling)
 
     @property
     def is_text(self) -> bool:
@@ -57,6 +66,9 @@ class Column:
     def text(self) -> Any:
         """Return the cells as Arrow strings."""
         try:
+            if pa.types.is_float64(self.cells.type):
+                with suppress(pa.ArrowInvalid):  # A long ID must not gain an exponent.
+                    return pc.cast(pc.cast(self.cells, pa.int64()), pa.string())
             return self.cells if self.is_text else pc.cast(self.cells, pa.string())
         except pa.ArrowException:
             raise ValueError(
@@ -67,7 +79,7 @@ class Column:
     def present(self) -> Any:
         """Return the trimmed text, with null for every way of writing that there is no value."""
         text = pc.utf8_trim_whitespace(self.text())
-        marks = [*MISSING, *(mark.strip().lower() for mark in self.spelling.missing)]
+        marks = list(self.spelling.marks)
         return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(marks)), None, text)
 
     def distinct(self) -> tuple[Array, list[str]]:
@@ -160,5 +172,5 @@ def merge_spellings(codes: Array, texts: Sequence[str | None]) -> pd.Categorical
 def as_categories(column: Column) -> pd.Categorical:
     """Read any column as categories."""
     codes, texts = column.distinct()
-    missing = MISSING | {tidy(mark).lower() for mark in column.spelling.missing}
+    missing = column.spelling.marks
     return merge_spellings(codes, [None if tidy(t).lower() in missing else t for t in texts])

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -88,10 +87,6 @@ class Table:
         declared = CATEGORY if name in self.categories else None
         return read_column(self.column(name), kind or declared)
 
-    def typed(self, name: str) -> pd.Series:
-        """Return `values` as a series."""
-        return pd.Series(self.values(name), name=name)
-
     def where(self, kept: Array) -> "Table":
         """Return the rows for which `kept` is true."""
         return replace(self, cells=self.cells.filter(kept), rows=self.rows[kept])
@@ -139,12 +134,17 @@ def _spelling(
     head = block.slice(0, max(5, _CELLS_SAMPLED // block.num_columns))
     chunks = [c for cells in head.columns if cells.type == pa.string() for c in cells.chunks]
     text = pc.utf8_trim_whitespace(pa.concat_arrays(chunks or [pa.array([], pa.string())]))
-    # Semicolons go with decimal commas, so there 1.234 may well be a thousand.
-    unproved = usual.decimal or ("unclear" if separator == ";" else None)
     had_points = separator is not None and pa.float64() in block.schema.types
-    decimal = decimal_mark(text) or ("point" if had_points else unproved)
+    decimal = decimal_mark(text) or ("point" if had_points else _likely_decimal(separator, usual))
     return Spelling(
         options.decimal or decimal,
         options.dates or date_order(text) or usual.dates,
         [*usual.missing, *options.missing],
     )
+
+
+def _likely_decimal(separator: str | None, usual: Spelling) -> str | None:
+    """Semicolons go with decimal commas, and commas with points. A habit must fit that."""
+    if separator == ";":
+        return "comma" if usual.decimal == "comma" else "unclear"
+    return None if separator == "," and usual.decimal != "point" else usual.decimal
