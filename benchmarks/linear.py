@@ -57,9 +57,8 @@ def against_peers(sets: Iterator[tuple[str, Any, np.ndarray]], target: float) ->
             for peer in [peers.rehline] if tau else [peers.liblinear, peers.rehline, peers.snap_ml]:
                 fastest = min(fastest, peers.time_to_optimum(peer, X, signs, C, tau, best, fastest))
             ratio = ratios[f"{name}, {cell}"] = fastest / seconds
-            cells.append(
-                f"{'>' * (fastest == limit)}{float(f'{ratio:.2g}'):,g}x ({float(f'{seconds * 1e3:.2g}'):g})"
-            )
+            figure, milliseconds = (float(f"{value:.2g}") for value in (ratio, seconds * 1e3))
+            cells.append(f"{'>' * (fastest == limit)}{figure:,g}x ({milliseconds:g})")
         row(name, *cells)
     summary(ratios)
 

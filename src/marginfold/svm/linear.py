@@ -53,11 +53,9 @@ def _suits_products(rows: DenseRows, n_solves: int) -> bool:
     if not (n_samples <= min(n_features, most_rows) and n_features > 48):
         return False
     # Products add the columns up, so the small ones would be lost beside a huge one.
-    sizes = np.abs(rows.data[:: n_samples // 8 + 1] - rows.centre).max(axis=0)
-    return bool(
-        rows.norms.max() * 1e-9 <= np.count_nonzero(sizes) * _median(sizes[sizes > 0]) ** 2 * 1e-4
+    step = n_samples // 8 + 1, n_features // 512 + 1
+    sizes = np.abs(rows.data[:: step[0], :: step[1]] - rows.centre[:: step[1]]).max(axis=0)
+    sizes = np.sort(sizes[sizes > 0.0])
+    return not len(sizes) or bool(
+        rows.norms.max() <= 1e5 * n_features * sizes[len(sizes) // 2] ** 2
     )
-
-
-def _median(values: Array) -> float:
-    return float(np.median(values[:: len(values) // 256 + 1])) if len(values) else 0.0

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from marginfold.rows.operations import vector_size
-from marginfold.rows.records import DenseRows, GramRows
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.certificate import ROUNDING, allowed_gap, certify, null_objective
+from marginfold.svm.choice import passes_for_descent
 from marginfold.svm.coordinate import descend
-from marginfold.svm.newton.solver import Newton, factorises
+from marginfold.svm.newton.solver import Newton
 from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
 from marginfold.svm.sample_start import is_tall, start_from_sample
 from marginfold.svm.screening import screen
@@ -24,14 +24,14 @@ _STEPS_TO_SEPARATE = 40
 # Coordinate descent has stalled once it takes this many sweeps in a round, or this many rounds.
 _MOST_SWEEPS, _MOST_ROUNDS = 2000, 20
 _ROWS_SOLVED_EXACTLY = 256
-KNOBS = np.array([30.0, 30.0, 1000.0, 30.0, 0.3])
+_MOVE_AFTER_DESCENT = 0.3
 
 
 class Solver:
     """Solves problems on one set of rows, one after another, on one thread.
 
     Rows that compiled code cannot read need a subclass with its own `improve`, `certify`,
-    `screen`, `extrapolate` and `check_separable`.
+    `screen`, `extrapolate`, `follow_margins` and `check_separable`.
     """
 
     certify = staticmethod(certify)
@@ -118,27 +118,15 @@ class Solver:
             if step.n_iter < this.max_iter and (not step.settled or this.number >= _MOST_ROUNDS):
                 self._patience, self._too_hard = 0.0, float(problem.upper.max())
             return step
-        move = this.move if this.number == 0 else min(this.move, KNOBS[4])
+        move = this.move if this.number == 0 else min(this.move, _MOVE_AFTER_DESCENT)
         self._newton_rounds += 1
         return self.newton.improve(problem, start, self._newton_rounds - 1, this, move)
 
     def _passes_for_descent(self, problem: Problem) -> float:
-        """Return the passes that coordinate descent may take for each hundredfold gain.
-
-        That is a small part of what Newton would need, which grows with the size of its system.
-        """
-        rows, solver = self.rows, self.settings.solver
-        if solver != "auto":
-            return np.inf if solver == "dcd" else 0.0
-        size = len(rows.norms) // 3 if isinstance(rows, GramRows) else len(rows.centre)
-        if size < 100 or (largest := float(problem.upper.max())) >= self._too_hard:
-            return 0.0
-        if not factorises(rows):
-            return KNOBS[2]
-        if isinstance(rows, GramRows):
-            return 3 * size / KNOBS[3]
-        easy = largest * rows.norms.mean() < KNOBS[1]
-        return size / KNOBS[0] if easy and (isinstance(rows, DenseRows) or size > 400) else 0.0
+        if self.settings.solver != "auto":
+            return np.inf if self.settings.solver == "dcd" else 0.0
+        largest = min(float(problem.upper.max()), 1e300)
+        return passes_for_descent(self.rows, largest) if largest < self._too_hard else 0.0
 
     def _cold_start(self, problem: Problem, tol: float) -> tuple[Solution, float]:
         settings = self.settings

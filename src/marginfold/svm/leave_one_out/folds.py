@@ -22,8 +22,9 @@ TOL = 1e-13
 _MOST_NEAR = 2500
 _ALL_NEAR = 200
 _FOLDS_AT_ONCE, _ROUNDS = 256, 8
-# A fold is the exact optimum for margins that differ from 1 by at most this much.
-_ACCURACY = 1e-8
+# A fold is the exact optimum for margins that differ from 1 by at most this share of the row's
+# own effect on its score, and never by more than the second number.
+_ACCURACY, _COARSEST = 1e-8, 3e-6
 # The passes of a refit, to weigh against the products that another tableau needs.
 _PASSES_OF_REFIT = 40
 
@@ -96,7 +97,7 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
 
 
 def _merge_twins(rows: Rows, signs: Array, optimum: Optimum) -> tuple[Optimum, Array]:
-    """Let the first of identical rows carry the pulls and bounds of all. Also return those firsts."""
+    """Let the first of identical rows carry the pulls and bounds of all. Return it for each."""
     keys = fingerprints(rows) + 1j * (optimum.residuals + 4.0 * signs)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     leaders = firsts[groups]
@@ -152,5 +153,5 @@ def _describe(
         parts[0, k] = pull
         parts[1, k] = total - (fall if fall > 0.0 else 0.0)
         parts[2, k] = total + (rise if rise > 0.0 else 0.0)
-        parts[3, k] = _ACCURACY * min(abs(pull) * scale + 1e-6, 1.0)
+        parts[3, k] = min(_ACCURACY * (abs(pull) * scale + 1e-6), _COARSEST)
     return Folds(leaders, parts[0], parts[1], parts[2], parts[3])

@@ -16,6 +16,7 @@ from marginfold.svm.solve import Solver
 _VALUES_IN_BLOCK = 1 << 18
 # The share of their range by which the near rows are kept from each bound.
 _ROOM = 0.36
+_STEPS = 60
 
 
 @fast_jit
@@ -58,7 +59,7 @@ def largest_moves(
         return np.full(len(folds), np.inf)
     shortfall = solution.dual + solution.gap - base.dual + 1e-13 * abs(solution.dual)
 
-    # For a row z, the changes in αy are room × (shares @ z), and their rows add up to z + missed @ z.
+    # For a row z, the pulls room × (shares @ z) on the near rows add up to z + missed @ z.
     Z, room = _extended(take(rows, near), fit_intercept), rooms[near]
     moments, penalised = (Z.T * room) @ Z, np.arange(Z.shape[1]) < len(rows.centre)
     ridge = np.diag(penalised * (max(10.0 * band, 1e-4) + 1e-10 * moments.diagonal()))
@@ -109,15 +110,20 @@ def _with_room(
     upper[near] -= margin
     narrowed = problem._replace(lower=lower, upper=upper)
     positive = problem.signs > 0.0
-    if problem.fit_intercept and not (
-        lower[positive].sum() < upper[~positive].sum()
-        and lower[~positive].sum() < upper[positive].sum()
+    if band < 1e-6 or (
+        problem.fit_intercept
+        and not (
+            lower[positive].sum() < upper[~positive].sum()
+            and lower[~positive].sum() < upper[positive].sum()
+        )
     ):
         return solution, 0.0
     alpha = np.clip(solution.alpha, lower, upper)
     start = solver.certify(narrowed, alpha, solution.weights.copy(), solution.intercept)
     tol = 0.02 * margin.sum() * band / abs(solution.dual)
-    return solver.solve(narrowed, start, min(band, 0.5), max(tol, 1e-9)), band
+    # Any feasible multipliers give a valid bound, so a few steps are enough.
+    hasty = Solver(problem.rows, solver.settings._replace(max_iter=_STEPS, solver="newton"))
+    return hasty.solve(narrowed, start, min(band, 0.5), max(tol, 1e-9)), band
 
 
 def _extended(X: Array, fit_intercept: bool) -> Array:

@@ -17,7 +17,8 @@ from marginfold.svm.solve import Solver
 
 # Given `low`, `high` and a problem's number, which of that problem's values still matter.
 Question = Callable[[Array, Array, int], Array]
-KNOBS = np.array([30, 3.0, 3.0, 4, 0, 0, 0, 0, 0, 300, 1.0])
+# A shared bound pays only for this many folds. Unless rows tie, it also needs this many rows.
+_FOLDS_FOR_BOUND, _ROWS_FOR_BOUND = 120, 2500
 
 
 def settle(
@@ -42,17 +43,15 @@ def settle(
         wanted = low[k] < high[k]
         return (wanted if still_open is None else wanted & still_open(low, high, k)).nonzero()[0]
 
-    for level in range(int(KNOBS[3]) if still_open is not None else 0):
-        for k, (solver, problem, solution) in enumerate(points):
-            n_near = _rows_for_bound(problem, solution, level)
-            if n_near is not None and len(folds := unsettled(k)) > KNOBS[0]:
-                KNOBS[4 + level] += len(folds)
-                moves = largest_moves(solver, problem, solution, folds, n_near)
-                low[k, folds] = np.maximum(low[k, folds], values[k, folds] - moves)
-                high[k, folds] = np.minimum(high[k, folds], values[k, folds] + moves)
+    for k, point in enumerate(points if still_open is not None else ()):
+        for n_near in _rows_for_bounds(*point[1:]):
+            if len(folds := unsettled(k)) < _FOLDS_FOR_BOUND:
+                break
+            moves = largest_moves(*point, folds, n_near)
+            low[k, folds] = np.maximum(low[k, folds], values[k, folds] - moves)
+            high[k, folds] = np.minimum(high[k, folds], values[k, folds] + moves)
     for k, point in enumerate(points):
         if len(folds := unsettled(k)):
-            KNOBS[8] += len(folds)
             low[k, folds] = high[k, folds] = solve_folds(*point, folds)
     return np.minimum(np.maximum(values, low), high)
 
@@ -74,13 +73,13 @@ def _sole_row(problem: Problem, sign: float) -> int | None:
     return int(rows[0]) if len(rows) == 1 else None
 
 
-def _rows_for_bound(problem: Problem, solution: Solution, level: int) -> int | None:
-    """Return how many rows beyond the free ones to spread a pull over, or None if it would not pay."""
+def _rows_for_bounds(problem: Problem, solution: Solution) -> list[int]:
+    """Return, for each bound worth trying, how many rows besides the free ones share a pull."""
     rows, _, lower, upper, _ = problem
-    if isinstance(rows, GramRows) or len(lower) < KNOBS[9] or not factorises(rows):
-        return None
-    if level == 0:
-        return 0
-    n_near = int(KNOBS[1] * KNOBS[2] ** (level - 1) * (len(rows.centre) + 4))
+    if isinstance(rows, GramRows) or len(lower) < 2 * _FOLDS_FOR_BOUND or not factorises(rows):
+        return []
+    n_free = np.count_nonzero((lower < solution.alpha) & (solution.alpha < upper))
     n_capped = np.count_nonzero((solution.alpha == upper) & (upper > 0.0))
-    return n_near if n_near <= KNOBS[10] * n_capped else None
+    size = len(rows.centre) + 4
+    levels = [4 * size, 16 * size, 64 * size] if len(lower) >= _ROWS_FOR_BOUND else []
+    return [0] * bool(n_free > size) + [count for count in levels if 2 * count <= n_capped]

@@ -161,7 +161,7 @@ def _remove_pulls(
         place = -1
         for i in range(len(rows)):
             place = i if rows[i] == folds.rows[k] else place
-        fold = _Fold(place, folds.lower[k], folds.upper[k], 0.01 * folds.accuracy[k])
+        fold = _Fold(place, folds.lower[k], folds.upper[k], 3e-4 * folds.accuracy[k])
         for i in range(size):
             _place(start, path, fold, i, tableau.is_free[i], start.pulls[i], start.residuals[i])
         direction = directions[k]
@@ -189,7 +189,8 @@ def _follow(tableau: Tableau, path: _Path, fold: _Fold, direction: Array, left: 
         pivot = -column[i] * tableau.scale if path.is_free[i] else column[i] / tableau.scale
         if not (pivot > _DEPENDENT or path.is_free[i]):
             # A twin of a free row moves only by rounding.
-            path.low[i], path.high[i] = path.low[i] - fold.slop, path.high[i] + fold.slop
+            room = fold.slop + abs(left * direction[i])
+            path.low[i], path.high[i] = path.low[i] - room, path.high[i] + room
             continue
         if not pivot > _DEPENDENT:
             # The last free row leaves. The intercept moves at no cost until another row joins.

@@ -1,4 +1,4 @@
-"""Cholesky factors RᵀR = H, held in the upper triangle of the leading block of a C-ordered array."""
+"""Cholesky factors RᵀR = H, in the upper triangle of a C-ordered array's leading block."""
 
 from typing import Any
 
@@ -58,7 +58,7 @@ def add_outer_products(factor: float, block: Array, matrix: Array) -> None:
 
 @inner_jit
 def _add_column_products(factor: float, block: Array, j: int, out: Array) -> None:
-    """Add factor × the products of column j with itself and the next columns, four rows at a time."""
+    """Add factor × the products of column j with itself and the columns after it."""
     n_fours = len(block) // 4 * 4
     for k in range(0, n_fours, 4):
         a, b, c, d = block[k, j:], block[k + 1, j:], block[k + 2, j:], block[k + 3, j:]

@@ -33,6 +33,8 @@ _INNER_ACCURACY = 1.2
 _GROWTH, _FAST = 3.5, 0.01
 # The first step from an anchor assumes that no row changes sides, so trust it only this far.
 _LONGEST_PREDICTION = 1.5
+# An inner problem that takes this many steps has too large a σ.
+_PATIENCE, _RETREAT = 24, 0.2
 _STEPS_WITHOUT_GAIN = 30
 
 
@@ -85,6 +87,7 @@ def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, s
     leeway = best_gap = anchor_slack = decrement = moved = np.inf
     at_anchor, settled = move < 1.0, False
     n_steps = n_read = n_idle = n_free = np.intp(0)
+    patience = deadline = _PATIENCE
 
     while n_steps < goal.max_steps and leeway > 0.0 and not stop[0]:
         if at_anchor and n_active > 1.25 * goal.fewest_rows:
@@ -101,7 +104,7 @@ def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, s
             allowed = allowed_gap(goal.tol, gap, dual, goal.null_objective)
             near_rounding = best_gap < 1e-9 * dual or not moved > 1e-13
             n_idle = n_idle + 1 if near_rounding and not gap < 0.9 * best_gap else 0
-            best_gap = min(best_gap, gap) if dual > 0.0 else best_gap
+            best_gap = min(best_gap, gap)
             if settled := (gap <= allowed and n_steps > 0) or n_idle == _STEPS_WITHOUT_GAIN:
                 break
 
@@ -110,6 +113,11 @@ def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, s
                 move = move_anchor(active)
                 sigma *= _GROWTH if slack > _FAST * anchor_slack else 1.0
                 at_anchor, anchor_slack, leeway = True, slack, leeway - move
+                deadline = n_steps + patience
+                continue
+            if n_steps >= deadline and slack <= mismatch:
+                sigma, patience = _RETREAT * sigma, patience + _PATIENCE // 2
+                deadline, decrement = n_steps + patience, np.inf
                 continue
 
         request = Request(work.free[:n_free], work.gradient, imbalance, sigma, goal.fit_intercept)

@@ -16,7 +16,7 @@ from marginfold.svm.newton.iterative import iterative_system
 from marginfold.svm.newton.products import product_system
 from marginfold.svm.problem import Problem, Round, Solution, Step
 
-MAX_FEATURES = 1200
+MAX_FEATURES = 3000
 # Each round that ends with dropped rows on the wrong side makes the next more cautious.
 _CAUTION, _MORE_CAUTION = 5.0, 1.5
 # Where multipliers stay far below C, they are of the order of this over a squared norm.

@@ -1,0 +1,118 @@
+"""Measure safe screening, exact leave-one-out, and what the pinball loss is worth."""
+
+from functools import partial
+from typing import Any
+
+import linear_peers as peers
+import numpy as np
+from harness import arguments, data_sets, header, row, summary, timed
+from linear import GRID, grid_search_time, sets_of, simulated
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, StratifiedKFold
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+from marginfold import SVMClassifierCV, svm_path
+
+CS = np.logspace(-3, 1, 100)
+TAUS = (0.0, 0.1, 0.3, 0.5, 1.0)
+
+
+def screening(args: Any) -> None:
+    """The share of rows removed before solving, and the gain with default settings."""
+    header("Set", "Removed, τ=0", "At tol=1e-4", "Removed, five τ", "Gain over screening=False")
+    shares, gains = [], {}
+    for name, X, signs in sets_of(args, "tabular"):
+        path = partial(svm_path, X, signs, Cs=CS)
+        loose = path(tol=1e-4).n_screened.mean() / len(signs)
+        seconds, result = timed(partial(path, taus=TAUS), 0.3)
+        gains[name] = timed(partial(path, taus=TAUS, screening=False), 0.3)[0] / seconds
+        removed = result.n_screened / len(signs)
+        shares.append((removed[0].mean(), loose, removed.mean()))
+        row(name, *(f"{share:.0%}" for share in shares[-1]), gains[name])
+    row("Mean", *(f"{share:.0%}" for share in np.mean(shares, axis=0)), "")
+    summary(gains)
+
+
+def coordinate(args: Any) -> None:
+    """The paper's experiment: gains over coordinate descent with no screening or shrinking."""
+    header("Set", "Neither (s)", "Screening", "Shrinking", "Both", "Largest change in objective")
+    gains = {}
+    for name, X, signs in sets_of(args, "tabular"):
+        if X.size > 60_000 and not args.only:
+            continue
+        path = partial(svm_path, X, signs, Cs=CS, taus=TAUS, solver="dcd")
+        path(Cs=CS[:3])
+        switches = (False, False), (True, False), (False, True), (True, True)
+        runs = [timed(partial(path, screening=a, shrinking=b), 1e-9) for a, b in switches]
+        objectives = np.array([_objectives(result, X, signs) for _, result in runs])
+        ratios = [runs[0][0] / seconds for seconds, _ in runs[1:]]
+        gains[name] = ratios[-1]
+        row(name, runs[0][0], *ratios, f"{np.abs(objectives / objectives[0] - 1).max():.0e}")
+    summary(gains)
+
+
+def _objectives(path: Any, X: Any, signs: np.ndarray) -> np.ndarray:
+    u = 1.0 - signs * (path.coefs @ X.T + path.intercepts[..., None])
+    losses = np.maximum(u, -path.taus[:, None, None] * u).sum(axis=-1)
+    return 0.5 * np.square(path.coefs).sum(axis=-1) + path.Cs * losses
+
+
+def _leave_one_out(X: Any, y: np.ndarray) -> tuple[float, Any]:
+    SVMClassifierCV(GRID[::10], taus=[0], cv="loo").fit(X[::10], y[::10])
+    return timed(partial(SVMClassifierCV(GRID, taus=[0], cv="loo", n_jobs=1).fit, X, y), 0.3)
+
+
+def few_rows(_: Any) -> None:
+    """Leave-one-out over 20 values of C on 140 x 15 simulated rows."""
+    X, y = simulated(140, 15)
+    seconds, model = _leave_one_out(X, y)
+    search = GridSearchCV(SVC(kernel="linear"), {"C": GRID}, cv=LeaveOneOut())
+    theirs = timed(partial(search.fit, X, y))[0]
+    apart = np.abs(search.cv_results_["mean_test_score"] - model.cv_results_["mean_test_score"])
+    header("Ours (ms)", "GridSearchCV (s)", "Ratio", "Most rows on which the scores differ")
+    row(seconds * 1e3, theirs, theirs / seconds, round(apart.max() * 140))
+
+
+def leave_one_out(args: Any) -> None:
+    """Our leave-one-out against a five-fold GridSearchCV of LinearSVC, on one thread."""
+    header("Set", "Ours (s)", "Ratio")
+    ratios = {}
+    for name, X, signs in sets_of(args, "tabular"):
+        seconds = _leave_one_out(X, signs)[0]
+        theirs, mark = grid_search_time(X, signs, max(peers.PATIENCE, seconds))
+        ratios[name] = theirs / seconds
+        row(name, seconds, f"{mark}{ratios[name]:.1f}x")
+    summary(ratios)
+
+
+def pinball(args: Any) -> None:
+    """Nested accuracy (%) on at most 1,000 rows, clean and with noise of half a deviation."""
+    grids = {"hinge": [0], "pinball": [0.1, 0.5, 1], "0, 0.1": [0, 0.1], "all": [0, 0.1, 0.5, 1]}
+    header("Set", *(f"{state}: {grid}" for state in ("Clean", "Noisy") for grid in grids))
+    table, rng = [], np.random.default_rng(0)
+    for name, X, y in data_sets(args.data / "tabular", args.only):
+        chosen = rng.permutation(len(y))[:1000]
+        X, y = X[chosen], y[chosen]
+        versions = X, X + 0.5 * rng.normal(size=X.shape)
+        table.append([_nested(version, y, taus) for version in versions for taus in grids.values()])
+        row(name, *(f"{score:.1f}" for score in table[-1]))
+    row("Mean", *(f"{score:.2f}" for score in np.mean(table, axis=0)))
+
+
+def _nested(X: np.ndarray, y: np.ndarray, taus: list[float]) -> float:
+    n_right = 0
+    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
+        model = SVMClassifierCV(taus=taus, cv=5).fit(X[train], y[train])
+        n_right += (model.predict(X[test]) == y[test]).sum()
+    return 100.0 * n_right / len(y)
+
+
+STUDIES = (screening, coordinate, few_rows, leave_one_out, pinball)
+
+if __name__ == "__main__":
+    options = arguments(__doc__, [study.__name__ for study in STUDIES])
+    for study in STUDIES:
+        if study.__name__ in options.studies:
+            print(f"\n{study.__doc__}")
+            with threadpool_limits(1):
+                study(options)

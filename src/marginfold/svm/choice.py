@@ -1,0 +1,30 @@
+"""How long coordinate descent is worth trying before Newton's method, from rough costs.
+
+A sweep is cheap, but their number grows with C‖x‖² and with poor scaling. Newton's steps hardly
+depend on either, but each costs the cube of the size of its system.
+"""
+
+from marginfold.rows.records import DenseRows, GramRows, Rows
+from marginfold.svm.newton.solver import factorises
+
+_MOST_PASSES = 1000.0
+_SMALL_SYSTEM = 100
+# Newton's usual count of factorisations, and its operations in the time a sweep reads one entry.
+_FACTORISATIONS, _OPERATIONS_PER_READ = 40, 20
+
+
+def passes_for_descent(rows: Rows, largest_bound: float) -> float:
+    """Return the passes that coordinate descent may take for each hundredfold gain, or 0."""
+    if not factorises(rows):
+        return _MOST_PASSES
+    # About a third of Gram rows are free, and only those enter the system.
+    size = len(rows.norms) // 3 if isinstance(rows, GramRows) else len(rows.centre)
+    if size < _SMALL_SYSTEM:
+        return 0.0
+    operations = _FACTORISATIONS * size**3 / 3.0
+    if isinstance(rows, DenseRows):
+        operations += 2.0 * len(rows.norms) * size**2
+    reads = (1.0 if isinstance(rows, DenseRows) else 2.5) * (rows.data.size + 10 * len(rows.norms))
+    passes = min(4.0 + 0.4 * operations / (_OPERATIONS_PER_READ * reads), _MOST_PASSES)
+    easy = largest_bound * rows.norms.mean() < size / 20.0
+    return passes if easy or passes > 100.0 or isinstance(rows, GramRows) else 0.0
