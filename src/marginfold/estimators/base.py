@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from marginfold.estimators.labels import Targets, encode_targets
 from marginfold.estimators.validation import new_rows, training_rows
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.lazy import is_lazy, refuse_lazy
 from marginfold.tuning.held_out import predicted_codes
 
 _VALUES_PER_BLOCK = 1 << 17
@@ -29,6 +30,10 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = targets.classes
         return X, targets
 
+    def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        """Fit to a Dask collection, if this classifier can."""
+        refuse_lazy(type(self).__name__, X)
+
     def _decide(self, X: Matrix) -> Array:
         """Return the decision values of checked rows, shaped (n_samples, n_problems)."""
         return linear_values(X, self.coef_, self.intercept_)
@@ -46,6 +51,8 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, one score, which is positive for `classes_[1]`.
         """
+        if is_lazy(X):
+            return _on_dask().lazily(self, "decision_function", X)
         values = self._decide(new_rows(self, X))
         return values[:, 0] if values.shape[1] == 1 else values
 
@@ -62,13 +69,42 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
+        if is_lazy(X):
+            return _on_dask().lazily(self, "predict", X)
         values = self.decision_function(X)
         return self.classes_[predicted_codes(values.reshape(len(values), -1))]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure the accuracy.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The share of rows that `predict` gets right.
+        """
+        if is_lazy(X):
+            return _on_dask().lazy_accuracy(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _on_dask() -> Any:
+    from marginfold.estimators import lazy  # Dask is optional.
+
+    return lazy
 
 
 def linear_values(X: Matrix, coef: Array, intercept: Array, rows: Array | None = None) -> Array:

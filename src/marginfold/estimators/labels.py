@@ -70,7 +70,7 @@ def encode_targets(
     """Check the labels and weights of `n_rows` rows, and number the classes in sorted order."""
     labels = _label_vector(y, n_rows)
     classes, codes = _number_classes(labels)
-    weights = None if sample_weight is None else _weight_vector(sample_weight, n_rows)
+    weights = None if sample_weight is None else weight_vector(sample_weight, n_rows)
     balanced = isinstance(class_weight, str) and class_weight == "balanced"
     factors = None if class_weight is None or balanced else _class_factors(class_weight, classes)
     if factors is not None and not factors.all():
@@ -136,7 +136,7 @@ def _number_objects(labels: list[Any]) -> tuple[Array, Array]:
     )
 
 
-def _weight_vector(sample_weight: Any, n_rows: int) -> Array:
+def weight_vector(sample_weight: Any, n_rows: int) -> Array:
     if isinstance(sample_weight, int | float | np.number):
         weights = np.full(n_rows, float(sample_weight))
     elif type(sample_weight) is np.ndarray and sample_weight.dtype.kind in "fiub":

@@ -7,6 +7,7 @@ from marginfold.estimators.svm_base import BaseSVM, Earlier, check_hard_margin
 from marginfold.estimators.svm_kernels import check_gamma, gamma_value, has_gamma
 from marginfold.estimators.svm_spaces import make_spaces
 from marginfold.estimators.validation import check_flag, check_n_jobs, check_number
+from marginfold.runtime.lazy import is_lazy
 
 
 class SVMClassifier(BaseSVM):
@@ -139,6 +140,11 @@ class SVMClassifier(BaseSVM):
         tau = check_number("tau", self.tau, 0.0)
         check_hard_margin(C, tau)
         options, gamma = self._space_options(), check_gamma("gamma", self.gamma)
+        if is_lazy(X):
+            from marginfold.estimators.svm_dask import fit_blocks  # Dask is optional.
+
+            fit_blocks(self, X, y, sample_weight, C, tau)
+            return self
         X, targets = self._prepare(X, y, sample_weight)
         params = {"C": C, "tau": tau}
         if has_gamma(options.function):

@@ -131,6 +131,11 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         check_hard_margin(axes["C"][-1], axes["tau"][0])
         return SVMFamily(X, spaces, targets, self._contests(targets), settings, axes, self.n_jobs)
 
+    def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        from marginfold.estimators.svm_dask_search import search_blocks  # Dask is optional.
+
+        search_blocks(self, X, y, sample_weight, groups)
+
     def _plain(self, params: dict[str, Any]) -> SVMClassifier:
         shared = SVMClassifier().get_params().keys() & self.get_params().keys()
         return SVMClassifier(**{name: getattr(self, name) for name in shared} | params)

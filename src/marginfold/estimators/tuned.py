@@ -9,6 +9,7 @@ from marginfold.estimators.labels import Targets
 from marginfold.estimators.scorers import Refits, make_scorer
 from marginfold.estimators.validation import check_n_jobs
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.lazy import is_lazy
 from marginfold.tuning.folds import Truth, make_folds
 from marginfold.tuning.held_out import Need
 from marginfold.tuning.results import cv_results, first_best
@@ -70,6 +71,9 @@ class TunedClassifier(MarginClassifier):
         self
             The fitted estimator.
         """
+        if is_lazy(X):
+            self._fit_lazy(X, y, sample_weight, groups)
+            return self
         n_jobs = check_n_jobs(self.n_jobs)
         rows, targets = self._prepare(X, y, sample_weight)
         family = self._family(rows, targets)
@@ -82,10 +86,13 @@ class TunedClassifier(MarginClassifier):
         prefer_loo = family.leave_one_out_is_cheap and suits_loo
         folds = make_folds(self.cv, rows, targets.labels, truth, groups, prefer_loo=prefer_loo)
 
-        self.cv_results_ = cv_results(family.grid, search(family, folds, truth, scorer, n_jobs))
-        self.n_splits_ = len(truth.present() if folds is None else folds)
+        results = cv_results(family.grid, search(family, folds, truth, scorer, n_jobs))
+        self._keep_results(results, len(truth.present() if folds is None else folds))
+        self._refit(family)
+        return self
+
+    def _keep_results(self, results: dict[str, Any], n_splits: int) -> None:
+        self.cv_results_, self.n_splits_ = results, n_splits
         self.best_index_ = self._choose(self.cv_results_)
         self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self._refit(family)
-        return self

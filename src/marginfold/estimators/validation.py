@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.lazy import refuse_lazy
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _LARGEST = 1e150
@@ -33,6 +34,7 @@ def training_rows(estimator: Any, X: Any) -> Matrix:
         if names:
             estimator.feature_names_in_ = np.array(names, dtype=object)
     else:
+        refuse_lazy(type(estimator).__name__, X)
         X = validate_data(estimator, X, accept_sparse="csr", dtype=_FLOATS)
         values = X if isinstance(X, np.ndarray) else X.data
         if values.size and float(max(values.max(), -values.min())) > _LARGEST:
@@ -55,6 +57,7 @@ def new_rows(estimator: Any, X: Any) -> Matrix:
         same_names = names == list(state.get("feature_names_in_", ()))
         if same_names and rows.shape[1] == state["n_features_in_"]:
             return rows
+    refuse_lazy(type(estimator).__name__, X)
     return validate_data(estimator, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
 
 

@@ -68,6 +68,7 @@ def map_tasks(
     n_jobs: int | None = None,
     *,
     brief: bool = False,
+    local: bool = False,
 ) -> list[Result]:
     """Return `[function(shared, item) for item in items]`, computed in parallel.
 
@@ -76,10 +77,11 @@ def map_tasks(
     be importable and must not change `shared`.
 
     `brief` promises that all the work takes about a millisecond, and runs it on this thread.
+    `local` keeps it in this process, whatever the backend.
     """
     if brief:
         return [function(shared, item) for item in items]
-    if len(items) > 1 and _context.n_threads is None and _on_dask():
+    if len(items) > 1 and not local and _context.n_threads is None and _on_dask():
         return _map_on_cluster(function, shared, items)
     with _one_blas_thread():
         if _context.n_threads is not None and (len(items) == 1 or thread_count(n_jobs) == 1):
@@ -146,13 +148,14 @@ def _map_on_cluster(
     function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
 ) -> list[Result]:
     with joblib.parallel_config("dask", scatter=[shared]):
-        run = joblib.delayed(_run_on_worker)
+        run = joblib.delayed(run_on_worker)
         return list(joblib.Parallel(n_jobs=-1)(run(function, shared, item) for item in items))
 
 
-def _run_on_worker(
+def run_on_worker(
     function: Callable[[Shared, Item], Result], shared: Shared, item: Item
 ) -> Result:
+    """Return `function(shared, item)`, computed on the one thread that a Dask task is given."""
     with _one_blas_thread(), _task_context(np.zeros(1, np.uint8), 1):
         return function(shared, item)
 

@@ -5,6 +5,7 @@ collects the rows inside the band and merges the others into four: one for each 
 Multipliers for this working set spread back to feasible ones for all rows.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.warm_start import follow_margins
 
 N_GROUPS = 4
+GROUP_SIGNS = np.array([-1.0, -1.0, 1.0, 1.0])
 _BLOCK = 128
 # Sampling errors of this many standard deviations stay inside the band.
 _CAUTION = 5.5
@@ -54,11 +56,13 @@ def sample_size(n_samples: int, n_features: int) -> int:
     return int(1.2 * (n_samples * n_samples * n_features) ** (1 / 3))
 
 
-def draw_sample(signs: Array, upper: Array, size: int) -> tuple[Array, Array]:
+def draw_sample(
+    signs: Array, upper: Array, size: int, kinds: Iterable[float] = (-1.0, 1.0)
+) -> tuple[Array, Array]:
     """Return evenly spread rows, and the factor on their bounds. A rare class gets extra rows."""
-    classes = [((signs == sign) & (upper > 0.0)).nonzero()[0] for sign in (-1.0, 1.0)]
+    classes = [((signs == sign) & (upper > 0.0)).nonzero()[0] for sign in kinds]
     roots = [len(rows) ** 0.5 for rows in classes]
-    parts, factors = [], []
+    parts, factors = [np.zeros(0, np.intp)], [np.zeros(0)]
     for rows, root in zip(classes, roots, strict=True):
         count = min(len(rows), int(size * root / (sum(roots) or 1.0)) + 1)
         if count:
@@ -79,7 +83,7 @@ def band_from(sample: Problem, solution: Solution) -> tuple[Band, float]:
     mean_norm = float(rows.norms.sum()) / len(signs) or 1.0
     distances = np.abs(signs - solution.scores - solution.intercept)
     distances /= np.sqrt(rows.norms * (0.75 / mean_norm) + 0.25)
-    pulls = solution.alpha / upper
+    pulls = solution.alpha / np.where(upper > 0.0, upper, 1.0)
     n_free = np.count_nonzero((lower < solution.alpha) & (solution.alpha < upper))
     count = min(
         n_free + int(_CAUTION * np.sqrt(len(rows.centre) * (pulls @ pulls + 1.0))), len(signs) - 1
@@ -111,7 +115,7 @@ def reduced_problem(
         if dense
         else sp.vstack([found.near, sp.csr_array(means)], "csr")
     )
-    signs = np.concatenate([found.signs, [-1.0, -1.0, 1.0, 1.0]])
+    signs = np.concatenate([found.signs, np.resize(GROUP_SIGNS, len(means))])
     upper = np.concatenate([found.upper, found.totals])
     problem = Problem(as_rows(X, False, dense), signs, -tau * upper, upper, fit_intercept)
     scores = np.concatenate([found.scores, means @ band.weights])

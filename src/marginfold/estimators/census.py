@@ -1,0 +1,183 @@
+"""The first pass over labelled blocks: check them, count the classes and draw a sample."""
+
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from marginfold.estimators.labels import Targets, encode_targets
+from marginfold.estimators.lazy import Labelled
+from marginfold.estimators.validation import new_rows
+from marginfold.rows.blocks import Blocks, dense_rows
+from marginfold.runtime.arrays import Array
+from marginfold.svm.out_of_core.passes import rows_wanted
+from marginfold.svm.out_of_core.records import Block, Layout
+from marginfold.svm.working_set import draw_sample
+from marginfold.tuning.block_folds import (
+    FEW_GROUPS,
+    BlockFolds,
+    Places,
+    Rule,
+    hash_groups,
+    ranks_within,
+)
+
+MAX_CLASSES = 1000
+
+
+class _Count(NamedTuple):
+    """One block's labels with their rows and weights, its groups if few, and its sample."""
+
+    labels: Array
+    counts: Array
+    totals: Array
+    groups: Array | None
+    sample: Array
+    sample_weights: Array
+    places: Places
+
+
+class Census(NamedTuple):
+    """What one pass tells. `targets` has one row for each label, with all its weight."""
+
+    blocks: Blocks
+    sample: Block
+    layout: Layout
+    targets: Targets
+    folds: BlockFolds | None
+
+
+@dataclass(frozen=True)
+class _Coding:
+    """Turns a labelled block into numbers. `firsts[k]` counts each label's rows before block k."""
+
+    checker: Any
+    labels: pd.Index
+    targets: Targets
+    firsts: Array
+    folds: BlockFolds | None
+
+    def block(self, X: Any, weights: Array, places: Places) -> Block:
+        counted = self.targets.sample_weights() > 0.0
+        folds = np.zeros(len(weights), np.intp) if self.folds is None else self.folds.of(places)
+        return Block(X, self.targets.codes[places.labels], weights * counted[places.labels], folds)
+
+    def among_all(self, places: Places, labels: Array, number: int) -> Places:
+        """Turn places within a block, whose labels are `labels`, into places among all rows."""
+        known = self.labels.get_indexer(labels)
+        if (known < 0).any():
+            raise _changed(number)
+        found, firsts = known[places.labels], self.firsts[number]
+        ranks = places.ranks if self.folds is None else places.ranks + firsts[found]
+        return Places(places.rows + firsts.sum(), found, ranks, places.groups)
+
+
+def take_census(estimator: Any, labelled: Blocks, rule: Rule | None = None) -> Census:
+    """Read the blocks once. The estimator knows its columns already, and checks the rows."""
+    checker = type(estimator)()
+    columns = {"n_features_in_", "feature_names_in_"}
+    vars(checker).update({name: vars(estimator)[name] for name in columns & set(vars(estimator))})
+    parts = labelled.reduce(_count, (checker, len(labelled.parts)), _joined)
+    counts = {number: count for number, count in enumerate(_joined(parts)) if count is not None}
+    if not counts:
+        raise ValueError("X has no rows.")
+
+    numbers, labels = _factorised(np.concatenate([count.labels for count in counts.values()]))
+    totals = np.bincount(numbers, np.concatenate([count.totals for count in counts.values()]))
+    targets = encode_targets(labels, len(labels), totals, estimator.class_weight)
+    index, table = pd.Index(labels), np.zeros((len(labelled.parts) + 1, len(labels)), np.int64)
+    for number, count in counts.items():
+        table[number + 1, index.get_indexer(count.labels)] = count.counts
+    groups = _few_groups([count.groups for count in counts.values()])
+    folds = None if rule is None else BlockFolds(rule, table.sum(axis=0), groups)
+    coding = _Coding(checker, index, targets, table.cumsum(axis=0), folds)
+
+    drawn = [
+        coding.block(c.sample, c.sample_weights, coding.among_all(c.places, c.labels, number))
+        for number, c in counts.items()
+    ]
+    sample = Block(*map(np.concatenate, zip(*drawn, strict=True)))
+    layout = _layout(table[1:].sum(axis=1), sample, estimator.fit_intercept)
+    return Census(labelled.then(_coded, coding), sample, layout, targets, folds)
+
+
+def _count(block: Labelled, _: int, shared: tuple[Any, int]) -> list[_Count | None]:
+    checker, n_blocks = shared
+    if not block.X.shape[0]:
+        return [None]
+    X, (weights, labels, places) = new_rows(checker, block.X), _described(block, True)
+    if X.dtype == np.float64 and max(X.max(), -X.min()) > 1e50:
+        raise ValueError("X holds values beyond 1e50, whose products overflow. Rescale it.")
+    # The other blocks' lengths are not known yet, so take them to be like this one.
+    size = rows_wanted(X.shape[0] * n_blocks, X.shape[1]) // n_blocks
+    rows, factors = draw_sample(places.labels, weights, size, range(len(labels)))
+    drawn = Places(*(None if values is None else values[rows] for values in places))  # type: ignore[arg-type]
+    counts, totals = np.bincount(places.labels), np.bincount(places.labels, weights)
+    sample = dense_rows(X, rows), weights[rows] * factors, drawn
+    return [_Count(labels, counts, totals, _few_groups([places.groups]), *sample)]
+
+
+def _coded(block: Labelled, number: int, coding: _Coding) -> Block:
+    n_rows = block.X.shape[0]
+    if n_rows != (coding.firsts[number + 1] - coding.firsts[number]).sum():
+        raise _changed(number)
+    if not n_rows:
+        none = np.zeros(0, np.intp)
+        return Block(np.zeros((0, coding.checker.n_features_in_), np.float32), none, none, none)
+    weights, labels, places = _described(block, coding.folds is not None)
+    places = coding.among_all(places, labels, number)
+    return coding.block(new_rows(coding.checker, block.X), weights, places)
+
+
+def _described(block: Labelled, ranked: bool) -> tuple[Array, Array, Places]:
+    """Return the rows' weights, the distinct labels, and the rows' places within the block."""
+    numbers, labels = _factorised(block.y)
+    rows = np.arange(len(numbers))
+    groups = None if block.groups is None else hash_groups(block.groups)
+    weights = np.ones(len(rows)) if block.sample_weight is None else block.sample_weight
+    return weights, labels, Places(rows, numbers, ranks_within(numbers) if ranked else rows, groups)
+
+
+def _factorised(y: Any) -> tuple[Array, Array]:
+    numbers, labels = pd.factorize(y)
+    if (numbers < 0).any():
+        raise ValueError("Input y contains NaN or None. Remove the rows with no label.")
+    if len(labels) > MAX_CLASSES:
+        raise ValueError(
+            f"y has more than {MAX_CLASSES:,} different values, the limit for Dask data. If it is "
+            "continuous, put it in bands."
+        )
+    return numbers, np.asarray(labels)
+
+
+def _few_groups(hashes: list[Array | None]) -> Array | None:
+    known = [part for part in hashes if part is not None]
+    if len(known) < len(hashes):
+        return None
+    distinct = pd.unique(np.concatenate(known))
+    return np.sort(distinct) if len(distinct) <= FEW_GROUPS else None
+
+
+def _joined(lists: list[list[Any]]) -> list[Any]:
+    return list(chain.from_iterable(lists))
+
+
+def _changed(number: int) -> ValueError:
+    return ValueError(
+        f"Block {number} changed between two passes. The data must be the same each time that "
+        "they are computed."
+    )
+
+
+def _layout(sizes: Array, sample: Block, centred: bool) -> Layout:
+    shares = sample.weights / sample.weights.sum()
+    # Differences from the first row keep a constant column exactly constant.
+    centre = sample.X[0].astype(np.float64) * centred
+    rows = sample.X - centre
+    if centred:
+        shift = shares @ rows
+        centre += shift
+        rows -= shift
+    return Layout(sizes, centre, shares @ np.square(rows, out=rows), sample.X.itemsize)

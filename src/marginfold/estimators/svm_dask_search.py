@@ -1,0 +1,109 @@
+"""Tune the linear SVM on Dask data. Grid points, classes, folds and the refit share passes."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from marginfold.estimators.block_scores import held_out_scores, need_of
+from marginfold.estimators.census import Census, take_census
+from marginfold.estimators.lazy import example_row, labelled_blocks
+from marginfold.estimators.svm_dask import NO_FOLD, check_suited, fitting, solve, store, targets_of
+from marginfold.estimators.validation import check_count, check_numbers
+from marginfold.rows.blocks import Blocks
+from marginfold.runtime.arrays import Array
+from marginfold.svm.grid import default_Cs
+from marginfold.svm.out_of_core.loop import Result
+from marginfold.svm.out_of_core.records import Block, Goal
+from marginfold.tuning.block_folds import Rule, rule_for
+from marginfold.tuning.results import cv_results
+from marginfold.tuning.search import ScoreTable
+
+
+def search_blocks(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    """Fit an `SVMClassifierCV` to Dask data."""
+    rule = check_search(estimator, groups is not None)
+    with fitting(estimator, example_row(X)):
+        search(estimator, labelled_blocks(X, y, sample_weight, groups), rule)
+
+
+def check_search(estimator: Any, grouped: bool) -> Rule:
+    """Check the parameters before any block is read, and return how to split."""
+    check_numbers("taus", estimator.taus, 0.0)
+    check_suited(estimator, _given_Cs(estimator.Cs))
+    return rule_for(estimator.cv, grouped)
+
+
+def search(estimator: Any, labelled: Blocks, rule: Rule) -> None:
+    """Solve every candidate on every fold and on all rows, then score them and keep the best."""
+    census = take_census(estimator, labelled, rule)
+    need = need_of(estimator.scoring, census.targets.classes)
+    grid = _grid(estimator, census)
+    order = np.lexsort((grid["C"], grid["tau"])).tolist()
+
+    totals = _training_totals(census)
+    n_problems, size = census.targets.n_problems, len(census.layout.centre) + 1
+    planes = np.zeros((len(totals), len(order), n_problems, size))
+    goals: dict[tuple[int, int, int], Goal] = {}
+    for fold, weights in [*enumerate(totals), (NO_FOLD, None)]:
+        own = census.targets if weights is None else census.targets._replace(sample_weight=weights)
+        present = np.bincount(own.codes, own.sample_weights()) > 0.0
+        for k, target in enumerate(targets_of(own, fold)):
+            if present[target.positive] and present.sum() > 1:
+                C, tau = grid["C"].tolist(), grid["tau"].tolist()
+                goals |= {(fold, c, k): Goal(target, C[c], tau[c]) for c in order}
+            else:  # A fold never predicts a class that it lacks, and always its only class.
+                planes[fold, :, k, -1] = 1.0 if present[target.positive] else -1e100
+
+    results: dict[Any, Result] = dict(
+        zip(goals, solve(estimator, census, list(goals.values())), strict=True)
+    )
+    gaps = np.zeros((len(order), len(totals)))
+    for (fold, c, k), result in results.items():
+        if fold != NO_FOLD:
+            planes[fold, c, k], gaps[c, fold] = result.plane, max(gaps[c, fold], result.gap)
+    scores = held_out_scores(census, planes, estimator.scoring, need)
+    table = ScoreTable(scores, np.zeros(scores.shape, bool), {"dual_gap": gaps}, False)
+    estimator._keep_results(cv_results(grid, table), len(totals))
+    estimator.C_, estimator.tau_ = estimator.best_params_["C"], estimator.best_params_["tau"]
+    store(
+        estimator, census, [results[NO_FOLD, estimator.best_index_, k] for k in range(n_problems)]
+    )
+
+
+def _given_Cs(Cs: Any) -> Array:
+    if isinstance(Cs, Integral):
+        check_count("Cs", Cs)
+        return np.zeros(0)
+    return check_numbers("Cs", Cs, 0.0, math.inf, "(]")
+
+
+def _grid(estimator: Any, census: Census) -> dict[str, Array]:
+    taus, Cs = check_numbers("taus", estimator.taus, 0.0), _given_Cs(estimator.Cs)
+    if not len(Cs):
+        weights = targets_of(census.targets, NO_FOLD)[0].signs_and_weights(census.sample)[1]
+        Cs = default_Cs(census.sample.X, weights, estimator.fit_intercept, int(estimator.Cs))
+    return {"C": np.repeat(Cs, len(taus)), "tau": np.tile(taus, len(Cs))}
+
+
+def _training_totals(census: Census) -> Array:
+    """Return each fold's training weights, for the rows of `census.targets`.
+
+    They balance the classes, and show any that a fold lacks. Otherwise the sample's will do.
+    """
+    assert census.folds is not None
+    targets, n_scored = census.targets, census.folds.n_scored
+    shape = census.folds.rule.n_folds, len(targets.classes)
+    others = 1.0 - np.eye(shape[0])[:n_scored]
+    totals = others @ _fold_totals(census.sample, 0, shape)
+    if targets.balanced or not totals.all():
+        totals = others @ sum(census.blocks.reduce(_fold_totals, shape, sum))
+    if not totals.any(axis=1).all():
+        raise ValueError("One fold holds every row, so none can be held out. Give more groups.")
+    return totals[:, targets.codes] * (targets.sample_weights() > 0.0)
+
+
+def _fold_totals(block: Block, _: int, shape: tuple[int, int]) -> Array:
+    cells = block.folds * shape[1] + block.codes
+    return np.bincount(cells, block.weights, shape[0] * shape[1]).reshape(shape)

@@ -1,0 +1,114 @@
+"""What passes between the driver and the blocks.
+
+A row is used as z = (x − centre, 1), so a plane is (w, b), and a weighted sum of rows ends with
+their total weight. Weights leave out C.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.svm.problem import Settings
+
+# The columns of `Survey.facts`.
+GROUP, WEIGHT, STANDS_FOR, RESIDUAL, REACH = range(5)
+
+
+class Block(NamedTuple):
+    """Rows, with the class number, weight and fold of each."""
+
+    X: Matrix
+    codes: Array
+    weights: Array
+    folds: Array
+
+
+class Layout(NamedTuple):
+    """The rows in each block, and the columns' centre and mean squares about it."""
+
+    sizes: Array
+    centre: Array
+    squares: Array
+    itemsize: int
+
+
+class Target(NamedTuple):
+    """One class against the rest, without the rows of one fold. `factors` weigh the classes."""
+
+    positive: int
+    held_out: int
+    factors: tuple[float, ...]
+
+    def signs_and_weights(
+        self, block: Block, rows: slice | Array = slice(None)
+    ) -> tuple[Array, Array]:
+        """Return each row's sign, and its weight, which is zero if it is held out."""
+        codes = block.codes[rows]
+        weights = block.weights[rows] * np.array(self.factors)[codes]
+        weights *= block.folds[rows] != self.held_out
+        return 2.0 * (codes == self.positive) - 1.0, weights
+
+
+class Goal(NamedTuple):
+    """One problem to solve."""
+
+    target: Target
+    C: float
+    tau: float
+
+
+class Terms(NamedTuple):
+    """What all the problems of a fit share."""
+
+    layout: Layout
+    fit_intercept: bool
+    settings: Settings
+
+
+class Wish(NamedTuple):
+    """Asks for a survey about `plane`, whose margins may be off by about `width`.
+
+    `favours` raise the chance that a row of each group is kept. `cuts` are planes that divide the
+    rows near the margin into buckets, the most useful first. Each setback doubles the rows wanted.
+    """
+
+    plane: Array
+    width: float
+    favours: Array
+    cuts: Array
+    n_setbacks: int = 0
+
+
+class Request(NamedTuple):
+    """A wish as it is granted: block k may send `quotas[k]` rows."""
+
+    goal: Goal
+    wish: Wish
+    quotas: Array
+
+
+class Survey(NamedTuple):
+    """The loss of all rows, their sums by group, and some of the rows themselves.
+
+    A row's group is 4 × bucket + 2 × (sign is +1) + (u is positive). Bucket 0 holds every row
+    that no other does. The sums include the rows that were kept. `crowding` says, for each block,
+    how many rows it would have liked to send, up to a common factor.
+    """
+
+    loss: float
+    sums: Array
+    kept: Array
+    facts: Array
+    crowding: Array
+
+
+def merge(surveys: list[Survey]) -> Survey:
+    """Join the surveys of several blocks."""
+    losses, sums, *rest = zip(*surveys, strict=True)
+    return Survey(sum(losses), sum(sums), *map(np.concatenate, rest))  # type: ignore[arg-type]
+
+
+def merge_each(answers: list[list[Survey]]) -> list[Survey]:
+    """Join several blocks' answers to the same requests."""
+    return [merge(list(surveys)) for surveys in zip(*answers, strict=True)]

@@ -1,0 +1,59 @@
+"""Choose which rows a survey should favour. A poor choice costs passes, never correctness."""
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array
+from marginfold.svm.out_of_core.records import REACH, RESIDUAL, Survey, Terms, Wish
+from marginfold.svm.problem import Problem, Solution
+from marginfold.svm.working_set import N_GROUPS, band_from
+
+_MOST_CUTS, _RANDOM_CUTS = 10, 2
+# The band's soft edge makes up the rest of the width that a hard one needs.
+_CORE = 0.4
+_WIDEST = 1.0
+
+
+def first_wish(sample: Problem, solution: Solution, terms: Terms) -> Wish:
+    """Ask about the optimum of a sample."""
+    band, _ = band_from(sample, solution)
+    inside = sample.signs * (solution.scores + solution.intercept) < 1.0
+    totals = np.bincount(2 * (sample.signs > 0.0) + inside, sample.upper, N_GROUPS)
+    return wish_for(np.append(band.weights, band.intercept), _CORE * band.width, totals, terms)
+
+
+def wish_for(plane: Array, width: float, totals: Array, terms: Terms) -> Wish:
+    """Ask about a plane whose groups should weigh about `totals`.
+
+    The rows of a light group are favoured, since it may hold all the loss. The band stays wider
+    than the noise in rows that tie on the margin.
+    """
+    spread = min(1.0, float(np.sqrt(terms.layout.squares @ plane[:-1] ** 2)))
+    width = max(min(width, _WIDEST), 0.03 * np.sqrt(terms.settings.tol) * spread, 1e-9)
+    favours = (np.abs(totals) / totals.sum() + 1.0 / terms.layout.sizes.sum()) ** -0.5
+    return Wish(plane, width, favours, np.zeros((0, len(plane))))
+
+
+def width_after(found: Survey, near: Array, way: Array, overshot: bool) -> float:
+    """Say how far off the margins may be after a move of `way`.
+
+    A step's error comes from sampling the rows that it carries across the margin.
+    """
+    moves = near @ way[:-1] + way[-1]
+    move = float(np.sqrt(np.mean((moves / found.facts[:, REACH]) ** 2)))
+    n_crossing = 0.5 * np.count_nonzero(np.abs(moves) > np.abs(found.facts[:, RESIDUAL]))
+    return move * (0.3 if overshot else min(1.0, 2.0 * np.sqrt(len(way) / (n_crossing + 1.0))))
+
+
+def cuts_for(failures: list[Array], near: Array, terms: Terms, seed: int) -> Array:
+    """Return planes that divide the rows near the margin, once merging them has spoilt a bound.
+
+    The optimum of a bound that fell short shows which rows it should have told apart. Random
+    planes through the near rows make up the number; they are steep, so both margins coincide.
+    """
+    squares = terms.layout.squares
+    if not failures:
+        return np.zeros((0, len(squares) + 1))
+    normals = np.random.default_rng(seed).normal(size=(_MOST_CUTS, len(squares)))
+    normals *= 1e6 / np.sqrt(np.where(squares > 0.0, squares, np.inf))
+    drawn = np.column_stack([normals, -normals @ near.mean(axis=0)])
+    return np.concatenate([failures[: _MOST_CUTS - _RANDOM_CUTS], drawn])[:_MOST_CUTS]
