@@ -4,7 +4,6 @@ import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +89,7 @@ class _StandIn:
     ) -> None:
         self._scorer, self._candidate, self._fold = scorer, candidate, fold
         self._X, self._outcome = X, outcome
+        self._model: Any = None
         self.classes_ = scorer.targets.classes
 
     def __sklearn_tags__(self) -> Any:
@@ -97,13 +97,13 @@ class _StandIn:
 
     def predict(self, X: Any) -> Array:
         if X is not self._X:
-            return self._fitted.predict(X)
+            return self._fitted().predict(X)
         outcome = self._outcome
         return self.classes_[outcome if outcome.ndim == 1 else predicted_codes(outcome)]
 
     def decision_function(self, X: Any) -> Array:
         if X is not self._X:
-            return self._fitted.decision_function(X)
+            return self._fitted().decision_function(X)
         values = np.nan_to_num(self._outcome)
         return values[:, 0] if values.shape[1] == 1 else values
 
@@ -113,10 +113,11 @@ class _StandIn:
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("_", "predict_")) or self._scorer.refits is None:
             raise AttributeError(f"A margin classifier has no attribute {name!r}.")
-        return getattr(self._fitted, name)
+        return getattr(self._fitted(), name)
 
-    @cached_property
     def _fitted(self) -> Any:
+        if self._model is not None:
+            return self._model
         refits, targets = self._scorer.refits, self._scorer.targets
         if refits is None or self._fold is None:
             raise ValueError(
@@ -125,7 +126,8 @@ class _StandIn:
             )
         params = {name: values.tolist()[self._candidate] for name, values in refits.grid.items()}
         weights = targets.sample_weights(self._fold.train)
-        return refits.plain(params).fit(refits.X, targets.labels, sample_weight=weights)
+        self._model = refits.plain(params).fit(refits.X, targets.labels, sample_weight=weights)
+        return self._model
 
 
 class _Asked(Exception):
