@@ -8,8 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from people_table import as_frame, as_text, people, save
+from scipy import sparse
 
-from marginfold import load_model
+from marginfold import SVMClassifierCV, load_model
+from marginfold.cli.arguments import build_parser
+from marginfold.cli.train import train_chain
+from marginfold.evaluation.dataset import Dataset
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +40,14 @@ def test_kernel_learns_a_curved_boundary(command, kernel):
     record = json.loads(command(f"train x.csv -o m --json --kernel {kernel}").out)
     assert record["accuracy"] > 0.8
     assert {"C", "tau", "gamma"} <= set(record["settings"][0])
+
+
+@pytest.mark.parametrize(("n_features", "only_hinge"), [(1000, False), (1001, True)])
+def test_wide_sparse_rows_tune_the_hinge_alone(n_features, only_hinge):
+    data = Dataset(sparse.csr_array((4, n_features)), np.arange(4) % 2)
+    chain = train_chain(data, build_parser().parse_args(["train", "x", "-o", "m"]))
+    expected = (0,) if only_hinge else SVMClassifierCV().taus
+    assert chain.classifier.taus == expected
 
 
 def test_rare_class(command):

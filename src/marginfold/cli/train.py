@@ -5,6 +5,9 @@ import time
 from argparse import Namespace
 from typing import Any
 
+import pandas as pd
+from scipy import sparse
+
 import marginfold
 from marginfold.cli.inputs import load_data, make_chain
 from marginfold.cli.progress import progress
@@ -18,6 +21,8 @@ from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
+
+_MANY_FEATURES = 1_000
 
 
 def run(args: Namespace) -> None:
@@ -45,7 +50,16 @@ def train_chain(data: Dataset, args: Namespace) -> Chain:
     is_default = args.method == "svm" and args.kernel == "linear" and not args.select
     if data.has_windows and is_default and not args.features:
         classifier.set_params(**SIGNAL_SEARCH)
+    elif args.method == "svm" and not args.select and _n_sparse_features(data.X) > _MANY_FEATURES:
+        # The pinball loss keeps every row in play, which on such rows takes a hundred times longer.
+        classifier.set_params(taus=(0.0,))
     return make_chain(data, classifier, args)
+
+
+def _n_sparse_features(X: Any) -> int:
+    if isinstance(X, pd.DataFrame):
+        return sum(len(t.categories) for t in X.dtypes if isinstance(t, pd.CategoricalDtype))
+    return X.shape[1] if sparse.issparse(X) else 0
 
 
 def make_classifier(args: Namespace, scoring: Any) -> Any:
