@@ -13,6 +13,7 @@ from scipy.special import betainc
 
 from marginfold.rows.scatter import scatter
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.jit import fast_jit
 from marginfold.runtime.tasks import check_stop
 
 MAX_BASIS_VALUES = 1 << 28
@@ -89,13 +90,13 @@ def rank_features(design: Design, target: int, max_risk: float, max_features: in
     n_candidates = int(np.count_nonzero(squares))
     wide = n_candidates > design.n_rows
     basis = design.constant[None]
+    gains = np.empty(len(squares))
+    _project_out(np.zeros(len(squares)), 0.0, products, squares, floors, gains)
     features: list[int] = []
     risks = [0.0]
     last_step = min(max_features, n_candidates, max(1, int(design.n_rows) - 2))
     for step in range(1, last_step + 1):
         check_stop()
-        squares[squares <= floors] = np.inf
-        gains = products * products / squares
         best = int((gains >= (1 - _TIE) * gains.max()).argmax())
         error = residual @ residual
         if squares[best] == np.inf or error <= least_error:
@@ -114,12 +115,26 @@ def rank_features(design: Design, target: int, max_risk: float, max_features: in
         basis[step] = direction = _unit_remainder(columns, best, basis[:step])
         overlaps, share = columns @ direction, direction @ residual
         residual -= share * direction
-        products -= share * overlaps
-        squares -= overlaps * overlaps
         squares[best] = np.inf
+        _project_out(overlaps, share, products, squares, floors, gains)
     if not features:  # No column explains anything.
         return Ranking(np.zeros(1, np.intp), np.ones(1))
     return Ranking(np.array(features), np.array(risks[1:]))
+
+
+@fast_jit
+def _project_out(
+    overlaps: Array, share: float, products: Array, squares: Array, floors: Array, gains: Array
+) -> None:
+    """Remove a unit direction, and write how far each column would now lower the squared error.
+
+    `overlaps` and `share` are the direction's products with the columns and with the target. A
+    column with nothing left gets an infinite length, and so no gain.
+    """
+    for j in range(len(gains)):
+        product, square = products[j] - share * overlaps[j], squares[j] - overlaps[j] ** 2
+        square = square if square > floors[j] else np.inf
+        products[j], squares[j], gains[j] = product, square, product * product / square
 
 
 def probe_chance(squared_cosine: float, n_rows: float, step: int, n_probes: int = 1) -> float:
