@@ -224,8 +224,8 @@ def added_memory(X: np.ndarray, y: np.ndarray, cache_size: float) -> float:
 def memory(sets: Sets) -> None:
     """The peak memory that a fit adds, in a fresh process, on about 50,000 rows. Needs Linux."""
     header("Data", "X, MiB", "cache_size", "Added, MiB")
-    X, y = make_classification(50_000, 100, n_informative=5, class_sep=3, random_state=0)
-    for name, X, y in [*sets, ("simulated, 100 features", X, y)]:
+    wide = make_classification(50_000, 100, n_informative=5, class_sep=3, random_state=0)
+    for name, X, y in [*sets, ("simulated, 100 features", *wide)]:
         for size in (64, 512) if len(X) > 45_000 else ():
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 row(name, X.nbytes / 2**20, size, pool.apply(added_memory, (X, y, size)))

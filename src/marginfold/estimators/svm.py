@@ -49,7 +49,8 @@ class SVMClassifier(BaseSVM):
     tol : float, default=1e-4
         The relative duality gap at which to stop.
     max_iter : int, default=100000
-        The most Newton steps and sweeps for one binary problem. An SMO sweep is a step for each row.
+        The most Newton steps and sweeps for one binary problem. An SMO sweep is a step for each
+        row.
     cache_size : float, default=512
         The most memory for kernel values, in MiB. Up to a quarter of it is a solver's own, and
         is needed again for each further problem that is solved at the same time.

@@ -9,9 +9,11 @@ import numpy as np
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.svm_contests import Contest, Votes, pick
 from marginfold.estimators.svm_spaces import Space
+from marginfold.estimators.svm_tallies import new_tally
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks, thread_count
-from marginfold.svm.leave_one_out.folds import TOL
+from marginfold.svm.kernel_solver import KernelSolver
+from marginfold.svm.leave_one_out.folds import TOL, held_out_values
 from marginfold.svm.leave_one_out.settle import Question, settle, sign_is_open, winner_is_open
 from marginfold.svm.path import trace
 from marginfold.svm.problem import Problem, Settings, Solution
@@ -87,7 +89,7 @@ class SVMFamily(Family):
         assert fold is not None
         shape, absent = (len(candidates), len(fold.test)), set(fold.absent)
         contests = [contest for contest in self.contests if absent.isdisjoint(contest)]
-        tally = self._tally(shape, need)
+        tally = new_tally(shape, self.targets.n_problems, self._has_pairs, need)
         values, measured = np.empty(shape), np.zeros((len(contests), len(candidates), 2))
         failed = np.zeros(len(candidates), bool)
         paths = self._paths(contests, candidates, self.targets.weights(fold.train), self.settings)
@@ -98,14 +100,6 @@ class SVMFamily(Family):
                 own[at] = _measure(point, len(fold.train))
             tally.add(values, path.contest)
         yield HeldOutScores(fold, candidates, tally.outcomes(), failed, _details(measured))
-
-    def _tally(self, shape: tuple[int, int], need: Need) -> "_Scores | _Winner | _PairScores":
-        n_problems = self.targets.n_problems
-        if self._has_pairs:
-            return _PairScores(shape, n_problems)
-        return (
-            _Winner(shape) if need < Need.VALUES and n_problems > 1 else _Scores(shape, n_problems)
-        )
 
     def _values(self, task: Run, path: _Path, solution: Solution, rows: Array) -> Array:
         """Return a solution's decision values. A certificate holds those of its own rows."""
@@ -152,7 +146,7 @@ class SVMFamily(Family):
             elif self._has_pairs:
                 scores = self._settle_pairs(task, paths, points)
             else:
-                scores = settle(points, self._question(task.need)).T
+                scores = settle(points, self._question(task.need), _solve_folds).T
             measured[:, at] = [_measure(point, len(present)) for point in solved]
             outcomes.append(
                 reduce_outcomes(scores[None, present], targets.codes[present], task.need)[0]
@@ -176,63 +170,32 @@ class SVMFamily(Family):
         values = np.empty((len(codes), len(paths)))
         for column, path, point in zip(values.T, paths, points, strict=True):
             column[:] = self._values(task, path, point[2], every_row)
-            column[path.rows] = settle([point], sign_is_open)[0]
+            column[path.rows] = settle([point], sign_is_open, _solve_folds)[0]
         wins = Votes(len(codes), n_classes).add(values, pairs).wins
         tied = (wins == wins.max(axis=1, keepdims=True)).sum(axis=1) > 1
-        # A refit without the only row of a class does not know that class.
-        alone = np.bincount(codes, self.targets.weights() > 0.0)[codes] == 1
         for column, path, point in zip(values.T, paths, points, strict=True):
             wanted = pick(tied | (task.need is Need.VALUES), path.rows)
             if wanted.any():
-                exact = settle([point], lambda *_, wanted=wanted: wanted)[0]
+                exact = settle([point], partial(_is_wanted, wanted), _solve_folds)[0]
                 column[path.rows] = np.where(wanted, exact, column[path.rows])
-            column[path.rows] = np.where(
-                alone[path.rows], -1e-300 * point[1].signs, column[path.rows]
-            )
+
+        # A refit without the only row of a class has none of that class's pairs.
+        alone = np.bincount(codes, self.targets.weights() > 0.0)[codes] == 1
         scores = Votes(len(codes), n_classes).add(values, pairs).scores()
-        scores[alone] -= 1.0
-        scores[alone, codes[alone]] = -np.inf
+        for row in alone.nonzero()[0]:
+            kept = (pairs != codes[row]).all(axis=1)
+            scores[row] = Votes(1, n_classes).add(values[None, row, kept], pairs[kept]).scores()
+            scores[row, codes[row]] = -np.inf
         return scores
 
 
-class _Scores:
-    """Keeps the values of each class against the rest."""
-
-    def __init__(self, shape: tuple[int, int], n_problems: int) -> None:
-        self.scores = np.zeros((*shape, n_problems))
-
-    def add(self, values: Array, contest: Contest) -> None:
-        self.scores[:, :, min(contest.positive, self.scores.shape[2] - 1)] = values
-
-    def outcomes(self) -> Array:
-        return self.scores
+def _is_wanted(wanted: Array, low: Array, high: Array, number: int) -> Array:
+    return wanted
 
 
-class _Winner:
-    """Keeps only the best class so far, so that memory does not grow with the classes."""
-
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.best, self.codes = np.full(shape, -np.inf), np.zeros(shape, np.intp)
-
-    def add(self, values: Array, contest: Contest) -> None:
-        self.codes[values > self.best] = contest.positive
-        np.maximum(self.best, values, out=self.best)
-
-    def outcomes(self) -> Array:
-        return self.codes
-
-
-class _PairScores:
-    """Keeps the votes of pairs."""
-
-    def __init__(self, shape: tuple[int, int], n_classes: int) -> None:
-        self.shape, self.votes = shape, Votes(shape[0] * shape[1], n_classes)
-
-    def add(self, values: Array, contest: Contest) -> None:
-        self.votes.add(values.reshape(-1, 1), np.array([contest]))
-
-    def outcomes(self) -> Array:
-        return self.votes.scores().reshape(*self.shape, -1)
+def _solve_folds(solver: Solver, problem: Problem, solution: Solution, folds: Array) -> Array:
+    gram = solver.gram if isinstance(solver, KernelSolver) else None
+    return held_out_values(solver, problem, solution, folds, None if gram is None else gram())
 
 
 def _points(

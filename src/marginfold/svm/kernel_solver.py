@@ -28,7 +28,7 @@ from marginfold.svm.warm_start import extrapolate
 
 _NO_DATA = read_only(np.empty((0, 0)))
 _EPSILON = float(np.finfo(float).eps)
-_ROWS_SOLVED_EXACTLY, _EXACT_TOL = 128, 1e-11
+_ROWS_SOLVED_EXACTLY, _LEAST_TOL = 128, 1e-12
 _HOPELESS_RADIUS = 1.5
 _SWEEPS_IN_ROUND = 100
 _SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON = 200, 300_000
@@ -75,6 +75,7 @@ class KernelSolver(Solver):
         tol: float | None = None,
     ) -> Solution:
         """Solve, and treat a stall short of a hard margin as its absence."""
+        tol = max(self.settings.tol if tol is None else tol, _LEAST_TOL)
         found = super().solve(problem, start, move, tol)
         if found.gap == np.inf and found.n_iter < self.settings.max_iter:
             raise NotSeparableError(_NO_MARGIN)
@@ -84,7 +85,7 @@ class KernelSolver(Solver):
         """Solve for a model to keep, whose w is made of the support vectors alone if it can be."""
         tol = self.settings.tol
         few = len(problem.signs) <= _ROWS_SOLVED_EXACTLY and tol <= 1e-4
-        found = self.solve(problem, start, move, min(tol, _EXACT_TOL) if few else tol)
+        found = self.solve(problem, start, move, 0.0 if few else tol)
         if self._newton is not None:
             sparser = self.certify(problem, found.alpha.copy(), np.zeros(len(found.weights)), 0.0)
             if sparser.relative_gap <= max(found.relative_gap, tol):
