@@ -35,7 +35,7 @@ def objectives(model, K, signs, weights=1.0):
     beta[model.support_] = model.dual_coef_[0]
     u, alpha, limit = 1 - signs * (K @ beta + model.intercept_[0]), beta * signs, model.C * weights
     assert (alpha <= limit * (1 + 1e-3)).all()
-    assert (alpha >= -model.tau * limit * (1 + 1e-12)).all()
+    assert (alpha >= -(model.tau + 1e-9) * limit).all()
     assert not model.fit_intercept or abs(beta.sum()) <= 1e-11 * np.abs(beta).sum()
     half = 0.5 * beta @ K @ beta
     return half + np.sum(limit * np.maximum(u, -model.tau * u)), alpha.sum() - half

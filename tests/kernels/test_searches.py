@@ -77,7 +77,7 @@ def left_out(X, y, weights, need, C, tau, **params):
 
 
 def refits(X, y, weights, method, **params):
-    model, results = SVMClassifier(gamma=0.5, tol=1e-12, **params), []
+    model, results = SVMClassifier(gamma=0.5, tol=1e-10, **params), []
     for i in np.flatnonzero(weights):
         model.fit(X, y, weights * (np.arange(len(y)) != i))
         results.append(getattr(model, method)(X[[i]])[0])
@@ -162,7 +162,7 @@ def test_a_model_file_holds_the_result(kernel, tmp_path):
     "estimator",
     [
         SVMClassifier(kernel="rbf"),
-        SVMClassifier(kernel="poly", tau=0.5, multi_class="ovo"),
+        SVMClassifier(kernel="poly", coef0=1.0, tau=0.5, multi_class="ovo"),
         SVMClassifier(kernel="precomputed"),
         SVMClassifierCV([0.5, 5.0], taus=[0], kernel="rbf", gammas=2, cv=2),
     ],

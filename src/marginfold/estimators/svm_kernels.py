@@ -74,7 +74,7 @@ def _default_gammas(count: int, function: KernelFunction, X: Matrix, weights: Ar
     return np.unique([float(f"{factor / spread:.3g}") for factor in factors])
 
 
-def as_kernel_matrix(X: Matrix) -> Array:
+def as_kernel_matrix(X: Matrix, fit_intercept: bool) -> Array:
     """Check the training input of kernel="precomputed", and return it as dense float64."""
     if X.shape[0] != X.shape[1]:
         raise ValueError(
@@ -85,6 +85,9 @@ def as_kernel_matrix(X: Matrix) -> Array:
     sample = matrix[::step, ::step]
     if np.abs(sample - sample.T).max() > 1e-5 * np.abs(sample).max():
         raise ValueError("A precomputed kernel must be symmetric, but X is not.")
+    if fit_intercept and matrix.diagonal().min() < 0.0:
+        # With an intercept, adding a constant changes no score, and may make the matrix definite.
+        return matrix + 2.0 * max(matrix.max(), -matrix.min())
     return matrix
 
 

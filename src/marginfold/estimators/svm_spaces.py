@@ -55,7 +55,7 @@ def _kernel_spaces(
     function = options.function
     if function.kernel == "linear":
         return [_LinearBySmo(X, options, n_solves)]
-    X = as_kernel_matrix(X) if function.kernel == "precomputed" else X
+    X = as_kernel_matrix(X, options.fit_intercept) if function.kernel == "precomputed" else X
     functions = [function._replace(gamma=gamma) for gamma in gammas]
     return kernel_spaces(functions, X, options.fit_intercept, options.cache_size, n_solves)
 

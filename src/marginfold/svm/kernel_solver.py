@@ -103,7 +103,7 @@ class KernelSolver(Solver):
             self._newton_rounds += 1
             return self._newton.improve(whole, start, self._newton_rounds - 1, this, 0.3)
         if this.n_iter >= patience and self._has_stalled(start, this.n_iter):
-            return Step(start.alpha.copy(), start.dual_weights, start.intercept, 0, -1.0)
+            return Step(*self.origin(problem)[:2], 0.0, 0, -1.0)  # The best point so far stands.
         return self._sweep(problem, start, this)
 
     def _sweep(self, problem: Problem, start: Solution, this: Round) -> Step:
