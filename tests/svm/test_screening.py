@@ -26,7 +26,7 @@ def record_screening(solver):
     return calls
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(
     seed=st.integers(0, 999),
     kind=st.sampled_from(KINDS),

@@ -22,11 +22,12 @@ _LARGEST_SHARE_NEAR = 0.4
 def is_tall(problem: Problem) -> bool:
     """Say whether a sample is worth solving first."""
     rows = problem.rows
-    return (
-        isinstance(rows, DenseRows | SparseRows)
-        and len(rows.norms) >= _FEWEST_ROWS + _ROWS_FOR_FEATURE * len(rows.centre)
-        and problem.upper.max() < np.inf
-    )
+    if not isinstance(rows, DenseRows | SparseRows):
+        return False
+    # The working set is copied as float64. Its share falls as the cube root of this ratio.
+    rows_for_feature = _ROWS_FOR_FEATURE * (8 // rows.data.itemsize) ** 3
+    enough = len(rows.norms) >= _FEWEST_ROWS + rows_for_feature * len(rows.centre)
+    return enough and problem.upper.max() < np.inf
 
 
 def start_from_sample(problem: Problem, solve: Solve, tol: float) -> tuple[Solution, float] | None:
