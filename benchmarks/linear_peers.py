@@ -64,7 +64,7 @@ def snap_ml(signs: np.ndarray, C: float, tau: float, tol: float) -> Any:
 
 
 TOLERANCES = {
-    ours: (1e-2, 1e-3, 3e-4, 1e-4),
+    ours: (1.0, 0.1, 1e-2, 1e-3, 3e-4, 1e-4),
     liblinear: (1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6),
     rehline: (1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6),
     snap_ml: (0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-7),

@@ -42,7 +42,7 @@ def svm_path(
     Cs: Any,
     taus: Any = (0.0,),
     screening: bool = True,
-    tol: float = 1e-7,
+    tol: float = 1e-8,
     fit_intercept: bool = True,
     sample_weight: Any = None,
     class_weight: Any = None,
@@ -64,7 +64,7 @@ def svm_path(
         The values of tau, in any order.
     screening : bool, default=True
         Whether to remove rows whose multipliers are certain to end at a bound.
-    tol : float, default=1e-7
+    tol : float, default=1e-8
         The relative duality gap. It is tighter than a single fit's, so that neighbouring
         solutions can be told apart, and each screens well for the next.
     fit_intercept : bool, default=True

@@ -99,10 +99,10 @@ def _touch(_: Any, address: Any) -> Any:
 
 
 @inner_jit
-def _load_start(array: Array) -> None:
-    # The hardware follows on by itself after the first few lines.
-    for offset in range(0, min(len(array) * array.itemsize, 512), 64):
-        _touch(array.ctypes.data + np.uintp(offset))  # type: ignore[call-arg]
+def _load_start(array: Array, n_lines: int) -> None:
+    # The hardware follows on by itself. A fixed count spares a mispredicted branch.
+    for line in range(n_lines):
+        _touch(array.ctypes.data + np.uintp(64 * line))  # type: ignore[call-arg]
 
 
 @for_record(dot, DenseRows)
@@ -152,7 +152,7 @@ def _dense_project(rows: DenseRows, index: Array, vector: Array, out: Array) -> 
 
 @for_record(prefetch, DenseRows)
 def _dense_prefetch(rows: DenseRows, i: int) -> None:
-    _load_start(rows.data[i])
+    _load_start(rows.data[i], 6)
 
 
 @for_record(dot, SparseRows)
@@ -181,9 +181,8 @@ def _sparse_mean_product(rows: SparseRows, vector: Array) -> float:
 
 @for_record(prefetch, SparseRows)
 def _sparse_prefetch(rows: SparseRows, i: int) -> None:
-    start, end = rows.indptr[i], rows.indptr[i + 1]
-    _load_start(rows.data[start:end])
-    _load_start(rows.indices[start:end])
+    _load_start(rows.data[rows.indptr[i] :], 6)
+    _load_start(rows.indices[rows.indptr[i] :], 3)
 
 
 @for_record(dot, GramRows)

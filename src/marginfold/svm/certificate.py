@@ -46,8 +46,9 @@ def null_objective(signs: Array, upper: Array, fit_intercept: bool) -> float:
     """Return the best objective with w = 0, which has b = ±1 if it may."""
     positive = negative = 0.0
     for i in range(len(signs)):
-        positive += upper[i] if signs[i] > 0.0 else 0.0
-        negative += 0.0 if signs[i] > 0.0 else upper[i]
+        bound, sign = upper[i], signs[i]
+        positive += bound if sign > 0.0 else 0.0
+        negative += bound if sign < 0.0 else 0.0
     return 2.0 * min(positive, negative) if fit_intercept else positive + negative
 
 
@@ -62,13 +63,13 @@ def balance(alpha: Array, signs: Array, lower: Array, upper: Array) -> None:
     for i in range(len(alpha)):
         excess += alpha[i] * signs[i]
         magnitude += abs(alpha[i])
+    if abs(excess) <= 0.1 * ROUNDING * magnitude:
+        return
     for i in range(len(alpha)):
-        inside = (lower[i] < alpha[i]) & (alpha[i] < upper[i])
-        room += _room(alpha[i], signs[i] * excess, lower[i], upper[i]) if inside else 0.0
+        room += _room(alpha[i], signs[i] * excess, lower[i], upper[i])
     share = np.copysign(min(1.0, abs(excess) / room) if room > 0.0 else 0.0, excess)
     for i in range(len(alpha)):
-        inside = (lower[i] < alpha[i]) & (alpha[i] < upper[i])
-        own = _room(alpha[i], signs[i] * excess, lower[i], upper[i]) if inside else 0.0
+        own = _room(alpha[i], signs[i] * excess, lower[i], upper[i])
         alpha[i] = clip(alpha[i] - signs[i] * share * own, lower[i], upper[i])
     excess -= share * room
     for i in range(len(alpha)):
@@ -81,7 +82,8 @@ def balance(alpha: Array, signs: Array, lower: Array, upper: Array) -> None:
 
 @inner_jit
 def _room(alpha: float, fall: float, lower: float, upper: float) -> float:
-    return upper - alpha if (fall < 0.0) & (upper - alpha < alpha - lower) else alpha - lower
+    room = upper - alpha if (fall < 0.0) & (upper - alpha < alpha - lower) else alpha - lower
+    return room if alpha < upper else 0.0
 
 
 @inner_jit

@@ -10,7 +10,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
 
 # Balanced classes tie exactly, which sums of floating-point weights miss.
-_TIE = 1e-12
+TIE = 1e-12
 
 
 @fast_jit
@@ -21,14 +21,11 @@ def intercept_range(
 
     For a hard margin, both are the point half-way between the two classes.
     """
-    level = total = 0.0
-    for i in range(len(kinks)):
-        level += upper[i] if signs[i] > 0.0 else -lower[i]
-        total += upper[i] - lower[i]
+    level, total = quantile_level(signs, lower, upper)
     if total == np.inf:
-        middle = _between_classes(kinks, signs, upper)
+        middle = between_classes(kinks, signs, upper)
         return middle, middle
-    low_level, high_level = level - _TIE * total, level + _TIE * total
+    low_level, high_level = level - TIE * total, level + TIE * total
 
     # Few rows lie near a good guess, and counting them is much faster than selecting among all.
     for attempt in range(12):
@@ -48,6 +45,17 @@ def intercept_range(
 
 
 @inner_jit
+def quantile_level(signs: Array, lower: Array, upper: Array) -> tuple[float, float]:
+    """Return the weight of the kinks below the best intercept, and the weight of all."""
+    level = total = 0.0
+    for i in range(len(signs)):
+        low, high = lower[i], upper[i]
+        level += high if signs[i] > 0.0 else -low
+        total += high - low
+    return level, total
+
+
+@inner_jit
 def midpoint(low: float, high: float) -> float:
     """Return the middle of an interval of intercepts, or its finite end."""
     if low == -np.inf:
@@ -56,7 +64,8 @@ def midpoint(low: float, high: float) -> float:
 
 
 @inner_jit
-def _between_classes(kinks: Array, signs: Array, upper: Array) -> float:
+def between_classes(kinks: Array, signs: Array, upper: Array) -> float:
+    """Return the intercept of a hard margin."""
     low, high = -np.inf, np.inf
     for i in range(len(kinks)):
         if upper[i] > 0.0 and signs[i] > 0.0:

@@ -77,11 +77,13 @@ class Solver:
         in_doubt = null == point.gap == np.inf
         limit = min(settings.max_iter, _STEPS_TO_SEPARATE) if in_doubt else settings.max_iter
 
+        reduced, screened_at = problem, np.inf
+
         for number in itertools.count():
             done = best.gap <= allowed_gap(tol, best.gap, best.dual, null)
-            reduced = problem
-            if settings.screening and point.gap < np.inf and not (done and n_iter):
-                reduced, count = self.screen(problem, point)
+            # A ball that is hardly smaller than the last would pin few more rows.
+            if settings.screening and point.gap < 0.1 * screened_at and not (done and n_iter):
+                (reduced, count), screened_at = self.screen(problem, point), point.gap
                 n_screened = n_screened if n_iter else count
             if done or n_iter >= limit or n_idle >= _ROUNDS_WITHOUT_GAIN:
                 break
@@ -96,6 +98,7 @@ class Solver:
 
             gained = point.gap < 0.9 * best.gap or point.dual > best.dual * (1.0 + 1e3 * ROUNDING)
             n_idle = 0 if gained or not step.settled else n_idle + 1
+            reduced = problem if n_idle else reduced
             best = best if best.gap < point.gap else point
             if in_doubt and (best.gap < np.inf or n_iter >= limit or n_idle):
                 if best.gap == np.inf:

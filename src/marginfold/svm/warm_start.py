@@ -49,11 +49,14 @@ def _extrapolate(
     weights, dual_weights, change = np.empty(size), np.empty(size), np.zeros(size)
     last_alpha, before_alpha = last[0], before[0]
     for i in range(n_samples):
-        scaled, near = ratio * last_alpha[i], 1e-14 * abs(ratio * last_alpha[i])
-        scaled = lower[i] if scaled - near <= lower[i] else scaled
-        alpha[i] = scaled = upper[i] if scaled + near >= upper[i] else scaled
-        guess = clip(last_alpha[i] + ahead * (last_alpha[i] - before_alpha[i]), lower[i], upper[i])
-        bolder[i] = guess if reads_rows & (lower[i] < scaled) & (scaled < upper[i]) else scaled
+        # A multiplier on a bound must land exactly on the new one.
+        low, high, scaled = lower[i], upper[i], ratio * last_alpha[i]
+        scaled = low if scaled - 1e-14 * abs(scaled) <= low else scaled
+        alpha[i] = high if scaled + 1e-14 * abs(scaled) >= high else scaled
+    for i in range(n_samples):
+        low, high, scaled = lower[i], upper[i], alpha[i]
+        guess = clip(last_alpha[i] + ahead * (last_alpha[i] - before_alpha[i]), low, high)
+        bolder[i] = guess if reads_rows & (low < scaled) & (scaled < high) else scaled
     if fit_intercept and reads_rows:
         balance(bolder, signs, lower, upper)
     for i in range(n_samples):
@@ -77,8 +80,9 @@ def _extrapolate(
     set_multiple(ratio, last[2], dual_weights)
     add_multiple(best_share, change, dual_weights)
     for i in range(n_samples):
-        mixed = clip(alpha[i] + best_share * (bolder[i] - alpha[i]), lower[i], upper[i])
-        alpha[i] = bolder[i] if best_share == 1.0 else mixed
+        bold = bolder[i]
+        mixed = clip(alpha[i] + best_share * (bold - alpha[i]), lower[i], upper[i])
+        alpha[i] = bold if best_share == 1.0 else mixed
     guess = last[4] + best_lead * (last[4] - before[4])
     squares = squared_norms(rows, weights, dual_weights)
     scale, intercept, dual, gap = assess(
