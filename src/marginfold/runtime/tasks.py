@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -81,8 +81,10 @@ def map_tasks(
     """
     if brief:
         return [function(shared, item) for item in items]
-    if len(items) > 1 and not local and _context.n_threads is None and _on_dask():
-        return _map_on_cluster(function, shared, items)
+    if len(items) > 1 and not local and _context.n_threads is None and (dask := _dask_backend()):
+        from marginfold.runtime.shipping import map_on_cluster  # Dask is optional.
+
+        return map_on_cluster(dask, partial(run_on_worker, function), shared, items)
     with _one_blas_thread():
         if _context.n_threads is not None and (len(items) == 1 or thread_count(n_jobs) == 1):
             with _task_context(_context.stop, thread_count(n_jobs)):
@@ -139,22 +141,12 @@ def _map_on_threads(
     return results
 
 
-def _on_dask() -> bool:
+def _dask_backend() -> Any:
     backend, _ = joblib.parallel.get_active_backend()
-    return type(backend).__name__ == "DaskDistributedBackend"
+    return backend if type(backend).__name__ == "DaskDistributedBackend" else None
 
 
-def _map_on_cluster(
-    function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
-) -> list[Result]:
-    with joblib.parallel_config("dask", scatter=[shared]):
-        run = joblib.delayed(run_on_worker)
-        return list(joblib.Parallel(n_jobs=-1)(run(function, shared, item) for item in items))
-
-
-def run_on_worker(
-    function: Callable[[Shared, Item], Result], shared: Shared, item: Item
-) -> Result:
+def run_on_worker(function: Callable[[Shared, Item], Result], shared: Shared, item: Item) -> Result:
     """Return `function(shared, item)`, computed on the one thread that a Dask task is given."""
     with _one_blas_thread(), _task_context(np.zeros(1, np.uint8), 1):
         return function(shared, item)

@@ -1,0 +1,103 @@
+"""Real workers: a killed one, and searches on joblib's Dask backend."""
+
+import os
+
+import dask.array as da
+import joblib
+import numpy as np
+import pytest
+from linear_reference import clouds
+
+from marginfold import HoKashyapClassifierCV, SVMClassifier, SVMClassifierCV
+from marginfold.estimators.chain import Chain
+from marginfold.estimators.scaler import Scaler
+from marginfold.evaluation.dataset import Dataset
+from marginfold.evaluation.nested import fit_and_estimate
+from marginfold.runtime.tasks import map_tasks
+
+
+def three_classes(n=3000):
+    X, signs = clouds(n, 12)
+    return X, np.where(signs > 0, 2, X[:, 0] > 0)
+
+
+@pytest.fixture
+def sent(client, monkeypatch):
+    """The size of each thing that is scattered, and the number of tasks."""
+    log = {"bytes": [], "tasks": 0}
+    scatter, submit = client.scatter, client.submit
+
+    def logged_scatter(data, **options):
+        assert options["broadcast"]
+        log["bytes"].append(data.nbytes)
+        return scatter(data, **options)
+
+    def logged_submit(function, item, *parts, **options):
+        log["tasks"] += 1
+        log["largest task"] = max(len(item), log.get("largest task", 0))
+        return submit(function, item, *parts, **options)
+
+    monkeypatch.setattr(client, "scatter", logged_scatter)
+    monkeypatch.setattr(client, "submit", logged_submit)
+    return log
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVMClassifier(),
+        SVMClassifierCV([0.01, 1.0], taus=[0, 0.2], cv=3),
+        HoKashyapClassifierCV(max_iter=20, cv=3),
+    ],
+    ids=["classes", "folds and refit", "Ho-Kashyap"],
+)
+def test_searches_are_equal_and_send_the_rows_once(client, sent, model):
+    X, y = three_classes()
+    local = model.fit(X, y).decision_function(X)
+    with joblib.parallel_config("dask", client=client):
+        model.fit(X, y)
+    np.testing.assert_array_equal(model.decision_function(X), local)
+    assert sent["tasks"] >= 3
+    assert sent["bytes"].count(X.nbytes) == 1
+    assert sent["largest task"] < X.nbytes / 4
+
+
+def test_outer_folds_are_equal_and_send_the_rows_once(client, sent):
+    data = Dataset(*three_classes())
+    chain = Chain(Scaler(), SVMClassifierCV([0.01, 1.0], taus=[0], cv=2))
+    _, local = fit_and_estimate(chain, data)
+    with joblib.parallel_config("dask", client=client):
+        _, remote = fit_and_estimate(chain, data)
+    np.testing.assert_array_equal(remote.scores, local.scores)
+    assert (sent["tasks"], sent["bytes"].count(data.X.nbytes)) == (6, 1)
+
+
+def test_tasks_run_elsewhere_on_current_data_and_raise_here(client):
+    values = np.zeros(10_000)
+    with joblib.parallel_config("dask", client=client):
+        assert os.getpid() not in map_tasks(lambda *_: os.getpid(), None, [0, 1])
+        assert map_tasks(np.take, values, [0, 1]) == [0, 0]
+        values[1] = 7
+        assert map_tasks(np.take, values, [0, 1]) == [0, 7]
+        with pytest.raises(IndexError):
+            map_tasks(np.take, values, [0, 10_000])
+
+
+def test_killing_a_worker_gives_the_same_model(client, tmp_path):
+    X, signs = clouds(24_000, 5)
+    reads = tmp_path / "reads"
+
+    def dying(block, block_id=None):
+        if block_id[0] == 9:
+            with reads.open("a") as file:
+                file.write(".")
+            if reads.read_text() == "..":
+                os._exit(1)
+        return block
+
+    rows, labels = da.from_array(X, (2000, 5)), da.from_array(signs, 2000)
+    calm = SVMClassifier().fit(rows, labels)
+    upset = SVMClassifier().fit(rows.map_blocks(dying, meta=X[:0]), labels)
+    assert len(reads.read_text()) > upset.n_passes_ == calm.n_passes_
+    np.testing.assert_array_equal(upset.coef_, calm.coef_)
+    np.testing.assert_array_equal(upset.intercept_, calm.intercept_)
