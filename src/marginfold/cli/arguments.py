@@ -48,6 +48,7 @@ def _train(parser: ArgumentParser) -> None:
     add("--kernel", choices=["linear", "rbf", "poly"], default="linear", help="default: linear")
     add("--class-weight", choices=["balanced"], help="give rare classes as much weight as common")
     add("--scoring", choices=_SCORES, metavar="NAME", help=f"tune for {', '.join(_SCORES)}")
+    _scheduler(add)
     _results(parser)
 
 
@@ -58,6 +59,7 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output"
     )
+    _scheduler(parser.add_argument)
     _long_table(parser)
     _file_format(parser)
 
@@ -117,6 +119,14 @@ def _method(parser: ArgumentParser) -> Any:
     add("--select", action="store_true", help="give each class its own features and tuning")
     add("--jobs", type=int, metavar="N", help="threads to use; default: every core")
     return add
+
+
+def _scheduler(add: Any) -> None:
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="a Dask scheduler, for a folder of Parquet files; default: a local cluster",
+    )
 
 
 def _protocol(add: Any) -> None:

@@ -2,18 +2,25 @@
 
 import sys
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Generator
+from contextlib import closing, nullcontext
+from typing import Any, TypeAlias
 
+from marginfold.cli.cluster import needs_cluster
 from marginfold.cli.inputs import read_options
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
 from marginfold.estimators.chain import Chain, winners
 from marginfold.estimators.columns_text import counted
+from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.tally import Tally
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
 from marginfold.io.new_data import read_new_data
 from marginfold.io.predictions import PredictionWriter, prediction_table
+
+# A block's table of predictions, and how they compare with its labels.
+Answers: TypeAlias = tuple[Any, Tally]
 
 
 def run(args: Namespace) -> None:
@@ -33,17 +40,34 @@ def run(args: Namespace) -> None:
         progress("Predicting", bar=to_file or not sys.stdout.isatty()),
     ):
         writer = PredictionWriter(file, for_spreadsheets=to_file)
-        for block in read_new_data(args.data, read_options(args), model, notes):
-            scores = model.decision_function(block.X)
-            writer.write(prediction_table(block.ids, model.classes_, scores))
-            if block.y is not None:
-                tally += Tally.of(block.y, winners(scores), model.classes_)
+        with closing(_answers(args, model, notes)) as answers:
+            for table, own in answers:
+                writer.write(table)
+                tally += own
         file.flush()
     for note in notes:
         tell(note)
     written = [f"Wrote {counted(writer.n_rows, 'row')} to {args.output}."] if to_file else []
     for line in written + score_lines(tally):
         (say if to_file else tell)(line)
+
+
+def _answers(args: Namespace, model: Chain, notes: list[str]) -> Generator[Answers, None, None]:
+    if needs_cluster(args.data, args.scheduler):
+        from marginfold.cli.folder_predict import folder_answers  # Dask is optional.
+
+        yield from folder_answers(args, model, notes)
+    else:
+        for block in read_new_data(args.data, read_options(args), model, notes):
+            yield answer(model, block)
+
+
+def answer(model: Chain, block: Dataset) -> Answers:
+    """Predict one block of rows."""
+    scores, classes = model.decision_function(block.X), model.classes_
+    labelled = block.y is not None
+    tally = Tally.of(block.y, winners(scores), classes) if labelled else Tally.empty(len(classes))
+    return prediction_table(block.ids, classes, scores), tally
 
 
 def score_lines(tally: Tally) -> list[str]:

@@ -30,7 +30,7 @@ def summary_record(
         "n_copies": estimate.n_copies,
         "classes": estimate.classes.tolist(),
         "counts": estimate.counts.tolist(),
-        "recalls": estimate.recalls.tolist(),
+        "recalls": [None if math.isnan(r) else r for r in estimate.recalls.tolist()],
         "confusion": estimate.confusion.tolist(),
         "method": args.method,
         "kernel": args.kernel,
@@ -59,7 +59,7 @@ def summary_lines(record: dict[str, Any], estimate: Estimate) -> list[str]:
         lines += [
             f"Always answering with the largest class scores {record['majority_accuracy']:.1%}.",
             f"Balanced accuracy: {record['balanced_accuracy']:.1%}",
-            *_recall_lines(record),
+            *_recall_lines(record, estimate),
         ]
     if low <= record["majority_accuracy"] and record["balanced_accuracy"] < 0.75:
         lines.append("This accuracy is not clearly better than always giving the same answer.")
@@ -100,6 +100,9 @@ def _method_lines(record: dict[str, Any]) -> list[str]:
 
 
 def _how_estimated(record: dict[str, Any]) -> str:
+    if "n_held_out" in record:
+        whole = "; groups kept whole" * record["grouped"]
+        return f"from one held-out split of {counted(record['n_held_out'], 'row')}{whole}"
     together = []
     if record["n_groups"]:
         together.append(f"each of {record['n_groups']:,} groups kept whole")
@@ -108,12 +111,12 @@ def _how_estimated(record: dict[str, Any]) -> str:
     return "; ".join([f"from {record['n_folds']} folds, each prepared and tuned anew", *together])
 
 
-def _recall_lines(record: dict[str, Any]) -> list[str]:
+def _recall_lines(record: dict[str, Any], estimate: Estimate) -> list[str]:
     """With very many classes, show those that are recognised least."""
-    shown = sorted(np.argsort(record["recalls"], kind="stable")[:_CLASSES_SHOWN])
+    shown = sorted(np.argsort(estimate.recalls, kind="stable")[:_CLASSES_SHOWN])
     names = [shorten(str(record["classes"][k])) for k in shown]
     width = max(map(len, ["class", *names]))
     return [f"  {'class':<{width}} {'rows':>9} {'recall':>7}"] + [
-        f"  {name:<{width}} {record['counts'][k]:>9,} {record['recalls'][k]:>7.1%}"
+        f"  {name:<{width}} {record['counts'][k]:>9,} {estimate.recalls[k]:>7.1%}"
         for name, k in zip(names, shown, strict=True)
     ]

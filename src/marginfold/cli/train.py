@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 import marginfold
+from marginfold.cli.cluster import needs_cluster
 from marginfold.cli.inputs import load_data, make_chain
 from marginfold.cli.progress import progress
 from marginfold.cli.scoring import scoring_for
@@ -32,11 +33,15 @@ def run(args: Namespace) -> None:
     if args.method != "svm" and args.kernel != "linear":
         raise ValueError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
     with progress("Training") as advance:
-        data = load_data(args)
-        chain = train_chain(data, args)
-        model, estimate = fit_and_estimate(chain, data, args.jobs, advance)
+        if needs_cluster(args.data, args.scheduler):
+            from marginfold.cli.folder_train import train_on_folder  # Dask is optional.
+
+            data, model, estimate, figures = train_on_folder(args, advance)
+        else:
+            data, figures = load_data(args), {}
+            model, estimate = fit_and_estimate(train_chain(data, args), data, args.jobs, advance)
     save_model(model, args.output)
-    record = summary_record(data, model, estimate, args, time.perf_counter() - start)
+    record = summary_record(data, model, estimate, args, time.perf_counter() - start) | figures
     say(*([json.dumps(record)] if args.json else summary_lines(record, estimate)))
     if args.report is not None:
         from marginfold.report.page import write_train_report  # matplotlib is slow to load.

@@ -56,7 +56,7 @@ class Estimate:
     @property
     def accuracy(self) -> float:
         """The share of rows predicted rightly."""
-        return float(self.confusion.trace() / len(self.y))
+        return float(self.confusion.trace() / self.counts.sum())
 
     @cached_property
     def interval(self) -> tuple[float, float]:
@@ -76,7 +76,7 @@ class Estimate:
     @property
     def majority_accuracy(self) -> float:
         """The accuracy of always answering with the largest class."""
-        return float(self.counts.max() / len(self.y))
+        return float(self.counts.max() / self.counts.sum())
 
     @property
     def uneven(self) -> bool:

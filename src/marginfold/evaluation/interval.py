@@ -18,9 +18,15 @@ def accuracy_interval(
     right: Array, groups: Array | None = None, cross_validated: bool = False
 ) -> tuple[float, float]:
     """Return Wilson's interval for the share of `right`, at the effective number of rows."""
-    share = float(np.mean(right))
-    n = len(right) if groups is None else _effective_size(right, groups)
-    n /= _SHARED_TRAINING if cross_validated else 1
+    n: float = len(right)
+    if groups is not None:
+        codes = np.unique(groups, return_inverse=True)[1]
+        n = effective_size(np.bincount(codes, right), np.bincount(codes))
+    return wilson(float(np.mean(right)), n / (_SHARED_TRAINING if cross_validated else 1))
+
+
+def wilson(share: float, n: float) -> tuple[float, float]:
+    """Return Wilson's 95% interval for a share of `n` independent rows."""
     centre = share + _Z**2 / (2 * n)
     reach = _Z * math.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2))
     shrink = 1 + _Z**2 / n
@@ -28,15 +34,14 @@ def accuracy_interval(
     return min(share, max(0.0, low)), max(share, min(1.0, high))
 
 
-def _effective_size(right: Array, groups: Array) -> float:
+def effective_size(n_right: Array, sizes: Array) -> float:
     """Divide the rows by the design effect: the variance between groups over that between rows.
 
     A few groups with few errors cannot show that rows fail independently. The imagined group
     makes them count as one row each, until the errors say otherwise.
     """
-    codes = np.unique(groups, return_inverse=True)[1]
-    misses = right - np.mean(right)
-    typical_size = np.sum(np.bincount(codes) ** 2.0) / len(right)
-    between_groups = np.sum(np.bincount(codes, misses) ** 2) + _PRIOR * typical_size**2
-    between_rows = np.sum(misses**2) + _PRIOR * typical_size
-    return len(right) / max(1.0, float(between_groups / between_rows))
+    n_rows = float(sizes.sum())
+    share, typical_size = n_right.sum() / n_rows, np.sum(sizes**2.0) / n_rows
+    between_groups = np.sum((n_right - share * sizes) ** 2) + _PRIOR * typical_size**2
+    between_rows = n_rows * share * (1 - share) + _PRIOR * typical_size
+    return n_rows / max(1.0, float(between_groups / between_rows))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,8 @@ from marginfold.io.text import encoding_of
 from marginfold.io.windows import holds_windows, read_windows
 
 _KINDS = {"table": "a table", "libsvm": "LIBSVM rows", "windows": "sensor windows"}
+# Rows with new categories, by column and an example from their block.
+Unseen: TypeAlias = Counter[tuple[str, str]]
 
 
 def read_new_data(
@@ -35,10 +37,7 @@ def read_new_data(
         return iter([data])
     form = "windows" if holds_windows(path, options) else format_of(path, options)
     kind = form if form in _KINDS else "table"
-    if kind != layout["kind"]:
-        raise ValueError(
-            f"{path} holds {_KINDS[kind]}, but the model was trained on {_KINDS[layout['kind']]}."
-        )
+    check_kind(path, kind, layout)
     if kind == "libsvm":
         return _libsvm_blocks(path, options, model)
     if form in ("delimited", "arff") and encoding_of(path, options.encoding) == "cp1252":
@@ -46,7 +45,15 @@ def read_new_data(
         options = replace(options, encoding=options.encoding or layout["encoding"])
     names = layout["columns"] if layout["has_header"] else ()
     tables = read_blocks(path, options, names, Spelling(**layout["spelling"]))
-    return _table_blocks(tables, model, options, notes)
+    return _noted_blocks(tables, model, options, notes)
+
+
+def check_kind(path: Path, kind: str, layout: dict[str, Any]) -> None:
+    """Refuse data of another kind than the model's."""
+    if kind != layout["kind"]:
+        raise ValueError(
+            f"{path} holds {_KINDS[kind]}, but the model was trained on {_KINDS[layout['kind']]}."
+        )
 
 
 def block_dataset(table: Table, model: Chain) -> Dataset:
@@ -64,25 +71,36 @@ def block_dataset(table: Table, model: Chain) -> Dataset:
     )
 
 
-def _table_blocks(
+def _noted_blocks(
     tables: Iterator[Table], model: Chain, options: ReadOptions, notes: list[str]
 ) -> Iterator[Dataset]:
-    unseen: Counter[str] = Counter()
-    examples: dict[str, str] = {}
+    unseen: Unseen = Counter()
     for table in tables:
-        data = block_dataset(_with_names(table, model.layout, options), model)
-        for name in model.preparation_.levels_:
-            values = data.X[name].array
-            new = (model.preparation_.level_positions(name, values) < 0) & (values.codes >= 0)
-            if new.any():
-                unseen[name] += int(new.sum())
-                examples.setdefault(name, values[new.argmax()])
-        yield data
-    notes += table.notes
-    notes += [
+        yield table_block(table, model, options, unseen)
+    notes += table.notes + unseen_notes(unseen)
+
+
+def table_block(table: Table, model: Chain, options: ReadOptions, unseen: Unseen) -> Dataset:
+    """Return `block_dataset`, and add to `unseen` its rows with categories new to the model."""
+    data = block_dataset(_with_names(table, model.layout, options), model)
+    for name in model.preparation_.levels_:
+        values = data.X[name].array
+        new = (model.preparation_.level_positions(name, values) < 0) & (values.codes >= 0)
+        if new.any():
+            unseen[name, values[new.argmax()]] += int(new.sum())
+    return data
+
+
+def unseen_notes(unseen: Unseen) -> list[str]:
+    """Return a sentence for each column that had new categories."""
+    totals: Counter[str] = Counter()
+    for (name, _), count in unseen.items():
+        totals[name] += count
+    examples = dict(reversed(unseen.keys()))
+    return [
         f"Column {name!r} has a category that training did not see, such as "
         f"{listing([examples[name]])}, in {count:,} of the rows; it counts for no class."
-        for name, count in unseen.items()
+        for name, count in totals.items()
     ]
 
 

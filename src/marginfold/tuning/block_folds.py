@@ -117,4 +117,7 @@ def hash_groups(groups: Any) -> Array:
     codes, names = pd.factorize(groups)
     if (codes < 0).any():
         raise ValueError("groups has missing values. Give every row a group.")
-    return pd.util.hash_array(np.asarray(names), categorize=False)[codes]
+    # One block may have as integers what another has as floats.
+    names = np.asarray(names)
+    names = names.astype(float if names.dtype.kind in "iufb" else object)
+    return pd.util.hash_array(names, categorize=False)[codes]

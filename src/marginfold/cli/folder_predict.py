@@ -1,0 +1,44 @@
+"""`marginfold predict` on a folder of Parquet files: workers score the pieces, in order."""
+
+from argparse import Namespace
+from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from marginfold.cli.cluster import cluster
+from marginfold.cli.inputs import read_options
+from marginfold.cli.predict import Answers, answer
+from marginfold.estimators.chain import Chain
+from marginfold.estimators.columns_text import Spelling
+from marginfold.io.new_data import Unseen, check_kind, table_block, unseen_notes
+from marginfold.io.parquet_folder import Piece, Reader, open_folder
+from marginfold.rows.blocks import Blocks
+
+# Results wait on the workers until they are written, so only a few pieces are started early.
+_AHEAD_FOR_EACH_THREAD = 2
+
+
+def folder_answers(args: Namespace, model: Chain, notes: list[str]) -> Iterator[Answers]:
+    """Yield the answers for each block of rows. `notes` is complete after the last."""
+    layout: Any = model.layout
+    check_kind(args.data, "table", layout)
+    folder = open_folder(args.data, read_options(args), Spelling(**layout["spelling"]))
+    tasks = Blocks(folder.pieces()).then(_answer_piece, (folder.reader, model)).delayed()
+    unseen: Unseen = Counter()
+    with cluster(args.scheduler) as client:
+        futures = map(client.compute, tasks)
+        started = deque(islice(futures, _AHEAD_FOR_EACH_THREAD * sum(client.nthreads().values())))
+        while started:
+            answers, own = started.popleft().result()
+            started.extend(islice(futures, 1))
+            unseen += own
+            yield from answers
+    notes += unseen_notes(unseen)
+
+
+def _answer_piece(piece: Piece, _: int, shared: tuple[Reader, Chain]) -> tuple[Any, Unseen]:
+    reader, model = shared
+    unseen: Unseen = Counter()
+    blocks = (table_block(table, model, reader.options, unseen) for table in reader.tables(piece))
+    return [answer(model, block) for block in blocks], unseen

@@ -1,0 +1,117 @@
+"""`marginfold train` on a folder of Parquet files, which may be larger than memory."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from marginfold.cli.cluster import cluster
+from marginfold.cli.inputs import read_options
+from marginfold.cli.scoring import scoring_for
+from marginfold.cli.terminal import tell
+from marginfold.estimators.chain import Chain
+from marginfold.estimators.columns import ColumnEncoder, Summary, summarise
+from marginfold.estimators.columns_text import Spelling, counted, listing
+from marginfold.estimators.svm_cv import SVMClassifierCV
+from marginfold.estimators.svm_dask import fit_point, fitting
+from marginfold.estimators.svm_dask_search import check_search, search
+from marginfold.evaluation.dataset import Dataset
+from marginfold.evaluation.estimate import Estimate
+from marginfold.evaluation.split_estimate import estimate_on
+from marginfold.io.folder_data import EVERY, HELD_OUT, TRAINING, Examples, sample_of
+from marginfold.io.parquet_folder import open_folder
+from marginfold.svm.out_of_core.passes import MAX_FEATURES
+from marginfold.tuning.block_folds import FEW_GROUPS, BlockFolds, rule_for
+
+_N_STAGES = 5
+
+
+def train_on_folder(
+    args: Namespace, advance: Callable[[int], None]
+) -> tuple[Dataset, Chain, Estimate, dict[str, Any]]:
+    """Prepare and tune on four fifths, test on the rest, and fit the chosen setting to all rows.
+
+    Return a sample of the data, the model, the estimate, and the figures that a sample lacks.
+    """
+    _refuse_unsuited(args)
+    folder = open_folder(args.data, read_options(args), Spelling())
+    with cluster(args.scheduler, args.jobs):
+        data, reader, groups = sample_of(folder)
+        grouped, classes = groups is not None, np.unique(data.y)
+        svm = SVMClassifierCV(
+            class_weight=args.class_weight,
+            scoring=scoring_for(args.scoring, data.y, False),
+            n_jobs=args.jobs,
+        )
+        seen = summarise(data.X)
+        few = None if groups is None or len(pd.unique(groups)) > FEW_GROUPS else np.unique(groups)
+        # With the search's own seed, one of its folds would be empty.
+        split = BlockFolds(rule_for("auto", grouped)._replace(seed=1), np.ones(len(classes)), few)
+        examples = Examples(reader, data.layout["target"], classes, seen.kinds, split)
+        pieces = folder.pieces(_example_row(_encoder(seen, data)).shape[1])
+        advance(_N_STAGES)
+
+        (training, held_out), counts = examples.totals(pieces)
+        if not counts[1].any() or np.count_nonzero(counts[0]) < 2:
+            raise ValueError("There are too few rows or groups to hold out a fifth of them.")
+        data.notes[:] = _notes(data.notes, folder.n_rows - int(counts.sum()))
+        for note in data.notes:
+            tell(note)
+        encoder, final = _encoder(training, data), _encoder(training + held_out, data)
+        advance(_N_STAGES)
+
+        with fitting(svm, _example_row(encoder)):
+            search(svm, examples.blocks(pieces, encoder, TRAINING), check_search(svm, grouped))
+        advance(_N_STAGES)
+        estimate = estimate_on(examples.blocks(pieces, encoder, HELD_OUT), svm, classes, grouped)
+        advance(_N_STAGES)
+        svm.n_features_in_ = _example_row(final).shape[1]
+        fit_point(svm, examples.blocks(pieces, final, EVERY), svm.C_, svm.tau_)
+        advance(_N_STAGES)
+
+    model = Chain(clone(final), clone(svm), layout=data.layout)
+    model.features_, model.preparation_, model.classifier_ = None, final, svm
+    model.classes_ = svm.classes_ = classes
+    figures = {"n_samples": int(counts.sum()), "n_held_out": int(counts[1].sum())}
+    return data, model, estimate, figures | {"n_groups": None, "grouped": grouped}
+
+
+def _refuse_unsuited(args: Namespace) -> None:
+    unsuited = {
+        f"--method {args.method}": args.method != "svm",
+        f"--kernel {args.kernel}": args.kernel != "linear",
+        "--select": args.select,
+        "--report": args.report,
+        "--features": args.features,
+        "--channels": args.channels,
+    }
+    for option, given in unsuited.items():
+        if given:
+            raise ValueError(
+                f"{option} cannot run on a folder of Parquet files, which is never loaded whole; "
+                "if the rows fit in memory, save them as one file."
+            )
+
+
+def _encoder(summary: Summary, data: Dataset) -> ColumnEncoder:
+    encoder = ColumnEncoder(data.layout["spelling"]).fit_summary(summary)
+    if (width := _example_row(encoder).shape[1]) > MAX_FEATURES:
+        widest = sorted(encoder.levels_, key=lambda name: -len(encoder.levels_[name]))[:3]
+        raise ValueError(
+            f"The columns make {width:,} features, past the limit of {MAX_FEATURES:,} for a folder "
+            f"of Parquet files; --drop some{f', such as {listing(widest)}' if widest else ''}."
+        )
+    return encoder
+
+
+def _example_row(encoder: ColumnEncoder) -> Any:
+    return np.zeros((1, len(encoder.get_feature_names_out())))
+
+
+def _notes(of_sample: list[str], n_unlabelled: int) -> list[str]:
+    """Put the true count of unlabelled rows in place of the sample's."""
+    notes = [note for note in of_sample if not note.endswith(" with no label.")]
+    return notes + [f"Left out {counted(n_unlabelled, 'row')} with no label."] * (n_unlabelled > 0)

@@ -1,0 +1,168 @@
+"""Turn the pieces of a Parquet folder into labelled blocks, on Dask's workers."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from marginfold.estimators.columns import ColumnEncoder, Summary, summarise
+from marginfold.estimators.columns_text import Column, look_up, loose_key
+from marginfold.estimators.lazy import Labelled
+from marginfold.evaluation.dataset import Dataset
+from marginfold.io.labels import MAX_CLASSES, as_labels, check_classes
+from marginfold.io.parquet_folder import Folder, Piece, Reader
+from marginfold.io.tables import Table
+from marginfold.io.training_data import table_dataset
+from marginfold.rows.blocks import Blocks, dense_rows
+from marginfold.runtime.arrays import Array
+from marginfold.tuning.block_folds import BlockFolds, Places, hash_groups, ranks_within
+
+_ROWS_IN_SAMPLE = 50_000
+TRAINING, HELD_OUT, EVERY = (False,), (True,), (False, True)
+
+
+def sample_of(folder: Folder) -> tuple[Dataset, Reader, Array | None]:
+    """Choose the class and the features, from one pass that keeps a few rows.
+
+    Also return a reader that keeps to their spelling, and the hash of each sampled row's group.
+    """
+    reader, pieces = folder.reader, folder.pieces()
+    target = next(reader.tables(pieces[0])).target(reader.options)
+    shared = reader, target, folder.n_rows // _ROWS_IN_SAMPLE + 1
+    parts = Blocks(pieces).reduce(_sample, shared, pa.concat_tables)
+    rows = pa.concat_tables(parts).combine_chunks()
+    table = reader.table(rows.remove_column(rows.num_columns - 1))
+    table = replace(table, rows=rows.columns[-1].to_numpy())
+    data = table_dataset(table, reader.options)
+    groups = None if data.groups is None else _groups(table, reader.options.group)
+    return data, replace(reader, spelling=table.spelling), groups
+
+
+def _sample(piece: Piece, _: int, shared: tuple[Reader, str, int]) -> pa.Table:
+    """Take evenly spaced rows, with more so that no class and no column's variation is missed."""
+    reader, target, stride = shared
+    parts, first = [], piece.first
+    for rows in reader.batches(piece):
+        table = reader.table(rows, first)
+        even = np.arange(-first % stride, len(table), stride)
+        labels = as_labels(table.column(target))
+        if len(labels.categories) > MAX_CLASSES:
+            check_classes(labels[labels.codes >= 0], f"Column {target!r}")
+        codes = labels.codes.astype(np.intp) + 1
+        scarce = (np.bincount(codes[even], minlength=codes.max() + 1) < 2)[codes]
+        extra = np.flatnonzero(scarce & (ranks_within(codes) < 2))
+        unlike = [_unlike(cells, even) for cells in table.cells.columns]
+        chosen = np.unique(np.concatenate([even, extra, *unlike]))
+        parts.append(rows.take(chosen).append_column("", pa.array(table.rows[chosen])))
+        first += len(table)
+    return pa.concat_tables(parts)
+
+
+def _unlike(cells: Any, chosen: Array) -> Array:
+    """If the chosen cells are all the same, return the first rows of two different values."""
+    if pa.types.is_nested(cells.type) or len(pc.unique(cells.take(chosen))) > 1:
+        return chosen[:0]
+    codes = pc.dictionary_encode(cells.combine_chunks(), null_encoding="encode").indices.to_numpy()
+    return np.array([0, np.argmax(codes != 0)])
+
+
+def _groups(table: Table, name: str | None) -> Array | None:
+    if name is None:
+        return None
+    column: Column = table.column(table.find(name))
+    groups = as_labels(column)
+    if (lacking := groups.codes < 0).any():
+        raise column.refuse(int(lacking.argmax()), "is no group, though each row needs one")
+    keys = np.array([loose_key(str(group)) for group in groups.categories], object)
+    return hash_groups(keys)[groups.codes]
+
+
+class Totals(NamedTuple):
+    """The summaries of the training and the held-out rows, and the rows of each class in each."""
+
+    summaries: list[Summary]
+    counts: Array
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Reads the labelled rows of pieces. Those of the first of `folds` are held out."""
+
+    reader: Reader
+    target: str
+    classes: Array
+    kinds: dict[str, str]
+    folds: BlockFolds
+
+    def totals(self, pieces: list[Piece]) -> Totals:
+        """Summarise the columns, in one pass."""
+        return _merged(Blocks(pieces).reduce(_totals, self, _merged))
+
+    def blocks(
+        self, pieces: list[Piece], encoder: ColumnEncoder, sides: tuple[bool, ...]
+    ) -> Blocks:
+        """Return `Labelled` blocks of the `TRAINING` rows, the `HELD_OUT` rows or `EVERY` row."""
+        return Blocks(pieces).then(_encoded, (self, encoder, sides))
+
+    def read(self, table: Table, sides: tuple[bool, ...]) -> Labelled:
+        """Return the typed columns, class numbers and groups' hashes of the rows on these sides."""
+        labels = as_labels(table.column(self.target))
+        known = look_up(map(str, labels.categories), [str(label) for label in self.classes])
+        codes = np.append(known, -1)[labels.codes]
+        first = int(table.rows[0])
+        table, codes = _where(table, codes >= 0), codes[codes >= 0]
+        groups = _groups(table, self.reader.options.group)
+        held_out = (
+            self.folds.of(Places(table.rows, codes, first + ranks_within(codes), groups)) == 0
+        )
+        table = _where(table, kept := np.isin(held_out, sides))
+        columns = {name: table.values(name, kind) for name, kind in self.kinds.items()}
+        frame = pd.DataFrame(columns, copy=False)
+        return Labelled(frame, codes[kept], None, None if groups is None else groups[kept])
+
+
+def _where(table: Table, kept: Array) -> Table:
+    return table if kept.all() else table.where(kept)
+
+
+def _totals(piece: Piece, _: int, examples: Examples) -> Totals:
+    found = []
+    for table in examples.reader.tables(piece):
+        sides = [examples.read(table, side) for side in (TRAINING, HELD_OUT)]
+        counts = [np.bincount(side.y, minlength=len(examples.classes)) for side in sides]
+        found.append(
+            Totals([summarise(side.X, examples.kinds) for side in sides], np.array(counts))
+        )
+    return _merged(found)
+
+
+def _merged(parts: list[Totals]) -> Totals:
+    summaries, counts = zip(*parts, strict=True)
+    sums = [reduce(add, side) for side in zip(*summaries, strict=True)]
+    # A column with a new value in every row must not fill the driver's memory.
+    for levels in (summary.levels for summary in sums):
+        levels.update({k: Counter(dict(v.most_common(_ROWS_IN_SAMPLE))) for k, v in levels.items()})
+    return Totals(sums, np.sum(counts, axis=0))
+
+
+def _encoded(piece: Piece, _: int, shared: tuple[Examples, ColumnEncoder, Any]) -> Labelled:
+    """Standardised columns lose nothing that matters in float32, which halves the traffic."""
+    examples, encoder, sides = shared
+    X = np.empty((piece.stop - piece.start, len(encoder.get_feature_names_out())), np.float32)
+    codes, groups, n_rows = [], [], 0
+    for table in examples.reader.tables(piece):
+        frame, y, _weights, own = examples.read(table, sides)
+        for start in range(0, len(y), step := (1 << 22) // X.shape[1]):
+            rows = dense_rows(encoder.transform(frame.iloc[start : start + step]), slice(None))
+            X[n_rows : n_rows + len(rows)] = rows
+            n_rows += len(rows)
+        codes.append(y)
+        groups.append(own)
+    labels = pd.Categorical.from_codes(np.concatenate(codes), examples.classes)
+    return Labelled(X[:n_rows], labels, None, None if own is None else np.concatenate(groups))

@@ -1,0 +1,88 @@
+"""Searches on Dask data score as those in memory do."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from linear_reference import clouds
+from sklearn.metrics import cohen_kappa_score, make_scorer
+from sklearn.model_selection import KFold, StratifiedKFold
+
+from marginfold import SVMClassifierCV
+from marginfold.svm.out_of_core import passes
+from marginfold.tuning.block_folds import BlockFolds, Places, hash_groups, ranks_within, rule_for
+
+pytestmark = pytest.mark.usefixtures("in_process")
+GRID = {"Cs": [1e-3, 1.0], "taus": [0, 0.2], "tol": 1e-9}
+
+
+def lazy(*arrays):
+    return [da.from_array(array, (1100, *array.shape[1:])) for array in arrays]
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "options"),
+    [
+        (2, {"cv": 3}),
+        (2, {"cv": KFold(3), "scoring": "roc_auc"}),
+        (2, {"cv": 2, "scoring": "average_precision"}),
+        (3, {"cv": 3, "scoring": "f1_macro", "class_weight": "balanced"}),
+        (3, {"cv": KFold(2), "scoring": make_scorer(cohen_kappa_score)}),
+    ],
+)
+def test_scores_and_model_equal_those_in_memory(n_classes, options):
+    X, signs = clouds(5000, 4)
+    y, weights = (signs > 0) * 1, np.random.default_rng(0).integers(0, 3, 5000) * 1.0
+    if n_classes == 3:  # Unstratified folds lack this class.
+        y[:900], X[:900, 0] = 2, X[:900, 0] + 4
+    found = SVMClassifierCV(**GRID, **options).fit(*lazy(X, y, weights))
+    exact = SVMClassifierCV(**GRID, **options).fit(X, y, weights)
+    assert found.cv_results_["params"] == exact.cv_results_["params"]
+    for key in ("split0_test_score", "split1_test_score", "mean_test_score"):
+        np.testing.assert_allclose(found.cv_results_[key], exact.cv_results_[key], atol=1e-3)
+    refit = found._plain(found.best_params_).fit(X, y, weights)
+    np.testing.assert_allclose(found.coef_, refit.coef_, atol=1e-3)
+
+
+def test_problems_wait_their_turn_when_memory_is_short(monkeypatch):
+    X, signs = clouds(5000, 4)
+    roomy = SVMClassifierCV(**GRID, cv=2).fit(*lazy(X, signs))
+    monkeypatch.setattr(passes, "BYTES_IN_PASS", 600_000)
+    cramped = SVMClassifierCV(**GRID, cv=2).fit(*lazy(X, signs))
+    assert cramped.n_passes_ > roomy.n_passes_
+    scores = [model.cv_results_["mean_test_score"] for model in (cramped, roomy)]
+    np.testing.assert_allclose(*scores, atol=1e-3)
+
+
+def test_groups_keep_a_leak_out_of_the_score():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(40, size=3000)
+    X, y, names = np.eye(40)[groups], groups % 2, groups.astype(str)
+    model = SVMClassifierCV([1.0], taus=[0])
+    assert model.fit(*lazy(X, y)).best_score_ == 1
+    assert model.fit(*lazy(X, y), groups=lazy(names)[0]).best_score_ < 0.7
+
+
+@pytest.mark.filterwarnings("ignore:The scoring")
+def test_a_scorer_that_needs_the_rows_is_refused():
+    with pytest.raises(ValueError, match="needs every held-out row"):
+        SVMClassifierCV(scoring=lambda model, X, y: 0.0).fit(*lazy(*clouds(100, 2)))
+
+
+@given(st.lists(st.integers(0, 3), min_size=20, max_size=60), st.integers(2, 5))
+@pytest.mark.filterwarnings("ignore:The least populated")
+def test_folds_are_those_of_scikit_learn_or_evenly_dealt(y, n_folds):
+    numbers = {label: k for k, label in enumerate(dict.fromkeys(y))}
+    labels = np.array([numbers[label] for label in y])
+    places = Places(np.arange(len(y)), labels, ranks_within(labels), hash_groups(np.array(y)))
+
+    def folds(cv, grouped=False):
+        return BlockFolds(rule_for(cv, grouped), np.bincount(labels)).of(places)
+
+    for splitter in (KFold(n_folds), StratifiedKFold(n_folds)):
+        for fold, (_, test) in enumerate(splitter.split(y, y)):
+            assert np.flatnonzero(folds(splitter) == fold).tolist() == test.tolist()
+    for label in numbers.values():
+        assert np.ptp(np.bincount(folds("auto")[labels == label], minlength=5)) <= 1
+        assert len(set(folds(n_folds, grouped=True)[labels == label])) == 1
