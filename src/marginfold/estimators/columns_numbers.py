@@ -44,7 +44,7 @@ def as_numbers(column: Column) -> Array:
         marks = [m.replace(",", ".") for m in column.spelling.missing]
         codes = [float(mark) for mark in marks if re.fullmatch(r"[-+]?\d+(\.\d*)?", mark)]
         values = np.where(np.isin(values, codes), np.nan, values)
-    if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > LARGEST:
+    if not np.einsum("i,i", values, values) <= LARGEST**2:  # One quick pass clears most columns.
         large = np.abs(values) > LARGEST
         if (finite := large & np.isfinite(values)).any():
             raise column.refuse(int(finite.argmax()), f"is past the limit of {LARGEST:g}")

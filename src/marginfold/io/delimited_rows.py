@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -95,8 +94,7 @@ def _regular_table(path: Path, form: TextLayout, first_rows: list[list[str]]) ->
 def _to_arrow(cells: pd.Series) -> Any:
     if cells.dtype.kind == _TEXT:
         return pa.array(cells, pa.string(), from_pandas=True)
-    values = cells.to_numpy()
-    return pa.array(values, from_pandas=bool(np.isnan(values.min())))  # Finding gaps is slow.
+    return pa.array(cells.to_numpy())  # Gaps stay NaN, since marking them costs a pass.
 
 
 def _dtype_kinds(cells: Sequence[str], form: TextLayout) -> str:
