@@ -1,7 +1,7 @@
 """Fit simulated Parquet files that are larger than the workers' memory, beside streaming SGD.
 
 python benchmarks/cluster.py FOLDER write    # 20,000,000 x 50 float32, 4 GB
-python benchmarks/cluster.py FOLDER fit path sgd
+python benchmarks/cluster.py FOLDER fit path folds sgd
 """
 
 import resource
@@ -20,7 +20,7 @@ from marginfold import SVMClassifier, SVMClassifierCV
 N_FILES, ROWS_IN_FILE, N_FEATURES = 100, 200_000, 50
 COLUMNS = [f"x{j}" for j in range(N_FEATURES)]
 C = 1.0
-SGD_PASSES, SGD_SECONDS = 20, 60
+SGD_PASSES, TARGET_RATIO = 20, 2
 
 
 def write(folder):
@@ -86,7 +86,7 @@ def folds(folder):
 
 
 def sgd(folder):
-    """Stream the files through SGD with default and with tuned steps, stopping if it is slow."""
+    """Stream the files through SGD with default and with tuned steps, until they have lost on time."""
     ours = SVMClassifier(C)
     seconds = on_cluster(folder, ours)
     alpha = 1 / (C * N_FILES * ROWS_IN_FILE)
@@ -99,7 +99,7 @@ def sgd(folder):
     runs = [("marginfold", ours.n_passes_, seconds)]
     for name, peer in peers.items():
         start, n_passes = time.perf_counter(), 0
-        while n_passes < SGD_PASSES and time.perf_counter() - start < SGD_SECONDS:
+        while n_passes < SGD_PASSES and time.perf_counter() - start < TARGET_RATIO * seconds:
             for X, y in files(folder):
                 peer.partial_fit(X, y, classes=[0, 1])
             n_passes += 1

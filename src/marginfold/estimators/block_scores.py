@@ -56,7 +56,7 @@ def held_out_scores(census: Census, planes: Array, scoring: Any, need: Need) -> 
         spread = np.where(high > low, high - low, 1.0)
         planes = planes / spread[..., None]
         planes[..., -1] -= middle / spread
-    tables = sum(census.blocks.reduce(_tables, _Models(planes, centre, len(classes), binned), sum))
+    tables = census.blocks.total(_tables, _Models(planes, centre, len(classes), binned))
     scores = np.full(planes.shape[:2], np.nan)
     for at in np.ndindex(scores.shape):
         codes, outcomes = tables[at].nonzero()

@@ -41,7 +41,7 @@ def labelled_blocks(X: Any, y: Any, sample_weight: Any = None, groups: Any = Non
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     X, count = _whole_rows(X), PassCount()
-    sizes = list(X.chunks[0]) if isinstance(X, da.Array) else [np.nan] * X.npartitions
+    sizes: list[Any] = list(X.chunks[0]) if isinstance(X, da.Array) else [np.nan] * X.npartitions
     columns = [_delayed(X)]
     for name, values in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
         if values is None or np.isscalar(values):
@@ -140,7 +140,7 @@ def _call_on(X: Any, call: _Call) -> Array:
 def lazy_accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """Return the accuracy, from one pass."""
     new_rows(estimator, example_row(X))
-    right, total = sum(labelled_blocks(X, y, sample_weight).reduce(_hits, estimator, sum))
+    right, total = labelled_blocks(X, y, sample_weight).total(_hits, estimator)
     return float(right / total)
 
 

@@ -98,7 +98,7 @@ def _training_totals(census: Census) -> Array:
     others = 1.0 - np.eye(shape[0])[:n_scored]
     totals = others @ _fold_totals(census.sample, 0, shape)
     if targets.balanced or not totals.all():
-        totals = others @ sum(census.blocks.reduce(_fold_totals, shape, sum))
+        totals = others @ census.blocks.total(_fold_totals, shape)
     if not totals.any(axis=1).all():
         raise ValueError("One fold holds every row, so none can be held out. Give more groups.")
     return totals[:, targets.codes] * (targets.sample_weights() > 0.0)

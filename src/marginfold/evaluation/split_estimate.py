@@ -43,7 +43,7 @@ class SplitEstimate(Estimate):
 
 def estimate_on(blocks: Blocks, classifier: Any, classes: Array, grouped: bool) -> SplitEstimate:
     """Count a classifier's answers on labelled blocks, whose labels are a categorical."""
-    counts = sum(blocks.reduce(_count, classifier, sum))
+    counts = blocks.total(_count, classifier)
     confusion, pools = np.split(counts, [len(classes) ** 2])
     confusion = confusion.reshape(len(classes), -1)
     return SplitEstimate(classes, confusion, pools.reshape(2, -1) if grouped else None)

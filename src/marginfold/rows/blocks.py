@@ -59,6 +59,10 @@ class Blocks:
             level = [dask.delayed(merge)(level[k : k + step]) for k in range(0, len(level), step)]
         return _fetch(level)
 
+    def total(self, function: BlockFunction, shared: Any) -> Any:
+        """Read every block once, and return the sum of the results."""
+        return sum(self.reduce(function, shared, sum))
+
 
 @dataclass(frozen=True)
 class _Steps:

@@ -36,7 +36,8 @@ def map_on_cluster(
     rest = cloudpickle.dumps((run, shared), protocol=5, buffer_callback=stays_inside)
     buffers.append(np.frombuffer(rest, np.uint8))
     backend.effective_n_jobs(-1)  # Waits for a first worker, or says that there is none.
-    earlier, held, parts = _sent.get(backend, {}), {}, []
+    held: dict[str, Any] = {}
+    earlier, parts = _sent.get(backend, {}), []
     for buffer in buffers:
         name = hash_buffer_hex(buffer)
         future = held.get(name) or earlier.get(name)

@@ -84,7 +84,7 @@ def band_from(sample: Problem, solution: Solution) -> tuple[Band, float]:
     distances = np.abs(signs - solution.scores - solution.intercept)
     distances /= np.sqrt(rows.norms * (0.75 / mean_norm) + 0.25)
     pulls = solution.alpha / np.where(upper > 0.0, upper, 1.0)
-    n_free = np.count_nonzero((lower < solution.alpha) & (solution.alpha < upper))
+    n_free = int(np.count_nonzero((lower < solution.alpha) & (solution.alpha < upper)))
     count = min(
         n_free + int(_CAUTION * np.sqrt(len(rows.centre) * (pulls @ pulls + 1.0))), len(signs) - 1
     )

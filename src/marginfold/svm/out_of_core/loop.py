@@ -54,7 +54,7 @@ def working_set_loop(goal: Goal, terms: Terms, wish: Wish) -> Generator[Wish, Su
     for number in range(_MOST_PASSES):
         found = yield wish
         plane, near = wish.plane, found.kept - terms.layout.centre
-        primal = 0.5 * plane[:-1] @ plane[:-1] + C * found.loss
+        primal = 0.5 * float(plane[:-1] @ plane[:-1]) + C * found.loss
         point = _Point(plane, primal, reduced.gradient(found, plane, C, tau))
         best = point if primal < best.primal else best
         totals = reduced.group_sums(found)[:, -1]
