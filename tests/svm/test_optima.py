@@ -100,6 +100,14 @@ def test_a_path_holds_the_optimum_of_each_point_in_the_order_given(kind, solver)
         assert found == pytest.approx(fitted_objective(alone, X, signs), rel=2e-7)
 
 
+@pytest.mark.parametrize("C", [1e-7, 1e-5, 1e-3, 0.1])
+@pytest.mark.parametrize("tau", [0.0, 0.5])
+def test_coordinate_descent_finds_the_intercept_of_uneven_classes(C, tau, monkeypatch):
+    X, signs = clouds(3000, 10, share=0.2)
+    monkeypatch.setattr("marginfold.svm.solve.Solver.newton", None)
+    assert SVMClassifier(C, tau=tau, solver="dcd").fit(X, signs).dual_gap_[0] <= 1e-4
+
+
 @pytest.mark.parametrize(("n", "d", "C"), [(20_000, 8, 1.0), (3000, 120, 0.01), (700, 900, 1.0)])
 def test_dropping_rows_changes_no_optimum(n, d, C):
     X, signs = clouds(n, d)

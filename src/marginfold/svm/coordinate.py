@@ -17,8 +17,9 @@ from marginfold.runtime.tasks import stop_flag
 from marginfold.svm.certificate import allowed_gap, clip, row_slack
 from marginfold.svm.problem import Problem, Round, Solution, Step
 
-# The penalty on Σαy, as a share of a typical squared norm.
-_PENALTY = 0.05
+# The penalty on Σαy is this share of a typical squared norm. At small C it must be more: enough
+# that an imbalance of this share of all the bounds moves b across the margin.
+_PENALTY, _IMBALANCE_FOR_MARGIN = 0.05, 0.05
 # A resting row is dropped at this many times the last sweep's typical violation.
 _CAUTION = 2.0
 # Fewer sweeps would not damp the noise that a leap amplifies.
@@ -61,17 +62,20 @@ def _descend(
 ) -> tuple[float, int, float, bool]:
     n_samples, alpha, sums = len(dual.alpha), dual.alpha, dual.sums
     order, n_active = np.empty(n_samples, np.uint32), 0
-    mean_norm = typical = 0.0
+    mean_norm = typical = capacity = 0.0
     for i in range(n_samples):
         order[n_active] = i
         n_active += dual.lower[i] < dual.upper[i]
         sums[_TOTAL] += alpha[i]
+        capacity += dual.upper[i] - dual.lower[i]
         sums[_OFFSET] += alpha[i] * dual.signs[i] * shift(rows, i)
         mean_norm += shift(rows, i) / n_samples
         typical += rows.norms[i] / n_samples
     intercept += sums[_OFFSET]
     typical = typical if typical > 0.0 else 1.0
-    penalty = _PENALTY * typical * fit_intercept
+    n_movable, span = n_active, capacity / max(n_active, 1)
+    penalty = max(_PENALTY * typical, 1.0 / (_IMBALANCE_FOR_MARGIN * capacity + 1e-300))
+    penalty *= fit_intercept
     before_leap, after_leap = np.empty(n_samples), np.empty(n_samples)
     set_multiple(1.0, alpha, before_leap)
     set_multiple(1.0, alpha, after_leap)
@@ -85,12 +89,17 @@ def _descend(
         draw = _shuffle(order[:n_active], draw)
         n_sweeps, n_read = n_sweeps + 1, n_read + n_active
         ceiling = 2.0 * abs(sums[_TOTAL]) + 1.0 / typical
-        n_active, slack, violation = _sweep(
+        n_active, slack, violation, room = _sweep(
             rows, dual, order[:n_active], intercept, mean_norm, penalty, threshold, ceiling
         )
         intercept += penalty * sums[_IMBALANCE]
-        if this.shrinking:
-            threshold = _CAUTION * np.sqrt(violation / max(n_active, 1))
+        # What the free rows cannot absorb of Σαy will cost slack, and b has farther to go.
+        excess = max(abs(sums[_IMBALANCE]) * fit_intercept - room, 0.0)
+        slack += excess
+        if excess > 2.0 * span:
+            n_active, threshold = n_movable, np.inf
+        elif this.shrinking:
+            threshold = _CAUTION * (np.sqrt(violation / max(n_active, 1)) + penalty * excess)
 
         # With many features, ‖v‖² costs more than a sweep over a few rows.
         if n_sweeps < 8 or n_sweeps % 8 == 0 or slack <= allowed:
@@ -113,14 +122,14 @@ def _sweep(
     penalty: float,
     threshold: float,
     ceiling: float,
-) -> tuple[int, float, float]:
+) -> tuple[int, float, float, float]:
     """Update each row of `order`, and move to its front those that are not far at rest.
 
-    Returns their number, the slack that was seen, with upper bounds capped at `ceiling`, and the
-    sum of the squared violations.
+    Returns their number, the slack that was seen, with upper bounds capped at `ceiling`, the sum
+    of the squared violations, and the sum of the multipliers' distances from a bound.
     """
     signs, lower, upper, alpha, weights, sums = dual
-    n_kept, slack, violation = 0, 0.0, 0.0
+    n_kept, slack, violation, room = 0, 0.0, 0.0, 0.0
     for k in range(len(order)):
         prefetch(rows, order[min(k + 2, len(order) - 1)])
         i = order[k]
@@ -128,14 +137,15 @@ def _sweep(
         score += sums[_IMBALANCE] * (mean_norm - shift(rows, i) + penalty)
         u = 1.0 - signs[i] * (score + intercept)
         resting = alpha[i] == (upper[i] if u > 0.0 else lower[i])
-        order[n_kept] = i
+        order[k], order[n_kept] = order[n_kept], i
         n_kept += not (resting & (abs(u) > threshold))
         if not resting:
             slack += row_slack(alpha[i], u, lower[i], min(upper[i], max(ceiling, alpha[i])))
             violation += u * u
             curvature = max(rows.norms[i] + penalty, 1e-100)
             _move(rows, dual, i, clip(alpha[i] + u / curvature, lower[i], upper[i]))
-    return n_kept, slack, violation
+            room += min(alpha[i] - lower[i], upper[i] - alpha[i])
+    return n_kept, slack, violation, room
 
 
 @inner_jit

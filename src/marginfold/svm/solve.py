@@ -21,8 +21,9 @@ from marginfold.svm.warm_start import extrapolate, follow_margins
 _AIM = 0.7
 _ROUNDS_WITHOUT_GAIN = 8
 _STEPS_TO_SEPARATE = 40
-# Coordinate descent has stalled once it takes this many sweeps in a round, or this many rounds.
-_MOST_SWEEPS, _MOST_ROUNDS = 2000, 20
+# Coordinate descent has stalled after this many sweeps in a round, or this many rounds that do
+# not halve the gap.
+_MOST_SWEEPS, _MOST_STRIKES = 2000, 4
 _ROWS_SOLVED_EXACTLY = 256
 _MOVE_AFTER_DESCENT = 0.3
 
@@ -45,7 +46,7 @@ class Solver:
         self._newton: Newton | None = None
         # Coordinate descent only gets slower as C grows, so remember where it was too slow.
         self._too_hard = np.inf
-        self._patience, self._newton_rounds = 0.0, 0
+        self._patience, self._newton_rounds, self._gap_to_beat, self._n_strikes = 0.0, 0, np.inf, 0
 
     @property
     def newton(self) -> Newton:
@@ -77,7 +78,7 @@ class Solver:
         in_doubt = null == point.gap == np.inf
         limit = min(settings.max_iter, _STEPS_TO_SEPARATE) if in_doubt else settings.max_iter
 
-        reduced, screened_at = problem, np.inf
+        reduced, screened_at, highest = problem, np.inf, max(point.dual, 0.0)
 
         for number in itertools.count():
             done = best.gap <= allowed_gap(tol, best.gap, best.dual, null)
@@ -96,7 +97,8 @@ class Solver:
             n_iter += step.n_iter
             n_passes += step.n_passes + 1.0
 
-            gained = point.gap < 0.9 * best.gap or point.dual > best.dual * (1.0 + 1e3 * ROUNDING)
+            gained = point.gap < 0.9 * best.gap or point.dual > highest * (1.0 + 1e3 * ROUNDING)
+            highest = max(highest, point.dual)
             n_idle = 0 if gained or not step.settled else n_idle + 1
             reduced = problem if n_idle else reduced
             best = best if best.gap < point.gap else point
@@ -115,10 +117,13 @@ class Solver:
         """Take coordinate sweeps while they gain quickly, and then Newton steps."""
         if this.number == 0:
             self._patience, self._newton_rounds = self._passes_for_descent(problem), 0
-        if self._patience:
+            self._gap_to_beat, self._n_strikes = np.inf, 0
+        self._n_strikes += start.gap > self._gap_to_beat
+        self._gap_to_beat = min(self._gap_to_beat, 0.5 * start.gap)
+        if self._patience and self._n_strikes < _MOST_STRIKES:
             brief = this._replace(max_iter=min(this.max_iter, _MOST_SWEEPS))
             step = descend(problem, start, brief, self._patience)
-            if step.n_iter < this.max_iter and (not step.settled or this.number >= _MOST_ROUNDS):
+            if step.n_iter < this.max_iter and not step.settled:
                 self._patience, self._too_hard = 0.0, float(problem.upper.max())
             return step
         move = this.move if this.number == 0 else min(this.move, _MOVE_AFTER_DESCENT)
