@@ -6,7 +6,7 @@ import pytest
 from marginfold.cli.cluster import cluster
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def running():
     with cluster(None, 2) as client:
         yield client
