@@ -50,9 +50,13 @@ def test_values_and_sums_match_scikit_learn(seed, n, d, density, full_column, st
     np.testing.assert_allclose(whole(kernel), truth[:n, :n], **close)
     np.testing.assert_allclose(kernel.norms, truth.diagonal()[:n], **close)
     np.testing.assert_allclose(kernel.times(weights[0]), truth[:n, :n] @ weights[0], **close)
-    for new, own in ((X[n:], weights), (sp.csr_matrix(X[n:]), sp.csr_array(weights))):
+    for new, own in (
+        (X[n:], weights),
+        (X[n : n + 2], weights),
+        (sp.csr_matrix(X[n:]), sp.csr_array(weights)),
+    ):
         sums = kernel_sums(function, storage(X[:n]), own, new, 1)
-        np.testing.assert_allclose(sums, truth[n:, :n] @ weights.T, **close)
+        np.testing.assert_allclose(sums, truth[n : n + len(sums), :n] @ weights.T, **close)
 
 
 def test_the_exponential_is_accurate_over_its_whole_range():

@@ -169,4 +169,17 @@ def test_a_model_file_holds_the_result(kernel, tmp_path):
     ids=str,
 )
 def test_estimator_checks(estimator):
-    check_estimator(estimator, on_skip=None)
+    refused = {
+        "check_estimators_dtypes": "Rounding a kernel matrix to integers makes it indefinite."
+    }
+    expected = refused if estimator.kernel == "precomputed" else None
+    check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
+
+
+def test_the_default_grid_keeps_the_pinball_loss_to_small_C_on_many_rows():
+    X, signs = clouds(400, 2)
+    results = SVMClassifierCV(kernel="rbf", gammas=1, taus=[0, 0.5], cv=2).fit(X, signs).cv_results_
+    C, tau = results["param_C"], results["param_tau"]
+    assert np.count_nonzero(tau == 0) == 20
+    assert 3 <= np.count_nonzero(tau > 0) <= 7
+    assert C[tau > 0].max() <= 25 < C.max()

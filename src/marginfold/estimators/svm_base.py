@@ -123,7 +123,7 @@ def _on_support(rows: tuple[Any, ...], coefs: tuple[Array, ...]) -> tuple[Array,
     """
     if rows[0] is None:
         every_row = np.array(coefs)
-        support = every_row.any(axis=0).nonzero()[0]
+        support = np.flatnonzero(every_row.any(axis=0))
         return support, every_row.take(support, axis=1)
     values = np.concatenate(coefs)
     used = values.nonzero()[0]
@@ -177,12 +177,12 @@ class BaseSVM(MarginClassifier):
             range(len(contests)),
         )
         n_jobs, brief = check_n_jobs(self.n_jobs), space.is_brief(len(contests))
-        n_features = vars(self).pop("n_features_in_")  # A failed fit must not pass for a model.
+        n_features = self.__dict__.pop("n_features_in_")  # A failed fit must not pass for a model.
         results = map_tasks(_fit_problem, fit, numbers, n_jobs, brief=brief)
         self.n_features_in_ = n_features
 
         for name in ("coef_", "support_vectors_", "gamma_", "pairs_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         rows, coefs, intercepts, dual_coefs, gaps, n_iter, n_passes = zip(*results, strict=True)
         if self.kernel == "linear":
             self.coef_ = np.array(coefs)

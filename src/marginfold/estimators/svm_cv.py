@@ -15,6 +15,7 @@ from marginfold.estimators.svm_spaces import make_spaces
 from marginfold.estimators.tuned import TunedClassifier
 from marginfold.estimators.validation import check_count, check_numbers
 from marginfold.runtime.arrays import Matrix
+from marginfold.svm.kernel_space import worth_pinball
 
 # What a space is expected to serve for each class, over the folds and the grid.
 _SOLVES_IN_SEARCH = 100
@@ -30,7 +31,9 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
     ----------
     Cs : int or array-like, default=20
         The values of C, or how many to spread over a range that suits the data's scale. `inf` is
-        the hard margin. It is tried with tau=0 only, and scores NaN if there is none.
+        the hard margin. It is tried with tau=0 only, and scores NaN if there is none. With a
+        kernel, a count over 10 and over 300 rows, the pinball loss is tried beside the hinge only
+        at some of the smaller values, as it is many times slower at large ones.
     taus : array-like, default=(0, 0.1, 0.5, 1)
         The values of tau.
     kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
@@ -129,7 +132,11 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         else:
             axes["C"] = check_numbers("Cs", self.Cs, 0.0, math.inf, "(]")
         check_hard_margin(axes["C"][-1], axes["tau"][0])
-        return SVMFamily(X, spaces, targets, self._contests(targets), settings, axes, self.n_jobs)
+        with_pinball = axes["C"] < math.inf
+        if isinstance(self.Cs, Integral) and self.kernel != "linear" and axes["tau"][0] == 0.0:
+            with_pinball = worth_pinball(len(axes["C"]), int((targets.sample_weights() > 0).sum()))
+        contests = self._contests(targets)
+        return SVMFamily(X, spaces, targets, contests, settings, axes, with_pinball, self.n_jobs)
 
     def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         from marginfold.estimators.svm_dask_search import search_blocks  # Dask is optional.

@@ -44,9 +44,10 @@ class _Path(NamedTuple):
 
 
 class SVMFamily(Family):
-    """Every combination of C, γ and τ, in that order. A hard margin goes with τ = 0 only.
+    """Every combination of C, γ and τ, in that order.
 
-    `axes` holds their values, and `spaces` has one entry for each γ.
+    `axes` holds their values, and `spaces` has one entry for each γ. The values of C that are not
+    marked in `with_pinball` go with τ = 0 only.
     """
 
     def __init__(
@@ -57,12 +58,13 @@ class SVMFamily(Family):
         contests: list[Contest],
         settings: Settings,
         axes: dict[str, Array],
+        with_pinball: Array,
         n_jobs: int | None,
     ) -> None:
         self.X, self.spaces, self.targets, self.contests = X, spaces, targets, contests
         self.settings, self.n_jobs = settings, n_jobs
         places = np.indices((len(axes["C"]), len(spaces), len(axes["tau"]))).reshape(3, -1)
-        places = places[:, (np.inf > axes["C"][places[0]]) | (axes["tau"][places[2]] == 0.0)]
+        places = places[:, with_pinball[places[0]] | (axes["tau"][places[2]] == 0.0)]
         named = zip(("C", "gamma", "tau"), places, strict=True)
         self.grid = {name: axes[name][place] for name, place in named if name in axes}
         self._space_numbers, lines = places[1], places[1] * len(axes["tau"]) + places[2]

@@ -73,7 +73,7 @@ def as_points(X: Matrix, layout: Layout) -> Points:
         values, columns = shifted.data, shifted.indices.astype(np.uint32)
         starts = shifted.indptr.astype(np.int64)
     else:
-        values, columns, starts = _compress(np.require(X, np.float64, "CW"), layout.origin)
+        values, columns, starts = _compress(np.require(X, np.float64, ["C", "W"]), layout.origin)
     squared_norms = np.empty(n_rows)
     _fill_squared_norms(values, starts, squared_norms)
     longest = n_features if layout.is_dense else int(np.diff(starts).max())

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from marginfold.rows.kernel import KernelFunction, call, cost_of_value, parts_of, worth_threads
 from marginfold.rows.kernel_points import as_points, choose_layout
@@ -11,6 +12,7 @@ from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks, thread_count
 
 _VALUES_IN_PART = 1 << 20
+_FEW_ROWS = 4
 
 
 def kernel_sums(
@@ -23,6 +25,13 @@ def kernel_sums(
     n_rows, n_vectors = X.shape[0], vectors.shape[0]
     if n_vectors == 0:
         return np.zeros((n_rows, weights.shape[0]))
+    if (
+        function.kernel == "rbf"
+        and n_rows <= _FEW_ROWS
+        and not (sparse.issparse(X) or sparse.issparse(vectors))
+    ):
+        # Preparing the vectors for products would take longer than this one pass over them.
+        return (weights @ np.exp(-function.gamma * cdist(vectors, X, "sqeuclidean"))).T
     kind = _Computed if function.kernel in ("rbf", "poly") else _Given
     sums = kind(function, vectors, weights)
     cost_each = sums.cost * n_vectors + X.size / n_rows
@@ -62,7 +71,9 @@ class _Given:
         self.cost, self.values_each = 20.0 if callable(self.kernel) else 1.0, vectors.shape[0]
 
     def on(self, X: Matrix) -> Array:
-        values = call(self.kernel, X, self.vectors) if callable(self.kernel) else X[:, self.vectors]
+        values: Matrix = (
+            call(self.kernel, X, self.vectors) if callable(self.kernel) else X[:, self.vectors]
+        )
         return (self.weights @ (values.toarray() if sparse.issparse(values) else values).T).T
 
 

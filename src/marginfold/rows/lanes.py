@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 # Four sets of lanes fill half of the vector registers.
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 8
@@ -21,7 +21,9 @@ WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 8
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _TAG_MASK = 2**12 - 1
-MAX_TAGS = _TAG_MASK + 1
+
+# Callers leave out the first argument, Numba's typing context.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 class _LanesType(types.Type):
@@ -149,7 +151,7 @@ def tag(_: Any, lanes: Any, start: Any) -> Any:
     """Overwrite the last bits of finite values with their positions, counted from `start`.
 
     A running `maximum` then carries its position along. `start` is a multiple of WIDTH under
-    MAX_TAGS, and the values keep twelve digits.
+    4,096, and the values keep twelve digits.
     """
 
     def emit(builder: Any, values: Any, first: Any) -> Any:

@@ -6,7 +6,7 @@ are carried along from the rows that change, so a certificate needs no pass over
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from marginfold.svm.warm_start import extrapolate
 _NO_DATA = read_only(np.empty((0, 0)))
 _EPSILON = float(np.finfo(float).eps)
 _ROWS_SOLVED_EXACTLY, _LEAST_TOL = 128, 1e-12
+_SMALL_LOSS = 0.5
 _HOPELESS_RADIUS = 1.5
 _SWEEPS_IN_ROUND = 100
 _SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON = 200, 300_000
@@ -50,8 +51,6 @@ class KernelSolver(Solver):
 
     `gram` computes the whole matrix, if that fits. Newton steps on it finish where SMO is slow.
     """
-
-    extrapolate = staticmethod(partial(extrapolate, reads_rows=False))
 
     def __init__(
         self,
@@ -147,9 +146,7 @@ class KernelSolver(Solver):
         self._checkpoint = 2 * n_iter, point.gap, point.dual
         return False
 
-    def certify(  # type: ignore[override]
-        self, problem: Problem, alpha: Array, weights: Array, intercept: float
-    ) -> Solution:
+    def certify(self, problem: Problem, alpha: Array, weights: Array, intercept: float) -> Solution:
         """Get v from `weights` and the rows where α differs. Except after Newton steps, w is v."""
         _, signs, lower, upper, fit_intercept = problem
         n_rows, size = len(signs), float(np.abs(alpha).sum())
@@ -170,17 +167,29 @@ class KernelSolver(Solver):
         self._has_own_w = False
 
         scores = weights[n_rows:].copy()
-        scale, *rest = assess(signs, lower, upper, fit_intercept, alpha, scores, intercept, squares)
+        scale, intercept, dual, gap = assess(
+            signs, lower, upper, fit_intercept, alpha, scores, intercept, squares
+        )
         # No margin is wider than ‖v‖ / Σα. Below this, it would be lost in the kernel's rounding.
-        if rest[-1] == np.inf and size and v_squared <= 1e-14 * self._largest_norm * size**2:
+        if gap == np.inf and size and v_squared <= 1e-14 * self._largest_norm * size**2:
             raise NotSeparableError(_NO_MARGIN)
-        return Solution(alpha, scale * weights, dual_weights, scores, *rest)
+        return Solution(alpha, scale * weights, dual_weights, scores, intercept, dual, gap)
 
     def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:  # type: ignore[override]
         """Screen from the scores and the diagonal, unless the ball is far wider than the margin."""
         if point.gap * self._smallest_norm > _HOPELESS_RADIUS**2:
             return problem, 0
         return screen(problem, point, reads_rows=False)
+
+    def extrapolate(  # type: ignore[override]
+        self, problem: Problem, last: Solution, before: Solution, ratio: float, ahead: float
+    ) -> tuple[Solution, float]:
+        """Scale α with C, unless the loss is so small that α has almost stopped growing."""
+        total = float(last.alpha.sum())
+        v_squared = 2.0 * (total - last.dual)
+        if ratio > 1.0 and total - v_squared < _SMALL_LOSS * (ratio - 1.0) * v_squared:
+            ratio = 1.0
+        return extrapolate(problem, last, before, ratio, ahead, reads_rows=False)
 
     @staticmethod
     def follow_margins(
@@ -189,7 +198,7 @@ class KernelSolver(Solver):
         """Only clip α. Here w is v, so sending rows to their bounds would spoil the scores."""
         return np.clip(alpha, lower, upper), 0.0
 
-    def check_separable(self, problem: Problem, alpha: Array) -> None:  # type: ignore[override]
+    def check_separable(self, problem: Problem, alpha: Array) -> None:
         """Do nothing: `certify` watches the margin, as a linear programme would be too large."""
 
 

@@ -20,6 +20,7 @@ _SOLVER_SHARE = 0.25
 _MOST_ROWS_COPIED, _SOLVES_WORTH_A_COPY = 1024, 100
 _BRIEF_COST = 500_000
 _CHEAP_LEAVE_ONE_OUT = 2e6
+_MOST_PINBALL_LOSS = 1e4
 _RANGE_OF_C = 0.1, 300.0
 
 
@@ -37,6 +38,19 @@ def kernel_spaces(
     if any(k.norms.min() < -INDEFINITE_BEYOND * k.norms.max() for k in kernels):
         raise ValueError(NOT_POSITIVE)
     return [KernelSpace(kernel, fit_intercept, own, n_solves) for kernel in kernels]
+
+
+def worth_pinball(count: int, n_rows: int) -> Array:
+    """Mark the default values of C at which to try the pinball loss as well as the hinge.
+
+    Its free rows, and so its cost, grow with C × rows, while its gain is on few, noisy rows.
+    """
+    if count <= 10 or n_rows <= 300:
+        return np.ones(count, bool)
+    cheap = np.geomspace(*_RANGE_OF_C, count) * n_rows <= _MOST_PINBALL_LOSS
+    marked = np.zeros(count, bool)
+    marked[max(np.count_nonzero(cheap) - 1, 0) :: -3] = True
+    return marked
 
 
 class KernelSpace:
