@@ -23,9 +23,10 @@ def screening(args: Any) -> None:
     shares, gains = [], {}
     for name, X, signs in sets_of(args, "tabular"):
         path = partial(svm_path, X, signs, Cs=CS)
+        path(Cs=CS[:3], taus=TAUS)
         loose = path(tol=1e-4).n_screened.mean() / len(signs)
-        seconds, result = timed(partial(path, taus=TAUS), 0.3)
-        gains[name] = timed(partial(path, taus=TAUS, screening=False), 0.3)[0] / seconds
+        seconds, result = timed(partial(path, taus=TAUS), 0.4)
+        gains[name] = timed(partial(path, taus=TAUS, screening=False), 0.4)[0] / seconds
         removed = result.n_screened / len(signs)
         shares.append((removed[0].mean(), loose, removed.mean()))
         row(name, *(f"{share:.0%}" for share in shares[-1]), gains[name])

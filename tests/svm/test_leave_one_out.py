@@ -155,7 +155,7 @@ def test_hard_margins(n, d, shift):
 
 def test_a_hard_margin_that_does_not_exist_is_never_chosen():
     X, signs = clouds(80, 2, shift=0.3)
-    model = SVMClassifierCV([1.0, np.inf], cv="loo").fit(X, signs)
+    model = SVMClassifierCV([1.0, np.inf], taus=[0, 1], cv="loo").fit(X, signs)
     assert np.isnan(model.cv_results_["mean_test_score"][-1])
     assert model.C_ == 1.0
     with pytest.raises(NotSeparableError):

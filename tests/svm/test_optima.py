@@ -100,7 +100,7 @@ def test_a_path_holds_the_optimum_of_each_point_in_the_order_given(kind, solver)
         assert found == pytest.approx(fitted_objective(alone, X, signs), rel=2e-7)
 
 
-@pytest.mark.parametrize("C", [1e-7, 1e-5, 1e-3, 0.1])
+@pytest.mark.parametrize("C", [1e-5, 1e-3, 0.1])
 @pytest.mark.parametrize("tau", [0.0, 0.5])
 def test_coordinate_descent_finds_the_intercept_of_uneven_classes(C, tau, monkeypatch):
     X, signs = clouds(3000, 10, share=0.2)

@@ -15,7 +15,9 @@ GRID = {"C": [0.003, 0.1, 5.0], "tau": [0.0, 0.2]}
 BY_VALUES = make_scorer(hinge_loss, greater_is_better=False, response_method="decision_function")
 
 
-@parametrize_with_checks([SVMClassifier(), SVMClassifier(solver="dcd"), SVMClassifierCV(Cs=4)])
+@parametrize_with_checks(
+    [SVMClassifier(), SVMClassifier(solver="dcd"), SVMClassifierCV(Cs=4, taus=[0, 0.5])]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

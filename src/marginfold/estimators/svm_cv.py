@@ -34,8 +34,8 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         the hard margin. It is tried with tau=0 only, and scores NaN if there is none. With a
         kernel, a count over 10 and over 300 rows, the pinball loss is tried beside the hinge only
         at some of the smaller values, as it is many times slower at large ones.
-    taus : array-like, default=(0, 0.1, 0.5, 1)
-        The values of tau.
+    taus : array-like, default=(0,)
+        The values of tau. Try (0, 0.1, 0.5, 1) where the noise is near the boundary.
     kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
         As in `SVMClassifier`.
     gammas : int or array-like, default=5
@@ -85,7 +85,7 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         self,
         Cs: Any = 20,
         *,
-        taus: Any = (0, 0.1, 0.5, 1),
+        taus: Any = (0,),
         kernel: Any = "linear",
         gammas: Any = 5,
         degree: int = 3,

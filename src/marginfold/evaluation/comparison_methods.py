@@ -42,7 +42,7 @@ def _early_stopping(X: Matrix, folds: Any) -> Any:
 
 
 def _soft_margin(X: Matrix, folds: Any) -> Any:
-    return marginfold.SVMClassifierCV(taus=(0.0,), cv=folds or "auto")
+    return marginfold.SVMClassifierCV(cv=folds or "auto")
 
 
 def _pinball(X: Matrix, folds: Any) -> Any:

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from marginfold.runtime.arrays import Array, Matrix
 
 _VALUES_IN_SAMPLE = 1 << 20
+_MANY_FEATURES = 1000
 
 
 def default_Cs(X: Matrix, row_weights: Array, fit_intercept: bool, count: int) -> Array:
@@ -21,6 +22,9 @@ def default_Cs(X: Matrix, row_weights: Array, fit_intercept: bool, count: int) -
     total, typical = spreads.sum(), len(spreads) * np.median(spreads)
     least = 1.0 / (row_weights.sum() * total) * min(len(spreads), 10.0) ** 0.5
     most = 300.0 / min(total, max(typical, 1e-8 * total))
+    if sp.issparse(X) and len(spreads) > _MANY_FEATURES:
+        # Text is separated sooner, its typical word is rare, and a large C is slow to solve.
+        most = 30.0 / min(total, max(10.0 * typical, 1e-8 * total))
     most = max(most, 1e3 * least)
     values = np.geomspace(least, most, count) if count > 1 else [np.sqrt(least * most)]
     return np.unique([float(f"{value:.3g}") for value in values])
