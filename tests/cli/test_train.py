@@ -8,12 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from people_table import as_frame, as_text, people, save
-from scipy import sparse
 
-from marginfold import SVMClassifierCV, load_model
-from marginfold.cli.arguments import build_parser
-from marginfold.cli.train import train_chain
-from marginfold.evaluation.dataset import Dataset
+from marginfold import load_model
 
 
 @pytest.fixture(autouse=True)
@@ -39,15 +35,13 @@ def test_kernel_learns_a_curved_boundary(command, kernel):
     pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": X.prod(axis=1) > 0}).to_csv("x.csv", index=False)
     record = json.loads(command(f"train x.csv -o m --json --kernel {kernel}").out)
     assert record["accuracy"] > 0.8
-    assert {"C", "tau", "gamma"} <= set(record["settings"][0])
+    results = load_model("m").classifier_.cv_results_
+    assert all(len(set(results[f"param_{name}"])) > 1 for name in ("C", "tau", "gamma"))
 
 
-@pytest.mark.parametrize(("n_features", "only_hinge"), [(1000, False), (1001, True)])
-def test_wide_sparse_rows_tune_the_hinge_alone(n_features, only_hinge):
-    data = Dataset(sparse.csr_array((4, n_features)), np.arange(4) % 2)
-    chain = train_chain(data, build_parser().parse_args(["train", "x", "-o", "m"]))
-    expected = (0,) if only_hinge else SVMClassifierCV().taus
-    assert chain.classifier.taus == expected
+def test_taus(command):
+    command("train data.csv -o m --taus 0.3 0")
+    assert set(load_model("m").classifier_.cv_results_["param_tau"]) == {0, 0.3}
 
 
 def test_rare_class(command):
@@ -97,6 +91,8 @@ def test_groups_and_report(command, tmp_path):
         ("train data.csv -o m --target amount", "looks continuous"),
         ("train data.csv -o m --target city --scoring f1", "needs two classes, not 3"),
         ("train data.csv -o m --method ho-kashyap --kernel rbf", "needs --method svm"),
+        ("train data.csv -o m --method ho-kashyap --taus 1", "needs --method svm"),
+        ("train data.csv -o m --taus -1", "--taus must be a number in [0, inf)"),
         ("train data.csv -o m --channels complex", "apply to sensor windows"),
         ("train data.csv -o m --jobs 0", "must not be 0"),
         ("predict data.csv data.csv", "not a marginfold model"),

@@ -46,6 +46,13 @@ def _train(parser: ArgumentParser) -> None:
     add = _method(parser)
     add("--method", choices=["svm", "ho-kashyap"], default="svm", help="default: svm")
     add("--kernel", choices=["linear", "rbf", "poly"], default="linear", help="default: linear")
+    add(
+        "--taus",
+        type=float,
+        nargs="+",
+        metavar="T",
+        help="losses to try: 0 is the hinge, more is pinball; default: 0, with a kernel 0 0.5",
+    )
     add("--class-weight", choices=["balanced"], help="give rare classes as much weight as common")
     add("--scoring", choices=_SCORES, metavar="NAME", help=f"tune for {', '.join(_SCORES)}")
     _scheduler(add)

@@ -46,6 +46,8 @@ def train_on_folder(
             scoring=scoring_for(args.scoring, data.y, False),
             n_jobs=args.jobs,
         )
+        if args.taus:
+            svm.set_params(taus=args.taus)
         seen = summarise(data.X)
         few = None if groups is None or len(pd.unique(groups)) > FEW_GROUPS else np.unique(groups)
         # With the search's own seed, one of its folds would be empty.

@@ -5,9 +5,6 @@ import time
 from argparse import Namespace
 from typing import Any
 
-import pandas as pd
-from scipy import sparse
-
 import marginfold
 from marginfold.cli.cluster import needs_cluster
 from marginfold.cli.inputs import load_data, make_chain
@@ -18,12 +15,13 @@ from marginfold.cli.terminal import say
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.per_class import PerClassClassifier
 from marginfold.estimators.signals import SIGNAL_SEARCH
+from marginfold.estimators.validation import check_numbers
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
 
-_MANY_FEATURES = 1_000
+_KERNEL_TAUS = (0.0, 0.5)
 
 
 def run(args: Namespace) -> None:
@@ -32,6 +30,10 @@ def run(args: Namespace) -> None:
     check_outputs([args.output, args.report], [args.data])
     if args.method != "svm" and args.kernel != "linear":
         raise ValueError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
+    if args.taus:
+        check_numbers("--taus", args.taus, 0.0)
+        if args.method != "svm":
+            raise ValueError("--taus needs --method svm; it sets the SVM's loss.")
     with progress("Training") as advance:
         if needs_cluster(args.data, args.scheduler):
             from marginfold.cli.folder_train import train_on_folder  # Dask is optional.
@@ -55,16 +57,7 @@ def train_chain(data: Dataset, args: Namespace) -> Chain:
     is_default = args.method == "svm" and args.kernel == "linear" and not args.select
     if data.has_windows and is_default and not args.features:
         classifier.set_params(**SIGNAL_SEARCH)
-    elif args.method == "svm" and not args.select and _n_sparse_features(data.X) > _MANY_FEATURES:
-        # The pinball loss keeps every row in play, which on such rows takes a hundred times longer.
-        classifier.set_params(taus=(0.0,))
     return make_chain(data, classifier, args)
-
-
-def _n_sparse_features(X: Any) -> int:
-    if isinstance(X, pd.DataFrame):
-        return sum(len(t.categories) for t in X.dtypes if isinstance(t, pd.CategoricalDtype))
-    return X.shape[1] if sparse.issparse(X) else 0
 
 
 def make_classifier(args: Namespace, scoring: Any) -> Any:
@@ -74,6 +67,8 @@ def make_classifier(args: Namespace, scoring: Any) -> Any:
         # With coef0 = 0 a polynomial has only its highest degree, and cannot draw a circle.
         coef0 = 1.0 if args.kernel == "poly" else 0.0
         classifier = marginfold.SVMClassifierCV(kernel=args.kernel, coef0=coef0, **shared)
+        if args.taus or args.kernel != "linear":
+            classifier.set_params(taus=args.taus or _KERNEL_TAUS)
     else:
         classifier = marginfold.HoKashyapClassifierCV(**shared)
     if not args.select:
