@@ -86,7 +86,7 @@ def folds(folder):
 
 
 def sgd(folder):
-    """Stream the files through SGD with default and with tuned steps, until they have lost on time."""
+    """Stream the files through SGD with default and tuned steps, until it has lost on time."""
     ours = SVMClassifier(C)
     seconds = on_cluster(folder, ours)
     alpha = 1 / (C * N_FILES * ROWS_IN_FILE)
