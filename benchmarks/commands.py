@@ -24,14 +24,14 @@ from marginfold.io.training_data import read_training_data
 
 MARGINFOLD = ["-m", "marginfold"]
 GRID_SEARCH = """
-import sys, time, warnings, numpy as np
+import sys, warnings, numpy as np
 from sklearn.datasets import load_svmlight_file
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import LinearSVC
 warnings.simplefilter("ignore")
 X, y = load_svmlight_file(sys.argv[1])
 X.indices, X.indptr = X.indices.astype("i4"), X.indptr.astype("i4")
-search = GridSearchCV(LinearSVC(loss="hinge"), {"C": np.logspace(-3, 2, 20)})
+search = GridSearchCV(LinearSVC(loss="hinge"), {"C": np.logspace(-3, 2, 20)}, n_jobs=-1)
 search.fit(X, y)
 """
 
