@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_reference import KINDS, awkward, clouds
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
@@ -39,6 +39,7 @@ def test_values_equal_refits(kind, C, tau):
     np.testing.assert_allclose(values[rows], refits(X, signs, rows=rows, C=C, tau=tau), atol=2e-5)
 
 
+@settings(max_examples=200)
 @given(
     seed=st.integers(0, 9999),
     n=st.integers(6, 30),

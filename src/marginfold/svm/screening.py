@@ -79,7 +79,9 @@ def _screen(
         spread = min(0.5 * (most - least), typical)
         _read_doubtful_rows(rows, kinks, rest, radius / (radius + doubt), intercept, spread)
     if most - least > 2.0 * typical:
-        low, high = _range_from_quantiles(kinks, signs, lower, upper, intercept, typical)
+        # With no free row, the best intercepts can fill the space between two kinks.
+        half = _nearest(kinks, lower, upper, intercept) if most - least == np.inf else 0.0
+        low, high = _range_from_quantiles(kinks, signs, lower, upper, intercept, half, typical)
         least, most = max(least, low), min(most, high)
     count = _pin(kinks, signs, lower, upper, alpha, least, most)
     return kinks.centres, kinks.widths, count
@@ -179,8 +181,23 @@ def _read_doubtful_rows(
 
 
 @inner_jit
+def _nearest(kinks: _Kinks, lower: Array, upper: Array, intercept: float) -> float:
+    distance = np.inf
+    for i in range(len(lower)):
+        if lower[i] < upper[i]:
+            distance = min(distance, abs(kinks.centres[i] - intercept))
+    return distance
+
+
+@inner_jit
 def _range_from_quantiles(
-    kinks: _Kinks, signs: Array, lower: Array, upper: Array, intercept: float, typical: float
+    kinks: _Kinks,
+    signs: Array,
+    lower: Array,
+    upper: Array,
+    intercept: float,
+    half: float,
+    typical: float,
 ) -> tuple[float, float]:
     """Return a range that holds every optimal b, which is a quantile of the kinks.
 
@@ -201,10 +218,12 @@ def _range_from_quantiles(
         maybe_below = surely_below = 0.0
         for i in range(len(signs)):
             weight, centre, width = upper[i] - lower[i], centres[i] - intercept, widths[i]
-            maybe_below += weight if centre - width < -down else 0.0
-            surely_below += weight if centre + width <= up else 0.0
+            maybe_below += weight if centre - width < -half - down else 0.0
+            surely_below += weight if centre + width <= half + up else 0.0
         holds = maybe_below < level - TIE * total, surely_below > level + TIE * total
-        least, down = (intercept - down, down / factor) if holds[0] else (least, down * factor)
-        most, up = (intercept + up, up / factor) if holds[1] else (most, up * factor)
+        least, down = (
+            (intercept - half - down, down / factor) if holds[0] else (least, down * factor)
+        )
+        most, up = (intercept + half + up, up / factor) if holds[1] else (most, up * factor)
         factor = np.sqrt(factor)
     return least, most

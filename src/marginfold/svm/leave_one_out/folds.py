@@ -112,12 +112,16 @@ def _merge_twins(rows: Rows, signs: Array, optimum: Optimum) -> tuple[Optimum, A
 def _as_pulls(
     signs: Array, lower: Array, upper: Array, alpha: Array, scores: Array, intercept: float
 ) -> tuple[Array, Array, Array, Array]:
-    """What rounding has left of a free row's residual is taken as part of the problem."""
-    parts = np.empty((4, len(signs)))
+    """Put each row exactly on the margin or exactly on its bound, whichever it is nearer to."""
+    parts, largest = np.empty((4, len(signs))), 0.0
+    for value in alpha:
+        largest = max(largest, abs(value))
     for i in range(len(signs)):
         u = 1.0 - signs[i] * (scores[i] + intercept)
-        u = u if alpha[i] == (upper[i] if u > 0.0 else lower[i]) else 0.0
-        parts[0, i], parts[1, i] = alpha[i] * signs[i], u * signs[i]
+        bound = upper[i] if u > 0.0 else lower[i]
+        resting = abs(alpha[i] - bound) <= abs(u) * min(upper[i] - lower[i], largest)
+        parts[0, i] = signs[i] * (bound if resting else alpha[i])
+        parts[1, i] = signs[i] * u if resting else 0.0
         parts[2, i], parts[3, i] = (
             (lower[i], upper[i]) if signs[i] > 0.0 else (-upper[i], -lower[i])
         )

@@ -37,8 +37,8 @@ def directions(
     for i in range(len(signs)):
         at_end = not unique and upper[i] > 0.0 and abs(signs[i] - values[i]) <= nearest + 1e-9
         pull = alpha[i] * signs[i]
-        low[i] = -np.inf if pull > 0.0 or (at_end and pull == 0.0) else values[i]
-        high[i] = np.inf if pull < 0.0 or (at_end and pull == 0.0) else values[i]
+        low[i] = -np.inf if pull > 0.0 or at_end else values[i]
+        high[i] = np.inf if pull < 0.0 or at_end else values[i]
     return low, high
 
 
