@@ -30,7 +30,8 @@ OURS = {"kernel": "rbf", "multi_class": "ovo", "n_jobs": 2}
 PEERS = ("intelex", "SVC")
 CS = np.logspace(-2, 3, 10)
 # What a child process may spend on imports and a first, untimed fit.
-START_UP = 1.5
+START_UP = 2.0
+PINBALL_LIMIT = 15.0
 
 
 def all_sets(folder: Path, only: list[str]) -> Sets:
@@ -94,7 +95,7 @@ def our_coefs(model: SVMClassifier) -> np.ndarray:
 
 def peer_fit(X: np.ndarray, y: np.ndarray, C: float, name: str) -> tuple[float, Any, Any]:
     peer(name).fit(X[:4], [0, 1, 0, 1])
-    seconds, model = timed(lambda: peer(name, C=C).fit(X, y))
+    seconds, model = timed(lambda: peer(name, C=C).fit(X, y), 0.6)
     return seconds, model.support_, peer_coefs(model, y)
 
 
@@ -104,8 +105,8 @@ def fit(sets: Sets) -> None:
     ratios = {}
     for name, X, y in sets:
         for C in (1.0, 100.0):
-            seconds, model = timed(partial(SVMClassifier(C, **OURS).fit, X, y), 0.5)
-            limit = max(10.0, 3.0 * seconds)
+            seconds, model = timed(partial(SVMClassifier(C, **OURS).fit, X, y), 0.6)
+            limit = max(8.0, 3.0 * seconds)
             results = run_peers(partial(peer_fit, X, y, C), limit)
             who, theirs = fastest(results, limit)
             wanted = dual_objective(X, *results[who][1:]) if results else -np.inf
@@ -113,7 +114,7 @@ def fit(sets: Sets) -> None:
                 1 - 1e-11
             ):
                 tighter = SVMClassifier(C, tol=model.tol / 3, **OURS)
-                seconds, model = timed(partial(tighter.fit, X, y), 0.5)
+                seconds, model = timed(partial(tighter.fit, X, y), 0.6)
             ratios[f"{name}, C = {C:g}"] = theirs / seconds
             shape = "{:,} × {}".format(*X.shape)
             row(
@@ -129,6 +130,10 @@ def fit(sets: Sets) -> None:
     summary(ratios)
 
 
+def pinball_fit(X: np.ndarray, y: np.ndarray, C: float) -> float:
+    return timed(partial(SVMClassifier(C, tau=0.5, **OURS).fit, X, y))[0]
+
+
 def pinball(sets: Sets) -> None:
     """A fit at tau = 0.5, as a multiple of a hinge fit plus one pass over the kernel matrix."""
     header("Data", "C", "Hinge, ms", "Pass, ms", "Pinball, ms", "Multiple")
@@ -137,11 +142,11 @@ def pinball(sets: Sets) -> None:
         function, ones = KernelFunction("rbf", 1.0 / X.shape[1]), np.ones((1, len(X)))
         one_pass = timed(partial(kernel_sums, function, X, ones, X, 2))[0]
         for C in (1.0, 100.0):
-            hinge, own = (
-                timed(partial(SVMClassifier(C, tau=t, **OURS).fit, X, y))[0] for t in (0, 0.5)
-            )
+            hinge = timed(partial(SVMClassifier(C, **OURS).fit, X, y))[0]
+            own = within(PINBALL_LIMIT, partial(pinball_fit, X, y, C))
+            mark, own = (">", PINBALL_LIMIT) if own is None else ("", own)
             multiples.append(own / (hinge + one_pass))
-            row(name, C, hinge * 1e3, one_pass * 1e3, own * 1e3, multiples[-1])
+            row(name, C, hinge * 1e3, one_pass * 1e3, own * 1e3, f"{mark}{multiples[-1]:.1f}")
     print(f"\nGeometric mean {np.exp(np.log(multiples).mean()):.3g}; worst {max(multiples):.3g}.")
 
 
@@ -171,15 +176,18 @@ def subsample(X: np.ndarray, y: np.ndarray, size: int) -> tuple[np.ndarray, np.n
 
 
 def peer_search(X: Any, y: Any, grid: Any, cv: Any, name: str) -> tuple[float, float]:
-    """SVC gets two processes. intelex has two threads of its own."""
-    search = GridSearchCV(peer(name), grid, cv=cv, n_jobs=2 if name == "SVC" else 1)
+    """SVC gets two processes. intelex has two threads of its own. Neither has to refit."""
+    search = GridSearchCV(peer(name), grid, cv=cv, refit=False, n_jobs=2 if name == "SVC" else 1)
     with parallel_config("multiprocessing"):
         peer(name).fit(X[:4], [0, 1, 0, 1])
         return timed(partial(search.fit, X, y))[0], search.best_score_
 
 
 def search(sets: Sets) -> None:
-    """Five folds, 10 values of C by 5 of gamma, on the sets of up to 10,000 rows."""
+    """Five folds, 10 values of C by 5 of gamma, on the sets of up to 10,000 rows.
+
+    From 4,000 rows, the peers fit one fold and their time is scaled up.
+    """
     header("Data", "Ours, s", "Best score", "Faster peer", "Its s", "Its score", "Ratio")
     ratios, cv = {}, StratifiedKFold(5, shuffle=True, random_state=0)
     for name, X, y in sets:
@@ -188,26 +196,28 @@ def search(sets: Sets) -> None:
         gammas = np.logspace(-1, 1, 5) / X.shape[1]
         ours = SVMClassifierCV(CS, taus=[0], gammas=gammas, cv=cv, **OURS)
         seconds = timed(partial(ours.fit, X, y), 1.0)[0]
-        limit = max(10.0, 10.0 * seconds)
-        results = run_peers(partial(peer_search, X, y, {"C": CS, "gamma": gammas}, cv), limit)
+        folds = list(cv.split(X, y))[: 5 if len(X) < 4000 else 1]
+        limit = max(10.0, 3.0 * seconds * len(folds))
+        results = run_peers(partial(peer_search, X, y, {"C": CS, "gamma": gammas}, folds), limit)
         who, theirs = fastest(results, limit)
-        ratios[name], score = theirs / seconds, results[who][1] if results else ""
+        theirs *= 5 / len(folds)
+        ratios[name], score = theirs / seconds, results[who][1] if results and folds[1:] else ""
         row(name, seconds, ours.best_score_, who, theirs, score, ratios[name])
     summary(ratios)
 
 
 def leave_one_out(sets: Sets) -> None:
-    """10 values of C on 1,000 rows. The peer fits every 20th fold, and its time is scaled up."""
+    """10 values of C on 1,000 rows. The peer fits every 50th fold, and its time is scaled up."""
     header("Data", "Ours, s", "GridSearchCV(SVC), s", "Ratio")
     ratios = {}
     for name, X, y in sets:
         if len(X) < 1000:
             continue
         X, y = subsample(X, y, 1000)
-        gamma, folds = 1.0 / X.shape[1], list(LeaveOneOut().split(X))[::20]
+        gamma, folds = 1.0 / X.shape[1], list(LeaveOneOut().split(X))[::50]
         ours = SVMClassifierCV(CS, taus=[0], gammas=[gamma], cv="loo", **OURS)
         seconds = timed(partial(ours.fit, X, y), 1.0)[0]
-        theirs = 20 * peer_search(X, y, {"C": CS, "gamma": [gamma]}, folds, "SVC")[0]
+        theirs = 50 * peer_search(X, y, {"C": CS, "gamma": [gamma]}, folds, "SVC")[0]
         ratios[name] = theirs / seconds
         row(name, seconds, theirs, ratios[name])
     summary(ratios)

@@ -26,12 +26,14 @@ NOT_POSITIVE = (
 )
 
 # The largest working set's matrix takes 8 MiB, and so stays in the processor's cache.
-_SMALLEST_SET, _LARGEST_SET, _LARGEST_WHOLE = 384, 1024, 1024
+_SMALLEST_SET, _LARGEST_SET, _LARGEST_WHOLE = 224, 1024, 1024
 # A part is improved until its violation is this share of the whole's; the second share is for a
 # working set that holds all the rows near the margin.
-_REDUCTION, _FINAL_REDUCTION = 0.1, 0.01
+_REDUCTION, _FINAL_REDUCTION = 0.04, 0.01
+# A set that takes fewer steps than this for each row costs more to compute than to solve.
+_EASY = 0.6
 _SHRINK_BELOW = 0.7
-_SAMPLE_ABOVE, _SAMPLE_SHARE, _SAMPLE_TOLERANCE = 1500, 0.2, 0.5
+_SAMPLE_ABOVE, _SAMPLE_SHARE, _SAMPLE_TOLERANCE = 1000, 0.2, 0.5
 _STEPS_BETWEEN_STOPS = 40_000
 
 
@@ -56,6 +58,7 @@ class Smo:
     def restart(self) -> None:
         """Set the counts to zero."""
         self.n_steps = self.n_read = self._n_sets = 0
+        self._was_easy = False
 
     def ascend(self, rows: Array, state: Array, tolerance: float, last_step: int) -> None:
         """Improve `state` until its violation is within `tolerance` or `last_step` is reached."""
@@ -67,6 +70,8 @@ class Smo:
             if not found.violation > tolerance:
                 return
             size = min(max(_SMALLEST_SET, 2 * found.n_free), self._largest_set)
+            if self._was_easy and found.n_free > size:
+                size //= 2
             if len(rows) <= size or self.whole is not None:
                 self._optimise(rows, state, found.level, 0.9 * tolerance, last_step)
                 continue
@@ -109,6 +114,7 @@ class Smo:
             raise NotSeparableError
         self._n_sets, self.n_steps = self._n_sets + 1, self.n_steps + n_steps
         self.n_read += len(rows) ** 2
+        self._was_easy = n_steps < _EASY * len(rows)
 
     def _block(self, rows: Array) -> Array:
         if self.whole is not None:
