@@ -162,7 +162,7 @@ def test_a_model_file_holds_the_result(kernel, tmp_path):
     "estimator",
     [
         SVMClassifier(kernel="rbf"),
-        SVMClassifier(kernel="poly", coef0=1.0, tau=0.5, multi_class="ovo"),
+        SVMClassifier(kernel="poly", degree=2, coef0=1.0, tau=0.5, multi_class="ovo"),
         SVMClassifier(kernel="precomputed"),
         SVMClassifierCV([0.5, 5.0], taus=[0], kernel="rbf", gammas=2, cv=2),
     ],
