@@ -13,6 +13,7 @@ from marginfold.estimators.svm_base import (
 )
 from marginfold.estimators.validation import check_flag, check_number
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.lazy import refuse_lazy
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.linear import LinearSpace
 from marginfold.svm.path import trace
@@ -90,6 +91,7 @@ def svm_path(
     check_hard_margin(Cs.max(), taus.max())
     settings = check_settings(tol, max_iter, solver, screening)
     settings = settings._replace(shrinking=check_flag("shrinking", shrinking))
+    refuse_lazy("svm_path", X)
     X, targets = SVMClassifier(class_weight=class_weight)._prepare(X, y, sample_weight)
     if len(targets.classes) > 2:
         raise ValueError(f"svm_path takes two classes, but y has {len(targets.classes)}.")

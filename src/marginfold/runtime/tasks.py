@@ -107,13 +107,16 @@ def _map_on_threads(
 ) -> list[Result]:
     stop = _context.stop if _context.n_threads is not None else np.zeros(1, np.uint8)
     n_workers = max(1, min(n_threads, len(items)))
+    if n_threads == _core_count() and n_threads < len(items):
+        # Five folds on two cores end sooner on three threads than with one left to run alone.
+        n_workers = -(-len(items) // (len(items) // n_threads))
     queue = enumerate(items)
     results: list[Any] = [None] * len(items)
     errors: list[BaseException] = []
     outermost = _context.n_threads is None
 
     def work() -> None:
-        with _task_context(stop, n_threads // n_workers):
+        with _task_context(stop, max(1, n_threads // n_workers)):
             try:
                 for index, item in queue:
                     if errors:

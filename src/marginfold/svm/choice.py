@@ -8,19 +8,21 @@ from marginfold.rows.records import DenseRows, GramRows, Rows
 from marginfold.svm.newton.solver import factorises
 
 _MOST_PASSES = 1000.0
-_SMALL_SYSTEM = 100
+_SMALL_SYSTEM, _MANY_ROWS, _FEW_PASSES = 100, 2000, 7.0
 # Newton's usual count of factorisations, and its operations in the time a sweep reads one entry.
 _FACTORISATIONS, _OPERATIONS_PER_READ = 40, 20
 
 
-def passes_for_descent(rows: Rows, largest_bound: float) -> float:
+def passes_for_descent(rows: Rows, largest_bound: float, cold: bool) -> float:
     """Return the passes that coordinate descent may take for each hundredfold gain, or 0."""
     if not factorises(rows):
         return _MOST_PASSES
     # About a third of Gram rows are free, and only those enter the system.
     size = len(rows.norms) // 3 if isinstance(rows, GramRows) else len(rows.centre)
     if size < _SMALL_SYSTEM:
-        return 0.0
+        # From nothing, Newton's first steps add up the outer products of nearly all rows.
+        many = cold and len(rows.norms) >= _MANY_ROWS
+        return _FEW_PASSES if many and largest_bound * rows.norms.mean() < 0.5 else 0.0
     operations = _FACTORISATIONS * size**3 / 3.0
     if isinstance(rows, DenseRows):
         operations += 2.0 * len(rows.norms) * size**2

@@ -116,7 +116,7 @@ class Solver:
     def improve(self, problem: Problem, start: Solution, this: Round) -> Step:
         """Take coordinate sweeps while they gain quickly, and then Newton steps."""
         if this.number == 0:
-            self._patience, self._newton_rounds = self._passes_for_descent(problem), 0
+            self._patience, self._newton_rounds = self._passes_for_descent(problem, this), 0
             self._gap_to_beat, self._n_strikes = np.inf, 0
         self._n_strikes += start.gap > self._gap_to_beat
         self._gap_to_beat = min(self._gap_to_beat, 0.5 * start.gap)
@@ -130,11 +130,15 @@ class Solver:
         self._newton_rounds += 1
         return self.newton.improve(problem, start, self._newton_rounds - 1, this, move)
 
-    def _passes_for_descent(self, problem: Problem) -> float:
+    def _passes_for_descent(self, problem: Problem, this: Round) -> float:
         if self.settings.solver != "auto":
             return np.inf if self.settings.solver == "dcd" else 0.0
         largest = min(float(problem.upper.max()), 1e300)
-        return passes_for_descent(self.rows, largest) if largest < self._too_hard else 0.0
+        return (
+            passes_for_descent(self.rows, largest, this.move >= 1.0)
+            if largest < self._too_hard
+            else 0.0
+        )
 
     def _cold_start(self, problem: Problem, tol: float) -> tuple[Solution, float]:
         settings = self.settings
