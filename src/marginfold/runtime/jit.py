@@ -8,15 +8,18 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 REORDER = {"reassoc", "contract", "nsz"}
-_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Without reference counts, which cost an atomic operation for each array in each call.
-_INNER = {**_COMMON, "no_cpython_wrapper": True, "_nrt": False}
+_INNER: Any = {**_COMMON, "no_cpython_wrapper": True, "_nrt": False}
+# A literal 0 has a type of its own, so a function that is passed one would compile twice.
+ZERO = cast(int, np.intp(0))
 
 
 def _compile(function: Function, **options: Any) -> Function:

@@ -24,10 +24,12 @@ def certify(problem: Problem, alpha: Array, weights: Array, intercept: float) ->
     if fit_intercept:
         balance(alpha, signs, lower, upper)
     scores, dual_weights, squares = read_rows(rows, signs, alpha, weights)
-    scale, *rest = assess(signs, lower, upper, fit_intercept, alpha, scores, intercept, squares)
+    scale, intercept, dual, gap = assess(
+        signs, lower, upper, fit_intercept, alpha, scores, intercept, squares
+    )
     if scale != 1.0:
         weights *= scale
-    return Solution(alpha, weights, dual_weights, scores, *rest, 0, 1.0)
+    return Solution(alpha, weights, dual_weights, scores, intercept, dual, gap, n_passes=1.0)
 
 
 @fast_jit

@@ -34,7 +34,7 @@ class _Kinks(NamedTuple):
 
     centres: Array
     widths: Array
-    index: Array
+    numbers: Array
     values: Array
 
 
@@ -135,7 +135,7 @@ def _range_from_free_rows(
     With sᵢ the distance of αᵢ from its nearer bound, Σ sᵢ|uᵢ| + ‖w − centre‖² ≤ radius² at the
     optimum. So b is near the s-weighted mean of the kinks, and the mean of the rows is short.
     """
-    index, rooms, n_free, overall = kinks.index, kinks.values, 0, 0.0
+    index, rooms, n_free, overall = kinks.numbers, kinks.values, 0, 0.0
     for i in range(len(alpha)):
         overall += shift(rows, i)
         if (lower[i] < alpha[i]) & (alpha[i] < upper[i]):

@@ -27,8 +27,8 @@ def extrapolate(
     `ahead` times the step from `before` to `last`, and keep the mixture with the smallest ball.
     Without `reads_rows`, α is only scaled. Also returns how far that step moved the margins.
     """
-    *parts, move = _extrapolate(*problem, last[:5], before[:5], ratio, ahead, reads_rows)
-    return Solution(*parts), move
+    found = _extrapolate(*problem, last[:5], before[:5], ratio, ahead, reads_rows)
+    return Solution(*found[:7]), found[7]
 
 
 @fast_jit

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfold.rows.build import take
-from marginfold.runtime.arrays import Array
+from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.jit import fast_jit
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.problem import Problem, Solution
@@ -102,7 +102,8 @@ def _with_room(
     lower, upper = problem.lower.copy(), problem.upper.copy()
     distances = np.abs(problem.signs - solution.scores - solution.intercept)
     distances[lower == upper] = np.inf
-    n_near = min(n_near + np.count_nonzero(distances < 1e-9), np.count_nonzero(lower < upper) - 1)
+    n_free, n_counted = int((distances < 1e-9).sum()), int((lower < upper).sum())
+    n_near = min(n_near + n_free, n_counted - 1)
     nearest = np.argpartition(distances, n_near)
     near, band = nearest[:n_near], max(distances[nearest[n_near]], 1e-9)
     margin = _ROOM * (upper[near] - lower[near])
@@ -126,6 +127,6 @@ def _with_room(
     return hasty.solve(narrowed, start, min(band, 0.5), max(tol, 1e-9)), band
 
 
-def _extended(X: Array, fit_intercept: bool) -> Array:
+def _extended(X: Matrix, fit_intercept: bool) -> Array:
     X = X.toarray() if sp.issparse(X) else X
     return np.column_stack([X, np.ones(len(X))]) if fit_intercept else X

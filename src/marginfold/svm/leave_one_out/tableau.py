@@ -16,7 +16,7 @@ from scipy.linalg import blas, lapack
 
 from marginfold.rows.operations import add_multiple, set_multiple
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import fast_jit, inner_jit
+from marginfold.runtime.jit import ZERO, fast_jit, inner_jit
 from marginfold.runtime.tasks import stop_flag
 
 # A row whose squared distance from the span of the free rows is below this share depends on them.
@@ -93,7 +93,7 @@ def sweep_free_rows(products: Array, optimum: Optimum, fit_intercept: bool) -> T
     free = ((lower < pulls) & (pulls < upper)).nonzero()[0]
     moved = 0.0
     if fit_intercept and not len(free):  # Go to an end of the interval of best intercepts.
-        free = np.abs(residuals).argmin(keepdims=True)
+        free = np.abs(residuals).argmin(axis=0, keepdims=True)
         moved = residuals[free[0]]
         residuals = residuals - moved
 
@@ -175,7 +175,7 @@ def _remove_pulls(
 @inner_jit
 def _follow(tableau: Tableau, path: _Path, fold: _Fold, direction: Array, left: float) -> bool:
     """Go from turn to turn until no pull is `left`. Say whether the end was reached."""
-    n_turns = np.intp(0)
+    n_turns = ZERO
     for _ in range(4 * len(path.turned) + len(direction)):
         i, share = _advance(path, direction, left, 1.0)
         if i < 0:
@@ -203,7 +203,7 @@ def _follow(tableau: Tableau, path: _Path, fold: _Fold, direction: Array, left: 
             n_turns = _turn(tableau.start, path, fold, n_turns, other)
             _load_column(tableau, path, n_turns, i)
         n_turns = _turn(tableau.start, path, fold, n_turns, i)
-        _correct(path, before, n_turns, np.intp(-1), direction)
+        _correct(path, before, n_turns, ZERO - 1, direction)
     return False
 
 
@@ -260,7 +260,7 @@ def _turn(start: Optimum, path: _Path, fold: _Fold, n_turns: int, i: int) -> int
 
 @inner_jit
 def _load_column(tableau: Tableau, path: _Path, n_turns: int, i: int) -> None:
-    column, first = path.columns[n_turns], np.intp(0)
+    column, first = path.columns[n_turns], ZERO
     for turn in range(n_turns):  # A row's own last sweep replaces all that came before.
         first = turn if path.turned[turn] == i else first
     set_multiple(1.0, tableau.matrix[i], column)

@@ -16,7 +16,7 @@ class Workspace(NamedTuple):
     """All the arrays of the iteration.
 
     `weights` is w, `gradient` is w − v, and `alpha` and `reach` hold every row's multiplier and
-    relative norm. `free` lists the free rows. `index` and `table` hold the columns of `Active`.
+    relative norm. `free` lists the free rows. `numbers` and `table` hold the columns of `Active`.
     """
 
     weights: Array
@@ -25,18 +25,18 @@ class Workspace(NamedTuple):
     alpha: Array
     reach: Array
     free: Array
-    index: Array
+    numbers: Array
     table: Array
 
 
 class Active(NamedTuple):
-    """One entry for each active row. `index` holds row numbers.
+    """One entry for each active row. `numbers` holds row numbers.
 
     `anchor` is the proximal centre αᵏ, `residuals` is u, `earlier` is u when the anchor was set,
     and `moves` is the change in u along the Newton direction.
     """
 
-    index: Array
+    numbers: Array
     free: Array
     signs: Array
     lower: Array
@@ -63,7 +63,7 @@ def active_rows(work: Workspace, size: int) -> Active:
     """Name the first `size` entries of each column."""
     table = work.table
     return Active(
-        work.index[:size],
+        work.numbers[:size],
         work.free,
         table[0, :size],
         table[1, :size],
@@ -82,7 +82,7 @@ def set_row(
     work: Workspace, k: int, i: int, sign: float, lower: float, upper: float, alpha: float, u: float
 ) -> None:
     """Make row i the active row number k."""
-    table, work.index[k] = work.table, i
+    table, work.numbers[k] = work.table, i
     table[0, k], table[1, k], table[2, k] = sign, lower, upper
     table[3, k] = table[4, k] = alpha
     table[5, k] = table[6, k] = u
@@ -121,12 +121,12 @@ def update_multipliers(
     n_free = n_changed = 0
     for k in range(len(alpha)):
         change = changes[k]
-        active.free[n_changed], changes[n_changed] = active.index[k], change
+        active.free[n_changed], changes[n_changed] = active.numbers[k], change
         n_changed += change != 0.0
     add_rows(rows, active.free[:n_changed], changes, gradient)
     judged = active.anchor if keep_free else alpha
     for k in range(len(alpha)):
-        active.free[n_free] = active.index[k]
+        active.free[n_free] = active.numbers[k]
         n_free += (active.lower[k] < judged[k]) & (judged[k] < active.upper[k])
     return total, imbalance, n_free
 
@@ -201,7 +201,7 @@ def shrink(active: Active, work: Workspace, width: float, fewest: int) -> tuple[
         for k in range(size):
             u = active.residuals[k]
             resting = active.alpha[k] == (active.upper[k] if u > 0.0 else active.lower[k])
-            keep[k] = not (resting & (abs(u) > width * work.reach[active.index[k]]))
+            keep[k] = not (resting & (abs(u) > width * work.reach[active.numbers[k]]))
             n_kept += keep[k] != 0.0
         if n_kept >= fewest:
             break
@@ -210,12 +210,12 @@ def shrink(active: Active, work: Workspace, width: float, fewest: int) -> tuple[
         return size, np.inf
     n_kept = 0
     for k in range(size):
-        work.alpha[active.index[k]] = active.alpha[k]
+        work.alpha[active.numbers[k]] = active.alpha[k]
         active.free[n_kept] = k
         n_kept += keep[k] != 0.0
     places = active.free[:n_kept]
     for k in range(n_kept):
-        active.index[k] = active.index[places[k]]
+        active.numbers[k] = active.numbers[places[k]]
     for column in range(_N_COLUMNS - 2):
         values = work.table[column]
         for k in range(n_kept):

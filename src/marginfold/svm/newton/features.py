@@ -7,7 +7,7 @@ import numpy as np
 from marginfold.rows.operations import add_row, set_multiple
 from marginfold.rows.records import DenseRows, SparseRows
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import for_record, inner_jit
+from marginfold.runtime.jit import ZERO, for_record, inner_jit
 from marginfold.svm.newton import cholesky
 from marginfold.svm.newton.systems import (
     CHANGES,
@@ -99,9 +99,7 @@ def _update_factor(
         vector[:] = 0.0
         add_row(rows, i, root, vector)
         vector[-1] = root
-        if stop[0] or not cholesky.update(
-            system.factor, np.intp(0), vector[:size], np.sign(weight)
-        ):
+        if stop[0] or not cholesky.update(system.factor, ZERO, vector[:size], np.sign(weight)):
             return False
     return True
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from marginfold.rows.operations import add_multiple, inner, project
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import in_place_jit, inner_jit
+from marginfold.runtime.jit import ZERO, in_place_jit, inner_jit
 from marginfold.svm.certificate import allowed_gap
 from marginfold.svm.newton.active import (
     Active,
@@ -86,7 +86,7 @@ def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, s
     active = active_rows(work, n_active)
     leeway = best_gap = anchor_slack = decrement = moved = np.inf
     at_anchor, settled = move < 1.0, False
-    n_steps = n_read = n_idle = n_free = np.intp(0)
+    n_steps = n_read = n_idle = n_free = ZERO
     patience = deadline = _PATIENCE
 
     while n_steps < goal.max_steps and leeway > 0.0 and not stop[0]:
@@ -132,7 +132,7 @@ def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, s
 
     # Between anchors, α follows every trial of w and can be far worse than the anchor.
     for k in range(n_active):
-        work.alpha[active.index[k]] = active.alpha[k] if settled else active.anchor[k]
+        work.alpha[active.numbers[k]] = active.alpha[k] if settled else active.anchor[k]
     # A large σ magnifies rounding, so a further attempt should use a smaller one.
     sigma *= 0.01 if n_idle == _STEPS_WITHOUT_GAIN else 1.0
     return End(intercept, sigma, move, n_steps, n_read, settled)
@@ -162,7 +162,7 @@ def _advance(
 ) -> tuple[float, float]:
     """Move to the best point along the direction. Return the length, and the margins' move."""
     direction, moves, squared = work.direction, active.moves, 0.0
-    project(rows, active.index, direction, moves)
+    project(rows, active.numbers, direction, moves)
     for k in range(len(moves)):
         moves[k] = -active.signs[k] * (moves[k] + step)
         squared += moves[k] ** 2
