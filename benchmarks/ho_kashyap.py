@@ -18,7 +18,7 @@ import marginfold
 from marginfold import HoKashyapClassifierCV, OFRSelector
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.scaler import Scaler
-from marginfold.evaluation.comparison import compare
+from marginfold.evaluation.comparison.study import compare
 from marginfold.evaluation.dataset import Dataset
 from marginfold.features.simulator import simulate_rail_defects
 from marginfold.tuning.folds import stratified_splits

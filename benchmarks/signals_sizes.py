@@ -17,7 +17,7 @@ from marginfold.estimators.scaler import Scaler
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.io.options import ReadOptions
-from marginfold.io.windows import read_windows
+from marginfold.io.windows.reader import read_windows
 from marginfold.report.page import write_train_report
 
 SHAPES = (

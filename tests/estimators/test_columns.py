@@ -11,10 +11,10 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
-from marginfold.estimators.columns import ColumnEncoder, summarise
-from marginfold.estimators.columns_dates import as_dates
-from marginfold.estimators.columns_numbers import as_numbers
-from marginfold.estimators.columns_text import Column, Spelling, match_names
+from marginfold.estimators.columns.dates import as_dates
+from marginfold.estimators.columns.encoder import ColumnEncoder, summarise
+from marginfold.estimators.columns.numbers import as_numbers
+from marginfold.estimators.columns.text import Column, Spelling, match_names
 from marginfold.estimators.scaler import Moments, Scaler
 
 FRAME = as_frame(people())[HEADER[1:-1]]

@@ -14,9 +14,9 @@ from marginfold.cli.main import main
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.per_class import PerClassClassifier
 from marginfold.estimators.scaler import Scaler
-from marginfold.evaluation.comparison import compare
-from marginfold.evaluation.comparison_clock import work_time
-from marginfold.evaluation.comparison_result import Comparison, MethodResult, table_column
+from marginfold.evaluation.comparison.clock import work_time
+from marginfold.evaluation.comparison.result import Comparison, MethodResult, table_column
+from marginfold.evaluation.comparison.study import compare
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import fit_and_estimate

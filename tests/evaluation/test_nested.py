@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 from sklearn.model_selection import cross_val_predict
 
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns import ColumnEncoder
+from marginfold.estimators.columns.encoder import ColumnEncoder
 from marginfold.estimators.scaler import Scaler
 from marginfold.evaluation.copies import find_copies, join_copies
 from marginfold.evaluation.dataset import Dataset

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from marginfold import HoKashyapClassifier, HoKashyapClassifierCV
-from marginfold.estimators.ho_kashyap_family import HoKashyapFamily
+from marginfold.estimators.ho_kashyap.family import HoKashyapFamily
 from marginfold.estimators.labels import encode_targets
 from marginfold.ho_kashyap import basis, factorise
 from marginfold.ho_kashyap.training import Rule

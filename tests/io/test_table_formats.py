@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from people_table import HEADER, as_frame, as_text, changed, people, save
 
-from marginfold.estimators.columns import ColumnEncoder
+from marginfold.estimators.columns.encoder import ColumnEncoder
 from marginfold.io.options import ReadOptions
 from marginfold.io.training_data import read_training_data
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from marginfold.io import windows_folder
 from marginfold.io.options import ReadOptions
-from marginfold.io.windows import holds_windows, read_windows
+from marginfold.io.windows import folder as windows_folder
+from marginfold.io.windows.reader import holds_windows, read_windows
 
 X = np.random.default_rng(0).normal(size=(6, 2, 10)).round(2)
 Y = np.repeat(["good", "worn"], 3)

@@ -11,9 +11,9 @@ from typing import Any
 from marginfold.cli.inputs import load_data, make_chain
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import safe, say
-from marginfold.estimators.columns_text import shorten
-from marginfold.evaluation.comparison import compare
-from marginfold.evaluation.comparison_result import Comparison, MethodResult
+from marginfold.estimators.columns.text import shorten
+from marginfold.evaluation.comparison.result import Comparison, MethodResult
+from marginfold.evaluation.comparison.study import compare
 from marginfold.evaluation.dataset import Dataset
 from marginfold.io.atomic import check_outputs
 

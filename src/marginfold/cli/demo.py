@@ -9,7 +9,7 @@ from marginfold.cli.terminal import say
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.scaler import Scaler
 from marginfold.estimators.signals import FourierDescriptors
-from marginfold.evaluation.comparison import compare
+from marginfold.evaluation.comparison.study import compare
 from marginfold.evaluation.dataset import Dataset
 from marginfold.features.simulator import CHANNEL_NAMES, simulate_rail_defects
 from marginfold.io.atomic import check_outputs

@@ -13,8 +13,8 @@ from marginfold.cli.inputs import read_options
 from marginfold.cli.scoring import scoring_for
 from marginfold.cli.terminal import tell
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns import ColumnEncoder, Summary, summarise
-from marginfold.estimators.columns_text import Spelling, counted, listing
+from marginfold.estimators.columns.encoder import ColumnEncoder, Summary, summarise
+from marginfold.estimators.columns.text import Spelling, counted, listing
 from marginfold.estimators.svm_cv import SVMClassifierCV
 from marginfold.estimators.svm_dask import fit_point, fitting
 from marginfold.estimators.svm_dask_search import check_search, search

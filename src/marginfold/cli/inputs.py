@@ -9,7 +9,7 @@ import pandas as pd
 import marginfold
 from marginfold.cli.terminal import tell
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns import ColumnEncoder
+from marginfold.estimators.columns.encoder import ColumnEncoder
 from marginfold.estimators.scaler import Scaler
 from marginfold.evaluation.dataset import Dataset
 from marginfold.io.options import ReadOptions

@@ -11,7 +11,7 @@ from marginfold.cli.inputs import read_options
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
 from marginfold.estimators.chain import Chain, winners
-from marginfold.estimators.columns_text import counted
+from marginfold.estimators.columns.text import counted
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.tally import Tally
 from marginfold.io.atomic import atomic_write, check_outputs

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns_text import counted, shorten
+from marginfold.estimators.columns.text import counted, shorten
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns_text import look_up
+from marginfold.estimators.columns.text import look_up
 from marginfold.runtime.arrays import Array
 
 

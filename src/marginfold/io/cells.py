@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns_numbers import are_numbers
-from marginfold.estimators.columns_text import counted, shorten
+from marginfold.estimators.columns.numbers import are_numbers
+from marginfold.estimators.columns.text import counted, shorten
 from marginfold.runtime.arrays import Array
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice, pairwise
 from pathlib import Path
 
-from marginfold.estimators.columns_text import counted, shorten
+from marginfold.estimators.columns.text import counted, shorten
 from marginfold.io.cells import Cells, data_rows
 from marginfold.io.delimited_rows import NOT_DATA, SPACES, TextLayout, text_blocks, whole_table
 from marginfold.io.header import HEAD_ROWS, Expected, column_names, find_header

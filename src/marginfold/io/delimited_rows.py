@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from marginfold.estimators.columns_text import shorten
+from marginfold.estimators.columns.text import shorten
 from marginfold.io.text import open_bytes, open_text, reading
 
 SPACES = " "

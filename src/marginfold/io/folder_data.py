@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns import ColumnEncoder, Summary, summarise
-from marginfold.estimators.columns_text import Column, look_up, loose_key
+from marginfold.estimators.columns.encoder import ColumnEncoder, Summary, summarise
+from marginfold.estimators.columns.text import Column, look_up, loose_key
 from marginfold.estimators.lazy import Labelled
 from marginfold.evaluation.dataset import Dataset
 from marginfold.io.labels import MAX_CLASSES, as_labels, check_classes

@@ -9,10 +9,10 @@ from statistics import median
 import numpy as np
 import pyarrow as pa
 
-from marginfold.estimators.columns import unnamed
-from marginfold.estimators.columns_dates import are_dates
-from marginfold.estimators.columns_numbers import are_numbers
-from marginfold.estimators.columns_text import MISSING, loose_key, tidy
+from marginfold.estimators.columns.dates import are_dates
+from marginfold.estimators.columns.encoder import unnamed
+from marginfold.estimators.columns.numbers import are_numbers
+from marginfold.estimators.columns.text import MISSING, loose_key, tidy
 
 HEAD_ROWS = 200
 _MAX_TITLE_ROWS = 60

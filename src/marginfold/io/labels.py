@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from marginfold.estimators.columns_numbers import are_numbers
-from marginfold.estimators.columns_text import (
+from marginfold.estimators.columns.numbers import are_numbers
+from marginfold.estimators.columns.text import (
     SPREADSHEET_ERRORS,
     Column,
     listing,

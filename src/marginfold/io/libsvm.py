@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from marginfold.estimators.columns_numbers import LARGEST
-from marginfold.estimators.columns_text import shorten
+from marginfold.estimators.columns.numbers import LARGEST
+from marginfold.estimators.columns.text import shorten
 from marginfold.io.text import open_text, reading
 from marginfold.runtime.arrays import Array, Matrix
 

@@ -12,10 +12,10 @@ from marginfold.runtime.arrays import Array
 # The only classes that a file can name, and their modules under `marginfold.estimators`.
 CLASSES = {
     "Chain": "chain",
-    "ColumnEncoder": "columns",
+    "ColumnEncoder": "columns.encoder",
     "FourierDescriptors": "signals",
-    "HoKashyapClassifier": "ho_kashyap",
-    "HoKashyapClassifierCV": "ho_kashyap_cv",
+    "HoKashyapClassifier": "ho_kashyap.plain",
+    "HoKashyapClassifierCV": "ho_kashyap.cv",
     "OFRSelector": "ofr_selector",
     "PerClassClassifier": "per_class",
     "SVMClassifier": "svm",

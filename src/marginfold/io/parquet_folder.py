@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from marginfold.estimators.columns_text import Spelling, listing
+from marginfold.estimators.columns.text import Spelling, listing
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table, tables_of
 from marginfold.io.text import reading

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns_dates import date_order
-from marginfold.estimators.columns_kinds import CATEGORY, read_column
-from marginfold.estimators.columns_numbers import as_numbers, decimal_mark
-from marginfold.estimators.columns_text import Column, Spelling, listing, look_up
+from marginfold.estimators.columns.dates import date_order
+from marginfold.estimators.columns.kinds import CATEGORY, read_column
+from marginfold.estimators.columns.numbers import as_numbers, decimal_mark
+from marginfold.estimators.columns.text import Column, Spelling, listing, look_up
 from marginfold.io.cells import Cells
 from marginfold.io.formats import open_cells
 from marginfold.io.header import Expected

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from marginfold.estimators.columns_dates import are_times_of_day
-from marginfold.estimators.columns_ids import (
+from marginfold.estimators.columns.dates import are_times_of_day
+from marginfold.estimators.columns.ids import (
     is_constant,
     is_named_id,
     renames,
     shares_a_word,
     why_identifier,
 )
-from marginfold.estimators.columns_kinds import CATEGORY, DATE
-from marginfold.estimators.columns_text import counted, listing, loose_key
+from marginfold.estimators.columns.kinds import CATEGORY, DATE
+from marginfold.estimators.columns.text import counted, listing, loose_key
 from marginfold.evaluation.dataset import Dataset
 from marginfold.io.formats import format_of
 from marginfold.io.labels import as_labels, check_classes, label_array, number_labels
@@ -26,7 +26,7 @@ from marginfold.io.libsvm import as_features, libsvm_blocks
 from marginfold.io.options import COLUMN_OPTIONS, ReadOptions
 from marginfold.io.tables import Table, read_table
 from marginfold.io.text import encoding_of
-from marginfold.io.windows import holds_windows, read_windows
+from marginfold.io.windows.reader import holds_windows, read_windows
 from marginfold.runtime.arrays import Array
 
 _CONSTANT, _DROPPED = "the same in every row", "--drop"

@@ -2,7 +2,7 @@
 
 import math
 
-from marginfold.evaluation.comparison_result import Comparison, MethodResult
+from marginfold.evaluation.comparison.result import Comparison, MethodResult
 from marginfold.report import sections
 from marginfold.report.canvas import MAX_CLASSES, shortened
 from marginfold.report.markup import Markup, figure, scrolling, section, table, tag

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.comparison_result import Comparison
+from marginfold.evaluation.comparison.result import Comparison
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.io.atomic import atomic_write

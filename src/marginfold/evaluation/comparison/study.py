@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import clone
 
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.comparison_methods import METHODS, Panel
-from marginfold.evaluation.comparison_paper import check_paper_size, left_out_scores
-from marginfold.evaluation.comparison_result import Comparison, MethodResult, table_column
+from marginfold.evaluation.comparison.methods import METHODS, Panel
+from marginfold.evaluation.comparison.paper import check_paper_size, left_out_scores
+from marginfold.evaluation.comparison.result import Comparison, MethodResult, table_column
 from marginfold.evaluation.dataset import Dataset, take_rows
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import outer_folds

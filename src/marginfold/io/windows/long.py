@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns_text import tidy
+from marginfold.estimators.columns.text import tidy
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table, read_table
-from marginfold.io.windows_channels import known_column, windows_of
-from marginfold.io.windows_found import FoundWindows
-from marginfold.io.windows_samples import Samples
+from marginfold.io.windows.channels import known_column, windows_of
+from marginfold.io.windows.found import FoundWindows
+from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
 
 

@@ -11,17 +11,17 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from marginfold.estimators.columns_numbers import are_numbers
-from marginfold.estimators.columns_text import Column, Spelling, listing, match_names
+from marginfold.estimators.columns.numbers import are_numbers
+from marginfold.estimators.columns.text import Column, Spelling, listing, match_names
 from marginfold.io.cells import Cells
 from marginfold.io.formats import open_cells
 from marginfold.io.header import Expected
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import tables_of
-from marginfold.io.windows_channels import windows_of
-from marginfold.io.windows_found import FoundWindows
-from marginfold.io.windows_samples import Samples
+from marginfold.io.windows.channels import windows_of
+from marginfold.io.windows.found import FoundWindows
+from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".csv.gz", ".tsv.gz", ".txt.gz")

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns_text import Column, matches
+from marginfold.estimators.columns.text import Column, matches
 from marginfold.runtime.arrays import Array
 
 DATE_PARTS = ("day", "weekend", "season, cos", "season, sin", "hour, cos", "hour, sin")

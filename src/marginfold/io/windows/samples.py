@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns_text import listing, matches
+from marginfold.estimators.columns.text import listing, matches
 from marginfold.io.labels import as_labels
 from marginfold.io.tables import Table
 from marginfold.runtime.arrays import Array

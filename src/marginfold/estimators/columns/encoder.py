@@ -13,8 +13,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from marginfold.estimators.columns_dates import DATE_PARTS, date_features
-from marginfold.estimators.columns_kinds import (
+from marginfold.estimators.columns.dates import DATE_PARTS, date_features
+from marginfold.estimators.columns.kinds import (
     CATEGORY,
     DATE,
     NUMBER,
@@ -22,7 +22,7 @@ from marginfold.estimators.columns_kinds import (
     kind_of_dtype,
     read_column,
 )
-from marginfold.estimators.columns_text import (
+from marginfold.estimators.columns.text import (
     PLAIN,
     Column,
     Spelling,

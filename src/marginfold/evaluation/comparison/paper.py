@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import clone
 
 import marginfold
-from marginfold.evaluation.comparison_clock import work_time
-from marginfold.evaluation.comparison_methods import METHODS, Panel, Part
+from marginfold.evaluation.comparison.clock import work_time
+from marginfold.evaluation.comparison.methods import METHODS, Panel, Part
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.ho_kashyap import HoKashyapClassifier, checked_rule, fit_rule
-from marginfold.estimators.ho_kashyap_family import HoKashyapFamily
+from marginfold.estimators.ho_kashyap.family import HoKashyapFamily
+from marginfold.estimators.ho_kashyap.plain import HoKashyapClassifier, checked_rule, fit_rule
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.tuned import TunedClassifier
 from marginfold.estimators.validation import check_choice, check_numbers

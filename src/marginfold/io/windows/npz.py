@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns_text import Column, listing, look_up
+from marginfold.estimators.columns.text import Column, listing, look_up
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
-from marginfold.io.windows_found import FoundWindows
+from marginfold.io.windows.found import FoundWindows
 from marginfold.runtime.arrays import Array
 
 _TABLE_OPTIONS = ("window", "order", "keep", "sheet", "header", "encoding", "decimal", "dates")

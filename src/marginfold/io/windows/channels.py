@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.columns_text import listing, look_up, match_names
+from marginfold.estimators.columns.text import listing, look_up, match_names
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table
-from marginfold.io.windows_clock import is_clock, is_in_order
-from marginfold.io.windows_found import FoundWindows, channel_positions
-from marginfold.io.windows_samples import Samples
+from marginfold.io.windows.clock import is_clock, is_in_order
+from marginfold.io.windows.found import FoundWindows, channel_positions
+from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
 
 _CLOCK = "time or position"

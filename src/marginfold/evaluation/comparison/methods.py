@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 import marginfold
 from marginfold.estimators.labels import encode_targets
 from marginfold.estimators.per_class import PerClassClassifier, select_features, take_columns
-from marginfold.evaluation.comparison_clock import work_time
+from marginfold.evaluation.comparison.clock import work_time
 from marginfold.ho_kashyap.basis import TooLargeError
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tuning.folds import stratified_splits

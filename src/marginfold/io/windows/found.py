@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns_text import listing, match_names
+from marginfold.estimators.columns.text import listing, match_names
 from marginfold.runtime.arrays import Array
 
 

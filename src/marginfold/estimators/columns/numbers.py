@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns_text import Column, matches
+from marginfold.estimators.columns.text import Column, matches
 from marginfold.runtime.arrays import Array
 
 LARGEST = 1e150  # Its square must not overflow.

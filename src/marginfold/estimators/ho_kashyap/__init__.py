@@ -1,0 +1,1 @@
+"""The Ho–Kashyap estimators."""

@@ -1,0 +1,1 @@
+"""Sensor windows from archives, folders and long tables."""
