@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 
 def arguments(description: str | None, studies: Iterable[str]) -> argparse.Namespace:
@@ -23,6 +24,18 @@ def arguments(description: str | None, studies: Iterable[str]) -> argparse.Names
     parser.add_argument("studies", nargs="*", default=known, help=f"any of {', '.join(known)}")
     parser.add_argument("--only", nargs="+", default=[], help="names of the data sets to use")
     return parser.parse_args()
+
+
+def run_studies(
+    description: str | None, *studies: Callable[[argparse.Namespace], None], n_threads: int | None
+) -> None:
+    """Run the studies named on the command line, with BLAS held to `n_threads`."""
+    options = arguments(description, [study.__name__ for study in studies])
+    for study in studies:
+        if study.__name__ in options.studies:
+            print(f"\n{study.__doc__}")
+            with threadpool_limits(n_threads):
+                study(options)
 
 
 def load(path: Path) -> tuple[Any, np.ndarray]:

@@ -8,10 +8,9 @@ from typing import Any
 
 import linear_peers as peers
 import numpy as np
-from harness import arguments, data_sets, header, row, summary, timed, within
+from harness import data_sets, header, row, run_studies, summary, timed, within
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.svm import SVC, LinearSVC
-from threadpoolctl import threadpool_limits
 
 from marginfold import SVMClassifier, SVMClassifierCV
 
@@ -161,9 +160,4 @@ def scale(_: Any) -> None:
 STUDIES = (tabular, sparse, many_features, intercept, libsvm, search, defaults, scale)
 
 if __name__ == "__main__":
-    options = arguments(__doc__, [study.__name__ for study in STUDIES])
-    for study in STUDIES:
-        if study.__name__ in options.studies:
-            print(f"\n{study.__doc__}")
-            with threadpool_limits(1):
-                study(options)
+    run_studies(__doc__, *STUDIES, n_threads=1)

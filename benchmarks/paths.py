@@ -5,11 +5,10 @@ from typing import Any
 
 import linear_peers as peers
 import numpy as np
-from harness import arguments, data_sets, header, row, summary, timed
+from harness import data_sets, header, row, run_studies, summary, timed
 from linear import GRID, grid_search_time, sets_of, simulated
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, StratifiedKFold
 from sklearn.svm import SVC
-from threadpoolctl import threadpool_limits
 
 from marginfold import SVMClassifierCV, svm_path
 
@@ -111,9 +110,4 @@ def _nested(X: np.ndarray, y: np.ndarray, taus: list[float]) -> float:
 STUDIES = (screening, coordinate, few_rows, leave_one_out, pinball)
 
 if __name__ == "__main__":
-    options = arguments(__doc__, [study.__name__ for study in STUDIES])
-    for study in STUDIES:
-        if study.__name__ in options.studies:
-            print(f"\n{study.__doc__}")
-            with threadpool_limits(1):
-                study(options)
+    run_studies(__doc__, *STUDIES, n_threads=1)

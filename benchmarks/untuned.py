@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from harness import arguments, header, row, summary, timed, within
+from harness import header, row, run_studies, summary, timed, within
 from linear import GRID
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
@@ -126,8 +126,4 @@ STUDIES = (fit, tune, predict, cores)
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     warnings.filterwarnings("ignore", "The (number of unique classes|least populated class)")
-    options = arguments(__doc__, [study.__name__ for study in STUDIES])
-    for study in STUDIES:
-        if study.__name__ in options.studies:
-            print(f"\n{study.__doc__}")
-            study(options)
+    run_studies(__doc__, *STUDIES, n_threads=None)

@@ -1,7 +1,7 @@
 """The Newton system by conjugate gradients, for data too large to factorise.
 
-The preconditioner follows the scale of the columns, which is what defeats coordinate descent. As
-in LIBLINEAR (Hsia, Chiang and Lin, 2018), it uses only a small share of the diagonal.
+The preconditioner follows the scale of the columns, which is what defeats coordinate descent. It
+uses only a small share of the diagonal, since the whole would spoil the identity in the Hessian.
 """
 
 from typing import Any, NamedTuple
