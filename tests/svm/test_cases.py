@@ -69,6 +69,12 @@ def test_not_separable(solver):
         SVMClassifier(np.inf, solver=solver).fit([[0], [1], [2]], [0, 1, 0])
 
 
+@pytest.mark.parametrize(("n", "d"), [(1500, 100), (5000, 3)])
+def test_overlapping_clouds_are_not_separable(n, d):
+    with pytest.raises(NotSeparableError):
+        SVMClassifier(np.inf).fit(*clouds(n, d))
+
+
 @every_solver
 def test_ctrl_c_ends_a_compiled_loop(solver, monkeypatch):
     X, signs = clouds(3000, 30)

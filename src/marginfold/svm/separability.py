@@ -21,12 +21,13 @@ class NotSeparableError(ValueError):
 def check_separable(problem: Problem, alpha: Array) -> None:
     """Raise `NotSeparableError` unless a hyperplane separates the rows that count.
 
-    The rows with the largest `alpha` go first, since a few of them often settle it.
+    A few rows often settle it. If the classes overlap, the rows cancel when weighted by `alpha`,
+    and so a sample drawn with those weights is inseparable once it has twice the dimension.
     """
     rows, signs, _, upper, fit_intercept = problem
     counted = np.flatnonzero(upper > 0.0)
-    order = counted[np.argsort(-alpha[counted], kind="stable")]
-    size = 100
+    keys = alpha[counted] / np.random.default_rng(0).exponential(size=len(counted))
+    order, size = counted[np.argsort(-keys, kind="stable")], 100
     while True:
         check_stop()
         index = order[:size]
@@ -34,7 +35,7 @@ def check_separable(problem: Problem, alpha: Array) -> None:
             raise NotSeparableError
         if size >= len(order):
             return
-        size *= 4
+        size *= 3
 
 
 def is_separable(X: Matrix, signs: Array, fit_intercept: bool) -> bool:
@@ -49,6 +50,12 @@ def is_separable(X: Matrix, signs: Array, fit_intercept: bool) -> bool:
     used = np.flatnonzero(largest)
     if not len(used):
         return False
-    matrix = sp.diags_array(-signs) @ matrix[:, used] @ sp.diags_array(1.0 / largest[used])
-    result = linprog(np.zeros(len(used)), matrix, -np.ones(len(signs)), bounds=(None, None))
-    return bool(result.status != 2)
+    matrix = sp.diags_array(signs) @ matrix[:, used] @ sp.diags_array(1.0 / largest[used])
+    # Maximise the least margin over a box. Unlike a test of feasibility this always has an
+    # optimum, and the answer can be checked.
+    constraints = sp.hstack([-matrix, np.ones((len(signs), 1))])
+    cost = np.append(np.zeros(len(used)), -1.0)
+    best = linprog(
+        cost, constraints, np.zeros(len(signs)), bounds=(-1.0, 1.0), method="highs-ipm"
+    ).x
+    return best is not None and bool((matrix @ best[:-1] > 1e-12).all())
