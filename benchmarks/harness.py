@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import statistics
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
+
+_forked = threading.Event()
 
 
 def arguments(description: str | None, studies: Iterable[str]) -> argparse.Namespace:
@@ -64,6 +67,11 @@ def data_sets(folder: Path, only: Sequence[str] = ()) -> Iterator[tuple[str, Any
 
 def timed(work: Callable[[], Any], budget: float = 0.1) -> tuple[float, Any]:
     """Return the best time and the result, repeating for `budget` seconds. Compile first."""
+    if _forked.is_set():
+        # After a fork, OpenBLAS starts new threads, which spin for a while and would share a core.
+        _forked.clear()
+        with threadpool_limits(1):
+            time.sleep(0.15)
     times: list[float] = []
     while sum(times) < budget:
         start = time.perf_counter()
@@ -76,6 +84,7 @@ def within(seconds: float, work: Callable[[], Any]) -> Any:
     """Return `work()` from a forked process, or None if it takes longer than `seconds`."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
+    _forked.clear()
     process = context.Process(target=lambda: sender.send(work()))
     process.start()
     sender.close()
@@ -84,6 +93,7 @@ def within(seconds: float, work: Callable[[], Any]) -> Any:
     finally:
         process.kill()
         process.join()
+        _forked.set()
 
 
 def row(*cells: object) -> None:
