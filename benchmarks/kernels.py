@@ -5,7 +5,6 @@ slow one can be stopped; ">" marks its time, and the ratio, as a lower bound.
 """
 
 import multiprocessing
-import resource
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations
@@ -223,12 +222,16 @@ def leave_one_out(sets: Sets) -> None:
     summary(ratios)
 
 
+def peak_memory() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 def added_memory(X: np.ndarray, y: np.ndarray, cache_size: float) -> float:
     SVMClassifier(**OURS).fit(*subsample(X, y, 2000))
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak to the present size.
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_memory()
     SVMClassifier(cache_size=cache_size, **OURS).fit(X, y)
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return peak_memory() - before
 
 
 def memory(sets: Sets) -> None:
