@@ -51,7 +51,7 @@ def test_rare_class(command):
     assert "largest class scores 90.0%" in summary
     assert "not clearly better" in summary
     assert "recall" in summary
-    options = "--class-weight balanced --scoring balanced_accuracy"
+    options = "--class-weight balanced"
     assert json.loads(command(f"train x.csv -o m --json {options}").out)["recalls"][1] > 0.5
     assert load_model("m").classifier_.scoring == "balanced_accuracy"
 

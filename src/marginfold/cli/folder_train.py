@@ -43,7 +43,7 @@ def train_on_folder(
         grouped, classes = groups is not None, np.unique(data.y)
         svm = SVMClassifierCV(
             class_weight=args.class_weight,
-            scoring=scoring_for(args.scoring, data.y, False),
+            scoring=scoring_for(args, data.y),
             n_jobs=args.jobs,
         )
         if args.taus:

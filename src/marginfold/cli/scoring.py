@@ -1,5 +1,6 @@
 """What `--scoring` means for a file's own labels."""
 
+from argparse import Namespace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ from sklearn import metrics
 from marginfold.runtime.arrays import Array
 
 
-def scoring_for(name: str | None, y: Array, per_class: bool) -> Any:
+def scoring_for(args: Namespace, y: Array) -> Any:
     """Return a scorer. One that looks at a single class of two looks at the rarer.
 
-    With `per_class`, the classifiers are tuned on the labels 0 and 1.
+    With `--select`, the classifiers are tuned on the labels 0 and 1.
     """
+    # Tuning for plain accuracy would choose whatever undoes the balanced weights.
+    name = args.scoring or ("balanced_accuracy" if args.class_weight else None)
+    per_class = args.select
     classes, counts = np.unique(y, return_counts=True)
     if name not in ("f1", "precision", "recall", "average_precision", "roc_auc"):
         return name

@@ -53,7 +53,7 @@ def run(args: Namespace) -> None:
 
 def train_chain(data: Dataset, args: Namespace) -> Chain:
     """Return the unfitted chain that the options ask for."""
-    classifier = make_classifier(args, scoring_for(args.scoring, data.y, args.select))
+    classifier = make_classifier(args, scoring_for(args, data.y))
     is_default = args.method == "svm" and args.kernel == "linear" and not args.select
     if data.has_windows and is_default and not args.features:
         classifier.set_params(**SIGNAL_SEARCH)
