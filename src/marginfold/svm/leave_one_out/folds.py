@@ -20,7 +20,7 @@ from marginfold.svm.solve import Solver
 TOL = 1e-13
 # The tableau is square, so this bounds its memory.
 _MOST_NEAR = 2500
-_ALL_NEAR = 200
+_ALL_NEAR, _MANY_TIED = 200, 500
 _FOLDS_AT_ONCE, _ROUNDS = 256, 8
 # A fold is the exact optimum for margins that differ from 1 by at most this share of the row's
 # own effect on its score, and never by more than the second number.
@@ -72,6 +72,8 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
     near, crossings = order[: min(size, _MOST_NEAR)], np.zeros(len(distances))
     changes, pending = np.full(len(left_out), np.nan), np.arange(len(left_out))
     for _ in range(_ROUNDS):
+        crossings *= 0.01
+        n_lost = 0
         products = products_between(rows, near, near)
         tableau = sweep_free_rows(
             products, Optimum(*(part[near] for part in optimum)), problem.fit_intercept
@@ -82,17 +84,19 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
                 folds if len(chosen) == len(left_out) else Folds(*(part[chosen] for part in folds))
             )
             moved = remove_pulls(tableau, near, batch, products_between(rows, batch.rows, near))
+            n_lost += int(np.isnan(moved[:, 0]).sum())
             changes[chosen] = checked_changes(
                 rows, optimum, near, batch, moved, problem.fit_intercept, crossings
             )
         pending = np.isnan(changes).nonzero()[0]
-        if len(near) == n_counted or len(pending) * _PASSES_OF_REFIT * n_counted < len(near) ** 2:
+        # Among very many tied rows a path gets lost, however many rows it is given.
+        n_hopeful = len(pending) - (n_lost if n_free > _MANY_TIED else 0)
+        if len(near) == n_counted or n_hopeful * _PASSES_OF_REFIT * n_counted < len(near) ** 2:
             break
         # A rare feature can move a far row a long way, so distance alone is not enough.
         crossers, size = crossings.nonzero()[0], size * 3 // 2
         crossers = crossers[np.argsort(-crossings[crossers])[: _MOST_NEAR // 2]]
         near = np.union1d(order[: min(size, _MOST_NEAR - len(crossers))], crossers)
-        crossings *= 0.01
     return changes
 
 
