@@ -21,8 +21,8 @@ from sklearn.model_selection import GridSearchCV, LeaveOneOut, StratifiedKFold
 from sklearn.preprocessing import scale
 
 from marginfold import SVMClassifier, SVMClassifierCV
-from marginfold.rows.kernel import KernelFunction
-from marginfold.rows.kernel_prediction import kernel_sums
+from marginfold.rows.kernel.matrix import KernelFunction
+from marginfold.rows.kernel.prediction import kernel_sums
 
 Sets = Iterator[tuple[str, np.ndarray, np.ndarray]]
 OURS = {"kernel": "rbf", "multi_class": "ovo", "n_jobs": 2}

@@ -5,9 +5,9 @@ from typing import Any
 
 # Names load on first use, so that `marginfold --help` imports neither scikit-learn nor Numba.
 _MODULE_OF = {
-    "SVMClassifier": "estimators.svm",
-    "SVMClassifierCV": "estimators.svm_cv",
-    "svm_path": "estimators.svm_path",
+    "SVMClassifier": "estimators.svm.plain",
+    "SVMClassifierCV": "estimators.svm.cv",
+    "svm_path": "estimators.svm.path",
     "NotSeparableError": "svm.separability",
     "HoKashyapClassifier": "estimators.ho_kashyap.plain",
     "HoKashyapClassifierCV": "estimators.ho_kashyap.cv",

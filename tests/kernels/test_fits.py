@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 from marginfold import NotSeparableError, SVMClassifier
 from marginfold.runtime.tasks import stop_flag
-from marginfold.svm import smo
+from marginfold.svm.smo import ascent as smo
 
 KERNELS = [
     {"kernel": "rbf", "gamma": 0.3},

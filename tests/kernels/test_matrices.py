@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
-from marginfold.rows.kernel import KernelFunction, KernelSubset
-from marginfold.rows.kernel_cache import CachedKernel, stored, training_kernels
-from marginfold.rows.kernel_prediction import kernel_sums
+from marginfold.rows.kernel.cache import CachedKernel, stored, training_kernels
+from marginfold.rows.kernel.matrix import KernelFunction, KernelSubset
+from marginfold.rows.kernel.prediction import kernel_sums
 
 
 def computed(function, X):

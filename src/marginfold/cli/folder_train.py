@@ -15,9 +15,9 @@ from marginfold.cli.terminal import tell
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.columns.encoder import ColumnEncoder, Summary, summarise
 from marginfold.estimators.columns.text import Spelling, counted, listing
-from marginfold.estimators.svm_cv import SVMClassifierCV
-from marginfold.estimators.svm_dask import fit_point, fitting
-from marginfold.estimators.svm_dask_search import check_search, search
+from marginfold.estimators.svm.cv import SVMClassifierCV
+from marginfold.estimators.svm.dask import fit_point, fitting
+from marginfold.estimators.svm.dask_search import check_search, search
 from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.split_estimate import estimate_on

@@ -18,8 +18,8 @@ CLASSES = {
     "HoKashyapClassifierCV": "ho_kashyap.cv",
     "OFRSelector": "ofr_selector",
     "PerClassClassifier": "per_class",
-    "SVMClassifier": "svm",
-    "SVMClassifierCV": "svm_cv",
+    "SVMClassifier": "svm.plain",
+    "SVMClassifierCV": "svm.cv",
     "Scaler": "scaler",
     "SignalFeatures": "signals",
 }

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from marginfold.rows.build import read_only
-from marginfold.rows.kernel import Kernel
+from marginfold.rows.kernel.matrix import Kernel
 from marginfold.rows.records import GramRows
 from marginfold.runtime.arrays import Array
 from marginfold.svm.certificate import allowed_gap, assess, balance
@@ -19,10 +19,10 @@ from marginfold.svm.newton.solver import Newton
 from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
 from marginfold.svm.screening import screen
 from marginfold.svm.separability import NotSeparableError
-from marginfold.svm.smo import NOT_POSITIVE, Smo
-from marginfold.svm.smo_selection import Survey, survey
-from marginfold.svm.smo_state import gather_state, scatter_state
-from marginfold.svm.smo_steps import INDEFINITE_BEYOND
+from marginfold.svm.smo.ascent import NOT_POSITIVE, Smo
+from marginfold.svm.smo.selection import Survey, survey
+from marginfold.svm.smo.state import gather_state, scatter_state
+from marginfold.svm.smo.steps import INDEFINITE_BEYOND
 from marginfold.svm.solve import Solver
 from marginfold.svm.warm_start import extrapolate
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from marginfold.rows.build import gram_rows
-from marginfold.rows.kernel import Kernel, KernelFunction, KernelSubset
-from marginfold.rows.kernel_cache import stored, training_kernels
+from marginfold.rows.kernel.cache import stored, training_kernels
+from marginfold.rows.kernel.matrix import Kernel, KernelFunction, KernelSubset
 from marginfold.rows.records import GramRows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.svm.kernel_solver import KernelSolver, without_data
 from marginfold.svm.problem import Settings, Solution
-from marginfold.svm.smo import NOT_POSITIVE
-from marginfold.svm.smo_steps import INDEFINITE_BEYOND
+from marginfold.svm.smo.ascent import NOT_POSITIVE
+from marginfold.svm.smo.steps import INDEFINITE_BEYOND
 from marginfold.svm.solve import Solver
 
 # The share of the cache for a solver's own square of the matrix. The rest is for shared values.

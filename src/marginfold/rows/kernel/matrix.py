@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from marginfold.rows.build import read_only
-from marginfold.rows.kernel_points import Points
-from marginfold.rows.kernel_products import (
+from marginfold.rows.kernel.points import Points
+from marginfold.rows.kernel.products import (
     POLYNOMIAL,
     RBF,
     Formula,

@@ -11,9 +11,9 @@ from sklearn.utils import Tags
 
 from marginfold.estimators.base import MarginClassifier, linear_values
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.svm_contests import MULTI_CLASS, Contest, Votes, make_contests, pick
-from marginfold.estimators.svm_kernels import check_kernel, has_gamma
-from marginfold.estimators.svm_spaces import Space, SpaceOptions
+from marginfold.estimators.svm.contests import MULTI_CLASS, Contest, Votes, make_contests, pick
+from marginfold.estimators.svm.kernels import check_kernel, has_gamma
+from marginfold.estimators.svm.spaces import Space, SpaceOptions
 from marginfold.estimators.validation import (
     check_choice,
     check_count,
@@ -21,7 +21,7 @@ from marginfold.estimators.validation import (
     check_n_jobs,
     check_number,
 )
-from marginfold.rows.kernel_prediction import kernel_sums
+from marginfold.rows.kernel.prediction import kernel_sums
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.path import resume

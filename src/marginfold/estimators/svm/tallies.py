@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marginfold.estimators.svm_contests import Contest, Votes
+from marginfold.estimators.svm.contests import Contest, Votes
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.held_out import Need
 

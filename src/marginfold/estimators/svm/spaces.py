@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from marginfold.estimators.base import linear_values
-from marginfold.estimators.svm_kernels import as_kernel_matrix
+from marginfold.estimators.svm.kernels import as_kernel_matrix
 from marginfold.rows.build import take
-from marginfold.rows.kernel import KernelFunction
+from marginfold.rows.kernel.matrix import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.grid import default_Cs

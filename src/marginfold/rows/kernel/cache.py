@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from marginfold.rows.build import read_only
-from marginfold.rows.kernel import (
+from marginfold.rows.kernel.matrix import (
     COST_OF_READING,
     DEAR,
     CalledKernel,
@@ -21,8 +21,8 @@ from marginfold.rows.kernel import (
     StoredKernel,
     new_block,
 )
-from marginfold.rows.kernel_points import as_points, choose_layout, first_copies
-from marginfold.rows.kernel_products import add_stored, finish_block, gather
+from marginfold.rows.kernel.points import as_points, choose_layout, first_copies
+from marginfold.rows.kernel.products import add_stored, finish_block, gather
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from marginfold.rows.kernel import Kernel
+from marginfold.rows.kernel.matrix import Kernel
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import jit
 from marginfold.svm.problem import Problem, Solution
-from marginfold.svm.smo_steps import BETA, LOWER, SLOPE, UPPER
+from marginfold.svm.smo.steps import BETA, LOWER, SLOPE, UPPER
 
 _NO_COPIES = np.empty(0, np.int64)
 

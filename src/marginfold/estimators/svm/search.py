@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.svm_contests import Contest, Votes, pick
-from marginfold.estimators.svm_spaces import Space
-from marginfold.estimators.svm_tallies import new_tally
+from marginfold.estimators.svm.contests import Contest, Votes, pick
+from marginfold.estimators.svm.spaces import Space
+from marginfold.estimators.svm.tallies import new_tally
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks, thread_count
 from marginfold.svm.kernel_solver import KernelSolver

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.rows.kernel import Kernel
+from marginfold.rows.kernel.matrix import Kernel
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
-from marginfold.svm.smo_steps import BETA, LOWER, SLOPE, UPPER
+from marginfold.svm.smo.steps import BETA, LOWER, SLOPE, UPPER
 
 # A row at a bound is near the margin within this share of the violation.
 _REACH = 0.3

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.rows.kernel_points import Points
+from marginfold.rows.kernel.points import Points
 from marginfold.rows.lanes import WIDTH, exp2, fma, load, maximum, spread, store
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import jit

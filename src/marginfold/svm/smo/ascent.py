@@ -2,7 +2,7 @@
 
 A *state* has the rows SLOPE, BETA, LOWER and UPPER, and a column for each training row in play.
 To improve it, take a part, improve that, and bring the other slopes up to date from the net change
-in β. A small part goes to `smo_steps`. A large one, the rows near the margin, is treated in the
+in β. A small part goes to `steps`. A large one, the rows near the margin, is treated in the
 same way as the whole, which is shrinking: the rows left out are updated only once.
 """
 
@@ -11,14 +11,14 @@ import math
 import numpy as np
 
 from marginfold.rows.build import read_only
-from marginfold.rows.kernel import Kernel
-from marginfold.rows.kernel_products import aligned_empty
+from marginfold.rows.kernel.matrix import Kernel
+from marginfold.rows.kernel.products import aligned_empty
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.separability import NotSeparableError
-from marginfold.svm.smo_selection import Survey, survey, working_set
-from marginfold.svm.smo_steps import BETA, INDEFINITE, SLOPE, UNBOUNDED, WORKSPACE_ROWS, optimise
+from marginfold.svm.smo.selection import Survey, survey, working_set
+from marginfold.svm.smo.steps import BETA, INDEFINITE, SLOPE, UNBOUNDED, WORKSPACE_ROWS, optimise
 
 NOT_POSITIVE = (
     "The kernel is not positive semidefinite on these rows, so the SVM has no optimum to certify. "

@@ -4,9 +4,15 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from marginfold.rows.kernel import KernelFunction, call, cost_of_value, parts_of, worth_threads
-from marginfold.rows.kernel_points import as_points, choose_layout
-from marginfold.rows.kernel_products import Weights, add_products, new_panel
+from marginfold.rows.kernel.matrix import (
+    KernelFunction,
+    call,
+    cost_of_value,
+    parts_of,
+    worth_threads,
+)
+from marginfold.rows.kernel.points import as_points, choose_layout
+from marginfold.rows.kernel.products import Weights, add_products, new_panel
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks, thread_count

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.svm import SVMClassifier
-from marginfold.estimators.svm_base import (
+from marginfold.estimators.svm.base import (
     check_hard_margin,
     check_settings,
     warn_if_short,
 )
+from marginfold.estimators.svm.plain import SVMClassifier
 from marginfold.estimators.validation import check_flag, check_number
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.lazy import refuse_lazy

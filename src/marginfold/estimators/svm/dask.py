@@ -10,8 +10,8 @@ import numpy as np
 from marginfold.estimators.census import Census, take_census
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.lazy import example_row, labelled_blocks
-from marginfold.estimators.svm_base import warn_if_short
-from marginfold.estimators.svm_contests import MULTI_CLASS
+from marginfold.estimators.svm.base import warn_if_short
+from marginfold.estimators.svm.contests import MULTI_CLASS
 from marginfold.estimators.validation import check_choice, check_n_jobs, training_rows
 from marginfold.rows.blocks import Blocks
 from marginfold.runtime.arrays import Array

@@ -3,9 +3,9 @@
 import math
 from typing import Any, Self
 
-from marginfold.estimators.svm_base import BaseSVM, Earlier, check_hard_margin
-from marginfold.estimators.svm_kernels import check_gamma, gamma_value, has_gamma
-from marginfold.estimators.svm_spaces import make_spaces
+from marginfold.estimators.svm.base import BaseSVM, Earlier, check_hard_margin
+from marginfold.estimators.svm.kernels import check_gamma, gamma_value, has_gamma
+from marginfold.estimators.svm.spaces import make_spaces
 from marginfold.estimators.validation import check_flag, check_n_jobs, check_number
 from marginfold.runtime.lazy import is_lazy
 
@@ -142,7 +142,7 @@ class SVMClassifier(BaseSVM):
         check_hard_margin(C, tau)
         options, gamma = self._space_options(), check_gamma("gamma", self.gamma)
         if is_lazy(X):
-            from marginfold.estimators.svm_dask import fit_blocks  # Dask is optional.
+            from marginfold.estimators.svm.dask import fit_blocks  # Dask is optional.
 
             fit_blocks(self, X, y, sample_weight, C, tau)
             return self

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.svm import SVMClassifier
-from marginfold.estimators.svm_base import BaseSVM, check_hard_margin, warn_if_short
-from marginfold.estimators.svm_kernels import gamma_grid, has_gamma
-from marginfold.estimators.svm_search import SVMFamily
-from marginfold.estimators.svm_spaces import make_spaces
+from marginfold.estimators.svm.base import BaseSVM, check_hard_margin, warn_if_short
+from marginfold.estimators.svm.kernels import gamma_grid, has_gamma
+from marginfold.estimators.svm.plain import SVMClassifier
+from marginfold.estimators.svm.search import SVMFamily
+from marginfold.estimators.svm.spaces import make_spaces
 from marginfold.estimators.tuned import TunedClassifier
 from marginfold.estimators.validation import check_count, check_numbers
 from marginfold.runtime.arrays import Matrix
@@ -139,7 +139,7 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         return SVMFamily(X, spaces, targets, contests, settings, axes, with_pinball, self.n_jobs)
 
     def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        from marginfold.estimators.svm_dask_search import search_blocks  # Dask is optional.
+        from marginfold.estimators.svm.dask_search import search_blocks  # Dask is optional.
 
         search_blocks(self, X, y, sample_weight, groups)
 

@@ -1,0 +1,1 @@
+"""The SVM estimators and the path function."""

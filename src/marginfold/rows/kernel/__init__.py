@@ -1,0 +1,1 @@
+"""Kernel values: made on demand, cached, and used for prediction."""
