@@ -38,7 +38,7 @@ def coordinate(args: Any) -> None:
     header("Set", "Neither (s)", "Screening", "Shrinking", "Both", "Largest change in objective")
     gains = {}
     for name, X, signs in sets_of(args, "tabular"):
-        if X.size > 60_000 and not args.only:
+        if X.size > 400_000 and not args.only:
             continue
         path = partial(svm_path, X, signs, Cs=CS, taus=TAUS, solver="dcd")
         path(Cs=CS[:3])

@@ -62,7 +62,7 @@ def rank(cases: Iterator[tuple[str, Any, Any]]) -> None:
     results = {}
     for name, ours, theirs in cases:
         first = timed(ours, 1e-9)[0]
-        seconds = timed(ours, 0.05)[0] if first < 1.0 or len(results) < 8 else first
+        seconds = timed(ours, 0.05)[0] if first < 4.0 or len(results) < 8 else first
         limit = max(2.0, 3.0 * seconds)
         peer = within(limit, lambda theirs=theirs: timed(theirs, 0.05)[0])
         results[name] = (peer or limit) / seconds, seconds, "" if peer else ">"

@@ -100,6 +100,15 @@ def test_a_path_holds_the_optimum_of_each_point_in_the_order_given(kind, solver)
         assert found == pytest.approx(fitted_objective(alone, X, signs), rel=2e-7)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_products_of_few_sparse_rows_give_the_same_optimum(fit_intercept):
+    X, signs = (part[:50] for part in awkward("sparse wide"))
+    assert LinearSpace(X, fit_intercept).rows.data.shape == (50, 50)
+    model = SVMClassifier(0.1, tau=0.2, fit_intercept=fit_intercept).fit(X, signs)
+    best = objective(X, signs, *optimum(X, signs, 0.1, 0.2, None, fit_intercept), 0.1, 0.2)
+    assert fitted_objective(model, X, signs) == pytest.approx(best, rel=1e-6)
+
+
 @pytest.mark.parametrize("C", [1e-5, 1e-3, 0.1])
 @pytest.mark.parametrize("tau", [0.0, 0.5])
 def test_coordinate_descent_finds_the_intercept_of_uneven_classes(C, tau, monkeypatch):

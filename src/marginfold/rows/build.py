@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from marginfold.rows.operations import dot
 from marginfold.rows.records import DenseRows, GramRows, Rows, SparseRows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.jit import fast_jit
@@ -29,8 +30,10 @@ def gram_rows(products: Array) -> GramRows:
     return GramRows(read_only(products), products.diagonal().copy())
 
 
-def products_of(rows: DenseRows) -> GramRows:
-    """Multiply dense rows by themselves, in blocks of columns."""
+def products_of(rows: DenseRows | SparseRows) -> GramRows:
+    """Multiply rows by themselves, less their mean row if they are centred."""
+    if isinstance(rows, SparseRows):
+        return gram_rows(_sparse_products(rows))
     n_samples, n_features = rows.data.shape
     products = np.zeros((n_samples, n_samples))
     width = max(n_samples, _ENTRIES_IN_BLOCK // n_samples)
@@ -94,6 +97,25 @@ def _take_dense(data: Array, centre: Array, index: Array) -> Array:
         for j in range(len(centre)):
             copy[j] = row[j] - centre[j]
     return taken
+
+
+@fast_jit
+def _sparse_products(rows: SparseRows) -> Array:
+    data, indices, indptr, _, mean, _, shifts = rows
+    products, spread = np.empty((len(shifts), len(shifts))), np.zeros(len(mean))
+    mean_norm = 0.0
+    for value in shifts:
+        mean_norm += value / len(shifts)
+    for i in range(len(shifts)):
+        for k in range(indptr[i], indptr[i + 1]):
+            spread[indices[k]] = data[k]
+        for j in range(i + 1):
+            products[i, j] = products[j, i] = (
+                dot(rows, j, spread) - shifts[i] - shifts[j] + mean_norm
+            )
+        for k in range(indptr[i], indptr[i + 1]):
+            spread[indices[k]] = 0.0
+    return products
 
 
 def _sparse_rows(X: Matrix, centred: bool) -> SparseRows:

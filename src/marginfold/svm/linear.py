@@ -3,7 +3,7 @@
 import numpy as np
 
 from marginfold.rows.build import as_rows, products_of
-from marginfold.rows.records import DenseRows, Rows
+from marginfold.rows.records import DenseRows, Rows, SparseRows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.svm.certificate import read_rows
 from marginfold.svm.problem import Settings, Solution
@@ -24,9 +24,8 @@ class LinearSpace:
         self.source = as_rows(X, fit_intercept)
         if not self.source.norms.max() < _LARGEST_NORM:
             raise ValueError("X holds values beyond 1e50, whose products overflow. Rescale it.")
-        self.rows: Rows = self.source
-        if isinstance(self.source, DenseRows) and _suits_products(self.source, n_solves):
-            self.rows = products_of(self.source)
+        self._gram = products_of(self.source) if _suits_products(self.source, n_solves) else None
+        self.rows: Rows = self._gram or self.source
 
     def solver(self, settings: Settings) -> Solver:
         """Return a new solver, for one thread."""
@@ -40,18 +39,24 @@ class LinearSpace:
 
     def hyperplane(self, solution: Solution) -> tuple[Array, float]:
         """Return w and b for the caller's own, uncentred rows."""
-        coef, n_samples = solution.weights, len(solution.alpha)
+        coef, centre = solution.weights, self.source.centre
         if self.rows is not self.source:
-            no_weights = np.zeros(len(self.source.centre))
-            coef = read_rows(self.source, np.ones(n_samples), coef[:n_samples], no_weights)[1]
-        return coef, solution.intercept - float(coef @ self.source.centre)
+            factors = coef[: len(solution.alpha)]
+            coef = read_rows(self.source, np.ones(len(factors)), factors, np.zeros(len(centre)))[1]
+            if self.rows is self._gram and isinstance(self.source, SparseRows):
+                coef, centre = coef - factors.sum() * self.source.mean, centre + self.source.mean
+        return coef, solution.intercept - float(coef @ centre)
 
 
-def _suits_products(rows: DenseRows, n_solves: int) -> bool:
-    n_samples, n_features = rows.data.shape
-    most_rows = min(_MOST_ROWS_FOR_PRODUCTS, 600 * n_solves)
-    if not (n_samples <= min(n_features, most_rows) and n_features > 48):
+def _suits_products(rows: DenseRows | SparseRows, n_solves: int) -> bool:
+    n_samples, n_features = len(rows.norms), len(rows.centre)
+    # Sparse products cost a sweep for every other row, with no help from matrix multiplication.
+    most_rows = 600 * n_solves if isinstance(rows, DenseRows) else 100 * n_solves**0.4
+    if not (n_samples <= min(n_features, most_rows, _MOST_ROWS_FOR_PRODUCTS) and n_features > 48):
         return False
+    if isinstance(rows, SparseRows):
+        sizes = np.sort(np.abs(rows.data[:: len(rows.data) // 512 + 1]))
+        return len(sizes) > 0 and bool(rows.norms.max() <= 1e6 * sizes[len(sizes) // 2] ** 2)
     # Products add the columns up, so the small ones would be lost beside a huge one.
     step = n_samples // 8 + 1, n_features // 512 + 1
     sizes = np.abs(rows.data[:: step[0], :: step[1]] - rows.centre[:: step[1]]).max(axis=0)
