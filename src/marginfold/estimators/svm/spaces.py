@@ -77,9 +77,7 @@ class _Linear(LinearSpace):
         return default_Cs(self.X, row_weights, self.fit_intercept, count)
 
     def is_brief(self, n_problems: int) -> bool:
-        # Tiny problems spend their time in Python, where threads only get in each other's way.
-        size, width = self.rows.data.size, min(self.X.shape)
-        return width <= 100 and size * min(n_problems, 4) <= _BRIEF_ENTRIES
+        return self.source.data.size * n_problems <= _BRIEF_ENTRIES and self.X.shape[1] <= 100
 
     def leave_one_out_is_cheap(self, n_problems: int, n_candidates: int) -> bool:
         n_samples, n_features = self.X.shape
