@@ -43,11 +43,7 @@ def summary_record(
 
 def summary_lines(record: dict[str, Any], estimate: Estimate) -> list[str]:
     """Return the summary for a person."""
-    # Rounded outwards, so that the interval never reads as certainty.
-    low, high = (
-        math.floor(estimate.interval[0] * 1e3) / 1e3,
-        math.ceil(estimate.interval[1] * 1e3) / 1e3,
-    )
+    low, high = estimate.shown_interval
     lines = [
         f"{record['n_samples']:,} rows, {counted(record['n_features'], 'feature')}, "
         f"{len(record['classes'])} classes",

@@ -64,6 +64,12 @@ class Estimate:
         return accuracy_interval(self.predictions == self.y, self.groups, self.n_folds > 1)
 
     @property
+    def shown_interval(self) -> tuple[float, float]:
+        """The interval rounded outwards to 0.1%, so that it never reads as certainty."""
+        low, high = self.interval
+        return float(np.floor(low * 1e3)) / 1e3, float(np.ceil(high * 1e3)) / 1e3
+
+    @property
     def recalls(self) -> Array:
         """The share of each class that was recognised."""
         return self.confusion.diagonal() / self.counts

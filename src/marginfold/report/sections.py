@@ -41,7 +41,7 @@ def heading(command: str, data: Dataset, n_classes: int, notes: Sequence[str]) -
 
 
 def tiles(estimate: Estimate) -> Markup:
-    low, high = estimate.interval
+    low, high = estimate.shown_interval
     figures = {
         "accuracy": f"{estimate.accuracy:.1%}",
         "95% interval": f"{low:.1%} – {high:.1%}",

@@ -134,11 +134,9 @@ class Solver:
         if self.settings.solver != "auto":
             return np.inf if self.settings.solver == "dcd" else 0.0
         largest = min(float(problem.upper.max()), 1e300)
-        return (
-            passes_for_descent(self.rows, largest, this.move >= 1.0)
-            if largest < self._too_hard
-            else 0.0
-        )
+        if largest >= self._too_hard:
+            return 0.0
+        return passes_for_descent(self.rows, largest, cold=this.move >= 1.0)
 
     def _cold_start(self, problem: Problem, tol: float) -> tuple[Solution, float]:
         settings = self.settings

@@ -14,7 +14,8 @@ class SVMClassifier(BaseSVM):
     """A support vector machine whose optimum is certified by its duality gap.
 
     It minimises ½‖w‖² + C Σ max(uᵢ, −tau × uᵢ), with uᵢ = 1 − yᵢ(w·xᵢ + b) and b not penalised.
-    With a kernel, xᵢ stands for the row's image in the kernel's space.
+    With a kernel, xᵢ stands for the row's image in the kernel's space. The linear SVM also takes
+    Dask arrays and data frames, and then keeps no `support_` or `dual_coef_`.
 
     Parameters
     ----------
