@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from marginfold.rows.build import as_rows, take
 from marginfold.rows.operations import add_rows, project
-from marginfold.rows.records import Rows
+from marginfold.rows.records import Rows, relative_norms
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.jit import fast_jit
 from marginfold.svm.problem import Problem, Solution
@@ -80,16 +80,15 @@ def band_from(sample: Problem, solution: Solution) -> tuple[Band, float]:
     Sampling error moves the margin past about √(features × rows that pull) rows of the sample.
     """
     rows, signs, lower, upper, _ = sample
-    mean_norm = float(rows.norms.sum()) / len(signs) or 1.0
-    distances = np.abs(signs - solution.scores - solution.intercept)
-    distances /= np.sqrt(rows.norms * (0.75 / mean_norm) + 0.25)
+    radius, reach = relative_norms(rows)
+    distances = np.abs(signs - solution.scores - solution.intercept) / reach
     pulls = solution.alpha / np.where(upper > 0.0, upper, 1.0)
     n_free = int(np.count_nonzero((lower < solution.alpha) & (solution.alpha < upper)))
     count = min(
         n_free + int(_CAUTION * np.sqrt(len(rows.centre) * (pulls @ pulls + 1.0))), len(signs) - 1
     )
     width = float(np.partition(distances, count)[count])
-    return Band(solution.weights, solution.intercept, width, mean_norm), count / len(signs)
+    return Band(solution.weights, solution.intercept, width, radius**2), count / len(signs)
 
 
 def survey(problem: Problem, tau: float, band: Band) -> tuple[WorkingSet, Array]:
