@@ -4,8 +4,8 @@ With g = w − v, s = Σ αᵢyᵢ and the free rows F, the direction (p, q) for
 
     p + σ Σ_F xᵢ(xᵢ·p + q) = −g,    σ Σ_F (xᵢ·p + q) = s.
 
-`features` solves this as it stands, for few features. `products` and `iterative` solve it for one
-unknown on each free row, by factorising or by conjugate gradients.
+`features` factorises this as it stands, and `iterative` solves it by conjugate gradients.
+`products` factorises its form with one unknown on each free row.
 """
 
 from typing import Any, NamedTuple
@@ -56,10 +56,9 @@ def find_direction(system: Any, rows: Any, request: Request, out: Array, stop: A
 
 @inner_jit
 def change_members(members: Members, free: Array) -> tuple[int, int]:
-    """Make the free rows the members, and list those that enter and the places of those that leave.
+    """Make the free rows the members. List the rows that enter and leave, and count both.
 
-    Those that stay keep their order, and those that enter follow. `leaving` holds row numbers,
-    and `marks` the membership.
+    Those that stay keep their order, and those that enter follow.
     """
     rows, marks = members.rows, members.marks
     n_entering = n_leaving = n_kept = 0
