@@ -18,9 +18,9 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from marginfold import SVMClassifier, load_model, save_model
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns.encoder import ColumnEncoder
 from marginfold.io.options import ReadOptions
 from marginfold.io.training_data import read_training_data
+from marginfold.tables.encoder import ColumnEncoder
 
 MARGINFOLD = ["-m", "marginfold"]
 GRID_SEARCH = """

@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 import marginfold
 from marginfold import HoKashyapClassifierCV, OFRSelector
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.scaler import Scaler
 from marginfold.evaluation.comparison.study import compare
-from marginfold.evaluation.dataset import Dataset
 from marginfold.features.simulator import simulate_rail_defects
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.scaler import Scaler
 from marginfold.tuning.folds import stratified_splits
 
 N_ITER = 1000

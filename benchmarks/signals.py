@@ -18,10 +18,10 @@ from marginfold import FourierDescriptors, SignalFeatures, SVMClassifier
 from marginfold.cli.arguments import build_parser
 from marginfold.cli.train import train_chain
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.scaler import Scaler
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import outer_folds
 from marginfold.features.simulator import simulate_rail_defects
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.scaler import Scaler
 
 SIX = (
     "rail_corrugation",

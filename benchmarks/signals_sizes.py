@@ -13,12 +13,12 @@ from harness import header, row, timed
 
 from marginfold import FourierDescriptors, SignalFeatures, SVMClassifierCV
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.scaler import Scaler
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows.reader import read_windows
 from marginfold.report.page import write_train_report
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.scaler import Scaler
 
 SHAPES = (
     (100, 3, 128, "float64"),

@@ -10,10 +10,10 @@ import pytest
 
 from marginfold import SVMClassifier, load_model
 from marginfold.cli.main import main
-from marginfold.estimators.columns.text import Spelling
 from marginfold.io import folder_data, parquet_folder
 from marginfold.io.options import ReadOptions
 from marginfold.io.parquet_folder import open_folder
+from marginfold.tables.text import Spelling
 
 
 def simulated(n=3000):

@@ -10,10 +10,10 @@ from linear_reference import clouds
 
 from marginfold import HoKashyapClassifierCV, SVMClassifier, SVMClassifierCV
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.scaler import Scaler
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.runtime.tasks import map_tasks
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.scaler import Scaler
 
 
 def three_classes(n=3000):

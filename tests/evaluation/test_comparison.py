@@ -13,14 +13,14 @@ from marginfold import HoKashyapClassifierCV, OFRSelector, SVMClassifierCV
 from marginfold.cli.main import main
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.per_class import PerClassClassifier
-from marginfold.estimators.scaler import Scaler
 from marginfold.evaluation.comparison.clock import work_time
 from marginfold.evaluation.comparison.result import Comparison, MethodResult, table_column
 from marginfold.evaluation.comparison.study import compare
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.ho_kashyap import basis
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.scaler import Scaler
 
 CHAIN = Chain(Scaler(), None)
 

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 from people_table import HEADER, as_frame, as_text, changed, people, save
 
-from marginfold.estimators.columns.encoder import ColumnEncoder
 from marginfold.io.options import ReadOptions
 from marginfold.io.training_data import read_training_data
+from marginfold.tables.encoder import ColumnEncoder
 
 ROWS = people()
 CLEAN = as_text(ROWS)

@@ -9,10 +9,10 @@ import pytest
 from marginfold import HoKashyapClassifier
 from marginfold.cli.main import main
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.scaler import Scaler
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.report.page import write_train_report
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.scaler import Scaler
 
 AWKWARD = ["<script>alert(1)</script>", r"$\frac$ & 5", "轴承 عطل"]
 

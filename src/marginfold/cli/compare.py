@@ -11,11 +11,11 @@ from typing import Any
 from marginfold.cli.inputs import load_data, make_chain
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import safe, say
-from marginfold.estimators.columns.text import shorten
 from marginfold.evaluation.comparison.result import Comparison, MethodResult
 from marginfold.evaluation.comparison.study import compare
-from marginfold.evaluation.dataset import Dataset
 from marginfold.io.atomic import check_outputs
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.text import shorten
 
 _CELL = 14
 

@@ -7,12 +7,12 @@ from marginfold.cli.compare import present
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.scaler import Scaler
 from marginfold.estimators.signals import FourierDescriptors
 from marginfold.evaluation.comparison.study import compare
-from marginfold.evaluation.dataset import Dataset
 from marginfold.features.simulator import CHANNEL_NAMES, simulate_rail_defects
 from marginfold.io.atomic import check_outputs
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.scaler import Scaler
 
 _NOTES = (
     "The data are simulated: eddy-current signatures of four rail defects, on 4 complex channels.",

@@ -10,10 +10,10 @@ from marginfold.cli.cluster import cluster
 from marginfold.cli.inputs import read_options
 from marginfold.cli.predict import Answers, answer
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns.text import Spelling
 from marginfold.io.new_data import Unseen, check_kind, table_block, unseen_notes
 from marginfold.io.parquet_folder import Piece, Reader, open_folder
 from marginfold.rows.blocks import Blocks
+from marginfold.tables.text import Spelling
 
 # Results wait on the workers until they are written, so only a few pieces are started early.
 _AHEAD_FOR_EACH_THREAD = 2

@@ -13,17 +13,17 @@ from marginfold.cli.inputs import read_options
 from marginfold.cli.scoring import scoring_for
 from marginfold.cli.terminal import tell
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns.encoder import ColumnEncoder, Summary, summarise
-from marginfold.estimators.columns.text import Spelling, counted, listing
 from marginfold.estimators.svm.cv import SVMClassifierCV
 from marginfold.estimators.svm.dask import fit_point, fitting
 from marginfold.estimators.svm.dask_search import check_search, search
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.split_estimate import estimate_on
 from marginfold.io.folder_data import EVERY, HELD_OUT, TRAINING, Examples, sample_of
 from marginfold.io.parquet_folder import open_folder
 from marginfold.svm.out_of_core.passes import MAX_FEATURES
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
+from marginfold.tables.text import Spelling, counted, listing
 from marginfold.tuning.block_folds import FEW_GROUPS, BlockFolds, rule_for
 
 _N_STAGES = 5

@@ -9,11 +9,11 @@ import pandas as pd
 import marginfold
 from marginfold.cli.terminal import tell
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns.encoder import ColumnEncoder
-from marginfold.estimators.scaler import Scaler
-from marginfold.evaluation.dataset import Dataset
 from marginfold.io.options import ReadOptions
 from marginfold.io.training_data import read_training_data
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.encoder import ColumnEncoder
+from marginfold.tables.scaler import Scaler
 
 
 def read_options(args: Namespace) -> ReadOptions:

@@ -11,13 +11,13 @@ from marginfold.cli.inputs import read_options
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
 from marginfold.estimators.chain import Chain, winners
-from marginfold.estimators.columns.text import counted
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.tally import Tally
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
 from marginfold.io.new_data import read_new_data
 from marginfold.io.predictions import PredictionWriter, prediction_table
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.text import counted
 
 # A block's table of predictions, and how they compare with its labels.
 Answers: TypeAlias = tuple[Any, Tally]

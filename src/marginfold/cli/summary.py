@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns.text import counted, shorten
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.text import counted, shorten
 
 _CLASSES_SHOWN = 30
 

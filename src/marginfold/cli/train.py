@@ -15,11 +15,11 @@ from marginfold.cli.terminal import say
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.per_class import PerClassClassifier
 from marginfold.estimators.signals import SIGNAL_SEARCH
-from marginfold.estimators.validation import check_numbers
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
+from marginfold.models.validation import check_numbers
+from marginfold.tables.dataset import Dataset
 
 _KERNEL_TAUS = (0.0, 0.5)
 

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from marginfold.estimators.labels import Targets, encode_targets
-from marginfold.estimators.validation import new_rows, training_rows
+from marginfold.models.validation import new_rows, training_rows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.lazy import is_lazy, refuse_lazy
 from marginfold.tuning.held_out import predicted_codes

@@ -12,7 +12,7 @@ import numpy as np
 from marginfold.estimators.census import Census
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.scorers import Refits, make_scorer
-from marginfold.rows.blocks import dense_rows
+from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
 from marginfold.svm.out_of_core.records import Block
 from marginfold.tuning.folds import Truth

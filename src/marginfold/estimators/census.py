@@ -9,8 +9,9 @@ import pandas as pd
 
 from marginfold.estimators.labels import Targets, encode_targets
 from marginfold.estimators.lazy import Labelled
-from marginfold.estimators.validation import new_rows
-from marginfold.rows.blocks import Blocks, dense_rows
+from marginfold.models.validation import new_rows
+from marginfold.rows.blocks import Blocks
+from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
 from marginfold.svm.out_of_core.passes import rows_wanted
 from marginfold.svm.out_of_core.records import Block, Layout

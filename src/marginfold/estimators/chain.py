@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import has_fit_parameter
 
-from marginfold.estimators.validation import not_fitted
+from marginfold.models.validation import not_fitted
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tuning.held_out import predicted_codes
 

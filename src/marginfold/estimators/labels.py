@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from marginfold.estimators.validation import check_number
+from marginfold.models.validation import check_number
 from marginfold.runtime.arrays import Array
 
 _LARGEST_COUNTED_LABEL = 1000

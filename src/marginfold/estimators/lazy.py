@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from marginfold.estimators.labels import weight_vector
-from marginfold.estimators.validation import new_rows
+from marginfold.models.validation import new_rows
 from marginfold.rows.blocks import Blocks, PassCount
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.lazy import is_lazy

@@ -8,8 +8,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 
 from marginfold.estimators.labels import encode_targets
-from marginfold.estimators.validation import check_count, check_number, not_fitted, training_rows
 from marginfold.features.forward_regression import centred_design, rank_features
+from marginfold.models.validation import check_count, check_number, not_fitted, training_rows
 from marginfold.runtime.arrays import Array
 
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.validation import check_n_jobs
+from marginfold.models.validation import check_n_jobs
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
 

@@ -7,18 +7,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, validate_data
 
-from marginfold.estimators.validation import (
+from marginfold.features.block import check_finite
+from marginfold.features.family import Layout
+from marginfold.features.family_names import FAMILY_NAMES
+from marginfold.features.fourier import DescriptorPlan, descriptor_names, fourier_descriptors
+from marginfold.features.signal_features import feature_names, learn_layout, signal_features
+from marginfold.models.validation import (
     check_choice,
     check_count,
     check_n_jobs,
     check_number,
     not_fitted,
 )
-from marginfold.features.block import check_finite
-from marginfold.features.family import Layout
-from marginfold.features.family_names import FAMILY_NAMES
-from marginfold.features.fourier import DescriptorPlan, descriptor_names, fourier_descriptors
-from marginfold.features.signal_features import feature_names, learn_layout, signal_features
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.lazy import refuse_lazy
 

@@ -7,7 +7,7 @@ import numpy as np
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.scorers import Refits, make_scorer
-from marginfold.estimators.validation import check_n_jobs
+from marginfold.models.validation import check_n_jobs
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.lazy import is_lazy
 from marginfold.tuning.folds import Truth, make_folds

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns.text import look_up
 from marginfold.runtime.arrays import Array
+from marginfold.tables.text import look_up
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns.numbers import are_numbers
-from marginfold.estimators.columns.text import counted, shorten
 from marginfold.runtime.arrays import Array
+from marginfold.tables.numbers import are_numbers
+from marginfold.tables.text import counted, shorten
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 

@@ -6,11 +6,11 @@ from collections import Counter
 from itertools import islice, pairwise
 from pathlib import Path
 
-from marginfold.estimators.columns.text import counted, shorten
 from marginfold.io.cells import Cells, data_rows
 from marginfold.io.delimited_rows import NOT_DATA, SPACES, TextLayout, text_blocks, whole_table
 from marginfold.io.header import HEAD_ROWS, Expected, column_names, find_header
 from marginfold.io.text import open_text, reading
+from marginfold.tables.text import counted, shorten
 
 # Ties go to the first, since decimal commas are as regular as separators.
 _SEPARATORS = ("\t", ";", "|", ",")

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from marginfold.estimators.columns.text import shorten
 from marginfold.io.text import open_bytes, open_text, reading
+from marginfold.tables.text import shorten
 
 SPACES = " "
 NOT_DATA = re.compile(r"[\s,;|\x1a]*|\s*(#\s|```).*")

@@ -11,16 +11,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns.encoder import ColumnEncoder, Summary, summarise
-from marginfold.estimators.columns.text import Column, look_up, loose_key
 from marginfold.estimators.lazy import Labelled
-from marginfold.evaluation.dataset import Dataset
 from marginfold.io.labels import MAX_CLASSES, as_labels, check_classes
 from marginfold.io.parquet_folder import Folder, Piece, Reader
 from marginfold.io.tables import Table
 from marginfold.io.training_data import table_dataset
-from marginfold.rows.blocks import Blocks, dense_rows
+from marginfold.rows.blocks import Blocks
+from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
+from marginfold.tables.text import Column, look_up, loose_key
 from marginfold.tuning.block_folds import BlockFolds, Places, hash_groups, ranks_within
 
 _ROWS_IN_SAMPLE = 50_000

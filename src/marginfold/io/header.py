@@ -9,10 +9,10 @@ from statistics import median
 import numpy as np
 import pyarrow as pa
 
-from marginfold.estimators.columns.dates import are_dates
-from marginfold.estimators.columns.encoder import unnamed
-from marginfold.estimators.columns.numbers import are_numbers
-from marginfold.estimators.columns.text import MISSING, loose_key, tidy
+from marginfold.tables.dates import are_dates
+from marginfold.tables.encoder import unnamed
+from marginfold.tables.numbers import are_numbers
+from marginfold.tables.text import MISSING, loose_key, tidy
 
 HEAD_ROWS = 200
 _MAX_TITLE_ROWS = 60

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from marginfold.estimators.columns.numbers import are_numbers
-from marginfold.estimators.columns.text import (
+from marginfold.runtime.arrays import Array
+from marginfold.tables.numbers import are_numbers
+from marginfold.tables.text import (
     SPREADSHEET_ERRORS,
     Column,
     listing,
@@ -15,7 +16,6 @@ from marginfold.estimators.columns.text import (
     merge_spellings,
     tidy,
 )
-from marginfold.runtime.arrays import Array
 
 MAX_CLASSES = 1_000
 # Fewer than for other columns, since "None", "null" and "-" are common names of classes.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from marginfold.estimators.columns.numbers import LARGEST
-from marginfold.estimators.columns.text import shorten
 from marginfold.io.text import open_text, reading
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.tables.numbers import LARGEST
+from marginfold.tables.text import shorten
 
 MAX_INDEX = 2**31 - 2
 _BLOCK_CHARACTERS = 1 << 23

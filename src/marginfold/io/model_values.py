@@ -9,19 +9,19 @@ from scipy import sparse
 
 from marginfold.runtime.arrays import Array
 
-# The only classes that a file can name, and their modules under `marginfold.estimators`.
+# The only classes that a file can name, and their modules under `marginfold`.
 CLASSES = {
-    "Chain": "chain",
-    "ColumnEncoder": "columns.encoder",
-    "FourierDescriptors": "signals",
-    "HoKashyapClassifier": "ho_kashyap.plain",
-    "HoKashyapClassifierCV": "ho_kashyap.cv",
-    "OFRSelector": "ofr_selector",
-    "PerClassClassifier": "per_class",
-    "SVMClassifier": "svm.plain",
-    "SVMClassifierCV": "svm.cv",
-    "Scaler": "scaler",
-    "SignalFeatures": "signals",
+    "Chain": "estimators.chain",
+    "ColumnEncoder": "tables.encoder",
+    "FourierDescriptors": "estimators.signals",
+    "HoKashyapClassifier": "estimators.ho_kashyap.plain",
+    "HoKashyapClassifierCV": "estimators.ho_kashyap.cv",
+    "OFRSelector": "estimators.ofr_selector",
+    "PerClassClassifier": "estimators.per_class",
+    "SVMClassifier": "estimators.svm.plain",
+    "SVMClassifierCV": "estimators.svm.cv",
+    "Scaler": "tables.scaler",
+    "SignalFeatures": "estimators.signals",
 }
 # Prediction never uses these, so a splitter or a function there is kept only as its description.
 _FOR_TUNING = ("cv", "scoring")
@@ -34,7 +34,7 @@ class UnknownPart(Exception):
 def is_storable(value: Any) -> bool:
     """Whether this is one of our estimators, and not a subclass."""
     kind = type(value)
-    return kind.__module__ == f"marginfold.estimators.{CLASSES.get(kind.__name__)}"
+    return kind.__module__ == f"marginfold.{CLASSES.get(kind.__name__)}"
 
 
 def fitted_state(estimator: Any) -> dict[str, Any]:
@@ -136,7 +136,7 @@ def _decode_estimator(node: dict[str, Any], arrays: list[Array]) -> Any:
     name = node["class"]
     if name not in CLASSES:
         raise UnknownPart(f"the class {name!r}")
-    kind = getattr(import_module(f"marginfold.estimators.{CLASSES[name]}"), name)
+    kind = getattr(import_module(f"marginfold.{CLASSES[name]}"), name)
     parameters = {key: decode(value, arrays) for key, value in node["parameters"].items()}
     try:
         estimator = kind(**parameters)

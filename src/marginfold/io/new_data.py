@@ -10,9 +10,6 @@ import numpy as np
 import pandas as pd
 
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.columns.encoder import locate
-from marginfold.estimators.columns.text import Spelling, listing, match_names
-from marginfold.evaluation.dataset import Dataset
 from marginfold.io.formats import format_of
 from marginfold.io.labels import number_labels
 from marginfold.io.libsvm import as_features, libsvm_blocks
@@ -20,6 +17,9 @@ from marginfold.io.options import COLUMN_OPTIONS, ReadOptions
 from marginfold.io.tables import Table, read_blocks
 from marginfold.io.text import encoding_of
 from marginfold.io.windows.reader import holds_windows, read_windows
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.encoder import locate
+from marginfold.tables.text import Spelling, listing, match_names
 
 _KINDS = {"table": "a table", "libsvm": "LIBSVM rows", "windows": "sensor windows"}
 # Rows with new categories, by column and an example from their block.

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from marginfold.estimators.columns.text import Spelling, listing
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table, tables_of
 from marginfold.io.text import reading
 from marginfold.io.typed_formats import parquet_cells
+from marginfold.tables.text import Spelling, listing
 
 _CELLS_IN_TABLE = 1 << 22
 # Small row groups are joined up to the first size, and a huge one is cut at the second.

@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns.dates import date_order
-from marginfold.estimators.columns.kinds import CATEGORY, read_column
-from marginfold.estimators.columns.numbers import as_numbers, decimal_mark
-from marginfold.estimators.columns.text import Column, Spelling, listing, look_up
 from marginfold.io.cells import Cells
 from marginfold.io.formats import open_cells
 from marginfold.io.header import Expected
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.runtime.arrays import Array
+from marginfold.tables.dates import date_order
+from marginfold.tables.kinds import CATEGORY, read_column
+from marginfold.tables.numbers import as_numbers, decimal_mark
+from marginfold.tables.text import Column, Spelling, listing, look_up
 
 _TARGET_NAMES = ["label", "class", "target"]
 _CELLS_SAMPLED = 10_000

@@ -9,17 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from marginfold.estimators.columns.dates import are_times_of_day
-from marginfold.estimators.columns.ids import (
-    is_constant,
-    is_named_id,
-    renames,
-    shares_a_word,
-    why_identifier,
-)
-from marginfold.estimators.columns.kinds import CATEGORY, DATE
-from marginfold.estimators.columns.text import counted, listing, loose_key
-from marginfold.evaluation.dataset import Dataset
 from marginfold.io.formats import format_of
 from marginfold.io.labels import as_labels, check_classes, label_array, number_labels
 from marginfold.io.libsvm import as_features, libsvm_blocks
@@ -28,6 +17,17 @@ from marginfold.io.tables import Table, read_table
 from marginfold.io.text import encoding_of
 from marginfold.io.windows.reader import holds_windows, read_windows
 from marginfold.runtime.arrays import Array
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.dates import are_times_of_day
+from marginfold.tables.ids import (
+    is_constant,
+    is_named_id,
+    renames,
+    shares_a_word,
+    why_identifier,
+)
+from marginfold.tables.kinds import CATEGORY, DATE
+from marginfold.tables.text import counted, listing, loose_key
 
 _CONSTANT, _DROPPED = "the same in every row", "--drop"
 _MANY_COLUMNS = 90

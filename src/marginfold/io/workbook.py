@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
-from marginfold.estimators.columns.text import listing, look_up
 from marginfold.io.cells import Cells, data_rows
 from marginfold.io.delimited import skipped_rows_note
 from marginfold.io.header import HEAD_ROWS, Expected, column_names, find_header
+from marginfold.tables.text import listing, look_up
 
 Grid = list[list[Any]]
 

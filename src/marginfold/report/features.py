@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.dataset import take_rows
 from marginfold.report.canvas import (
     BLUE,
     MUTED,
@@ -24,6 +23,7 @@ from marginfold.report.canvas import (
 )
 from marginfold.report.models import last_step, linear_weights
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.tables.dataset import take_rows
 
 _N_ROWS = 2000
 _N_VALUES = 1_000_000

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from marginfold.estimators.chain import Chain
 from marginfold.evaluation.comparison.result import Comparison
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.io.atomic import atomic_write
 from marginfold.report import comparison as compared
@@ -12,6 +11,7 @@ from marginfold.report import sections
 from marginfold.report.markup import Markup, document, figure, section
 from marginfold.report.outcomes import draw_accuracies
 from marginfold.report.tuning import has_results
+from marginfold.tables.dataset import Dataset
 
 
 def write_train_report(path: Path, data: Dataset, model: Chain, estimate: Estimate) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.dataset import Dataset
 from marginfold.evaluation.estimate import Estimate
 from marginfold.report.canvas import MAX_CLASSES, number, shortened
 from marginfold.report.features import plot_features
@@ -15,6 +14,7 @@ from marginfold.report.models import linear_weights, parts_of
 from marginfold.report.outcomes import draw_confusion
 from marginfold.report.tuning import has_results, plot_screening, plot_tuning
 from marginfold.report.windows import plot_windows
+from marginfold.tables.dataset import Dataset
 
 _N_MISTAKES = 15
 _N_NOTES = 30

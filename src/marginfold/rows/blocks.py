@@ -4,9 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import scipy.sparse as sp
-
-from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import run_on_worker
 
 _FAN_IN = 8
@@ -88,8 +85,3 @@ def _fetch(tasks: list[Any]) -> list[Any]:
     # One at a time, since the scheduler and the client each buffer what is in transit.
     futures = client.compute(tasks)  # type: ignore[union-attr]
     return [future.result() for future in futures]
-
-
-def dense_rows(X: Matrix, index: slice | Array) -> Array:
-    """Return some rows of a dense or CSR block as an array."""
-    return X[index].toarray() if sp.issparse(X) else X[index]

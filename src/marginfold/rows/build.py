@@ -54,6 +54,11 @@ def take(rows: Rows, index: Array) -> Matrix:
     return sp.csr_array(parts, shape=shape)[index]
 
 
+def dense_rows(X: Matrix, index: slice | Array) -> Array:
+    """Return some rows of a dense or CSR block as an array."""
+    return X[index].toarray() if sp.issparse(X) else X[index]
+
+
 def read_only(array: Array) -> Array:
     """Return a read-only C-ordered view, since each other layout would compile again."""
     view = np.ascontiguousarray(array).view()

@@ -8,9 +8,9 @@ from marginfold.estimators.ho_kashyap.family import HoKashyapFamily
 from marginfold.estimators.ho_kashyap.plain import HoKashyapClassifier, checked_rule, fit_rule
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.tuned import TunedClassifier
-from marginfold.estimators.validation import check_choice, check_numbers
 from marginfold.ho_kashyap.basis import check_size
 from marginfold.ho_kashyap.ridges import default_alphas
+from marginfold.models.validation import check_choice, check_numbers
 from marginfold.runtime.arrays import Matrix
 from marginfold.tuning.results import before_first_drop, first_best
 

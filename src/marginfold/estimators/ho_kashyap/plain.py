@@ -6,9 +6,9 @@ import numpy as np
 
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.validation import check_count, check_flag, check_number
 from marginfold.ho_kashyap.basis import check_size, orthonormal_basis
 from marginfold.ho_kashyap.training import Rule, Trained, train
+from marginfold.models.validation import check_count, check_flag, check_number
 from marginfold.runtime.arrays import Matrix
 from marginfold.runtime.tasks import map_tasks
 

@@ -14,7 +14,7 @@ from marginfold.estimators.labels import Targets
 from marginfold.estimators.svm.contests import MULTI_CLASS, Contest, Votes, make_contests, pick
 from marginfold.estimators.svm.kernels import check_kernel, has_gamma
 from marginfold.estimators.svm.spaces import Space, SpaceOptions
-from marginfold.estimators.validation import (
+from marginfold.models.validation import (
     check_choice,
     check_count,
     check_flag,

@@ -13,7 +13,7 @@ from marginfold.estimators.svm.plain import SVMClassifier
 from marginfold.estimators.svm.search import SVMFamily
 from marginfold.estimators.svm.spaces import make_spaces
 from marginfold.estimators.tuned import TunedClassifier
-from marginfold.estimators.validation import check_count, check_numbers
+from marginfold.models.validation import check_count, check_numbers
 from marginfold.runtime.arrays import Matrix
 from marginfold.svm.kernel_space import worth_pinball
 

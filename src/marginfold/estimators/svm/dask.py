@@ -12,7 +12,7 @@ from marginfold.estimators.labels import Targets
 from marginfold.estimators.lazy import example_row, labelled_blocks
 from marginfold.estimators.svm.base import warn_if_short
 from marginfold.estimators.svm.contests import MULTI_CLASS
-from marginfold.estimators.validation import check_choice, check_n_jobs, training_rows
+from marginfold.models.validation import check_choice, check_n_jobs, training_rows
 from marginfold.rows.blocks import Blocks
 from marginfold.runtime.arrays import Array
 from marginfold.svm.out_of_core.loop import Result

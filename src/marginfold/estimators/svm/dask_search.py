@@ -10,7 +10,7 @@ from marginfold.estimators.block_scores import held_out_scores, need_of
 from marginfold.estimators.census import Census, take_census
 from marginfold.estimators.lazy import example_row, labelled_blocks
 from marginfold.estimators.svm.dask import NO_FOLD, check_suited, fitting, solve, store, targets_of
-from marginfold.estimators.validation import check_count, check_numbers
+from marginfold.models.validation import check_count, check_numbers
 from marginfold.rows.blocks import Blocks
 from marginfold.runtime.arrays import Array
 from marginfold.svm.grid import default_Cs

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from marginfold.estimators.validation import check_count, check_number
+from marginfold.models.validation import check_count, check_number
 from marginfold.rows.kernel.matrix import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.svm.grid import column_spreads

@@ -11,7 +11,7 @@ from marginfold.estimators.svm.base import (
     warn_if_short,
 )
 from marginfold.estimators.svm.plain import SVMClassifier
-from marginfold.estimators.validation import check_flag, check_number
+from marginfold.models.validation import check_flag, check_number
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.lazy import refuse_lazy
 from marginfold.runtime.tasks import map_tasks

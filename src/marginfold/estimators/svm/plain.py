@@ -6,7 +6,7 @@ from typing import Any, Self
 from marginfold.estimators.svm.base import BaseSVM, Earlier, check_hard_margin
 from marginfold.estimators.svm.kernels import check_gamma, gamma_value, has_gamma
 from marginfold.estimators.svm.spaces import make_spaces
-from marginfold.estimators.validation import check_flag, check_n_jobs, check_number
+from marginfold.models.validation import check_flag, check_n_jobs, check_number
 from marginfold.runtime.lazy import is_lazy
 
 

@@ -11,11 +11,11 @@ from marginfold.estimators.chain import Chain
 from marginfold.evaluation.comparison.methods import METHODS, Panel
 from marginfold.evaluation.comparison.paper import check_paper_size, left_out_scores
 from marginfold.evaluation.comparison.result import Comparison, MethodResult, table_column
-from marginfold.evaluation.dataset import Dataset, take_rows
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import outer_folds
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
+from marginfold.tables.dataset import Dataset, take_rows
 from marginfold.tuning.folds import number_groups
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.columns.text import listing, look_up, match_names
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table
 from marginfold.io.windows.clock import is_clock, is_in_order
 from marginfold.io.windows.found import FoundWindows, channel_positions
 from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
+from marginfold.tables.text import listing, look_up, match_names
 
 _CLOCK = "time or position"
 _REASONS_SHOWN = 12

@@ -11,8 +11,6 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from marginfold.estimators.columns.numbers import are_numbers
-from marginfold.estimators.columns.text import Column, Spelling, listing, match_names
 from marginfold.io.cells import Cells
 from marginfold.io.formats import open_cells
 from marginfold.io.header import Expected
@@ -23,6 +21,8 @@ from marginfold.io.windows.channels import windows_of
 from marginfold.io.windows.found import FoundWindows
 from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
+from marginfold.tables.numbers import are_numbers
+from marginfold.tables.text import Column, Spelling, listing, match_names
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".csv.gz", ".tsv.gz", ".txt.gz")
 # What systems and programs leave in folders.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns.text import listing, match_names
 from marginfold.runtime.arrays import Array
+from marginfold.tables.text import listing, match_names
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns.text import tidy
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table, read_table
 from marginfold.io.windows.channels import known_column, windows_of
 from marginfold.io.windows.found import FoundWindows
 from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
+from marginfold.tables.text import tidy
 
 
 def read_long(path: Path, options: ReadOptions, layout: dict[str, Any] | None) -> FoundWindows:

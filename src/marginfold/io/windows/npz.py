@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns.text import Column, listing, look_up
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows.found import FoundWindows
 from marginfold.runtime.arrays import Array
+from marginfold.tables.text import Column, listing, look_up
 
 _TABLE_OPTIONS = ("window", "order", "keep", "sheet", "header", "encoding", "decimal", "dates")
 # With this many unnamed channels and fewer samples, the last two axes are probably swapped.

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.columns.text import listing
-from marginfold.evaluation.dataset import Dataset
 from marginfold.io.labels import label_array
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows.folder import read_folder
 from marginfold.io.windows.found import FoundWindows, channel_positions
 from marginfold.io.windows.long import read_long
 from marginfold.io.windows.npz import read_npz
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.text import listing
 
 
 def holds_windows(path: Path, options: ReadOptions) -> bool:

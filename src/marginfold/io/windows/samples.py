@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.columns.text import listing, matches
 from marginfold.io.labels import as_labels
 from marginfold.io.tables import Table
 from marginfold.runtime.arrays import Array
+from marginfold.tables.text import listing, matches
 
 _TIME_OF_DAY = r"\d+:\d\d:\d\d(?:[.,]\d+)?"
 _DAY = 86_400

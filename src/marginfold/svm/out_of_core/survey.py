@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.rows.blocks import dense_rows
+from marginfold.rows.build import dense_rows
 from marginfold.rows.operations import add_multiple, sum_products
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns.dates import are_dates, as_dates
-from marginfold.estimators.columns.numbers import are_numbers, as_numbers
-from marginfold.estimators.columns.text import Column, as_categories, matches
+from marginfold.tables.dates import are_dates, as_dates
+from marginfold.tables.numbers import are_numbers, as_numbers
+from marginfold.tables.text import Column, as_categories, matches
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 _READERS = {NUMBER: as_numbers, DATE: as_dates, CATEGORY: as_categories}

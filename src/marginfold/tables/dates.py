@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns.text import Column, matches
 from marginfold.runtime.arrays import Array
+from marginfold.tables.text import Column, matches
 
 DATE_PARTS = ("day", "weekend", "season, cos", "season, sin", "hour, cos", "hour, sin")
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from marginfold.estimators.validation import new_rows, training_rows
+from marginfold.models.validation import new_rows, training_rows
 from marginfold.runtime.arrays import Array, Matrix
 
 _CELLS_IN_BLOCK = 1 << 17

@@ -13,8 +13,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from marginfold.estimators.columns.dates import DATE_PARTS, date_features
-from marginfold.estimators.columns.kinds import (
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.tables.dates import DATE_PARTS, date_features
+from marginfold.tables.kinds import (
     CATEGORY,
     DATE,
     NUMBER,
@@ -22,7 +23,8 @@ from marginfold.estimators.columns.kinds import (
     kind_of_dtype,
     read_column,
 )
-from marginfold.estimators.columns.text import (
+from marginfold.tables.scaler import Moments
+from marginfold.tables.text import (
     PLAIN,
     Column,
     Spelling,
@@ -31,8 +33,6 @@ from marginfold.estimators.columns.text import (
     match_names,
     value_key,
 )
-from marginfold.estimators.scaler import Moments
-from marginfold.runtime.arrays import Array, Matrix
 
 MAX_LEVELS = 10_000
 # More indicator columns than this, and than there are numbers, make the output sparse.

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.columns.text import Column, matches
 from marginfold.runtime.arrays import Array
+from marginfold.tables.text import Column, matches
 
 LARGEST = 1e150  # Its square must not overflow.
 

@@ -1,0 +1,1 @@
+"""Fitted records: what prediction and a model file need, checked when made."""

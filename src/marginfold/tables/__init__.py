@@ -1,0 +1,1 @@
+"""Tables: the kind of each column, its encoding and scaling, and the data set."""
