@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from marginfold import SVMClassifierCV
 from marginfold.svm.out_of_core import passes
-from marginfold.tuning.block_folds import BlockFolds, Places, hash_groups, ranks_within, rule_for
+from marginfold.tuning.block_folds import BlockFolds, Places, hash_groups, ranks_within, scheme_for
 
 pytestmark = pytest.mark.usefixtures("in_process")
 GRID = {"Cs": [1e-3, 1.0], "taus": [0, 0.2], "tol": 1e-9}
@@ -78,7 +78,7 @@ def test_folds_are_those_of_scikit_learn_or_evenly_dealt(y, n_folds):
     places = Places(np.arange(len(y)), labels, ranks_within(labels), hash_groups(np.array(y)))
 
     def folds(cv, grouped=False):
-        return BlockFolds(rule_for(cv, grouped), np.bincount(labels)).of(places)
+        return BlockFolds(scheme_for(cv, grouped), np.bincount(labels)).of(places)
 
     for splitter in (KFold(n_folds), StratifiedKFold(n_folds)):
         for fold, (_, test) in enumerate(splitter.split(y, y)):

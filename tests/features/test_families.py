@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from marginfold import FourierDescriptors, SignalFeatures
-from marginfold.features.block import edge_taper
+from marginfold.features.batch import edge_taper
 from marginfold.features.family_names import FAMILY_NAMES
 from marginfold.features.signal_features import FAMILIES
 

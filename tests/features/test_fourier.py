@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.signal.windows import hann
 
 from marginfold import FourierDescriptors
-from marginfold.features.block import edge_taper
+from marginfold.features.batch import edge_taper
 
 seeds = st.integers(0, 2**32 - 1)
 lengths = st.integers(24, 130)

@@ -24,7 +24,7 @@ from marginfold.svm.out_of_core.passes import MAX_FEATURES
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
 from marginfold.tables.text import Spelling, counted, listing
-from marginfold.tuning.block_folds import FEW_GROUPS, BlockFolds, rule_for
+from marginfold.tuning.block_folds import FEW_GROUPS, BlockFolds, scheme_for
 
 _N_STAGES = 5
 
@@ -51,7 +51,7 @@ def train_on_folder(
         seen = summarise(data.X)
         few = None if groups is None or len(pd.unique(groups)) > FEW_GROUPS else np.unique(groups)
         # With the search's own seed, one of its folds would be empty.
-        split = BlockFolds(rule_for("auto", grouped)._replace(seed=1), np.ones(len(classes)), few)
+        split = BlockFolds(scheme_for("auto", grouped)._replace(seed=1), np.ones(len(classes)), few)
         examples = Examples(reader, data.layout["target"], classes, seen.kinds, split)
         pieces = folder.pieces(_example_row(_encoder(seen, data)).shape[1])
         advance(_N_STAGES)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.census import Census
+from marginfold.estimators.first_pass import FirstPass
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.scorers import Refits, make_scorer
 from marginfold.rows.build import dense_rows
@@ -46,17 +46,17 @@ def need_of(scoring: Any, classes: Array) -> Need:
     return scorer.need
 
 
-def held_out_scores(census: Census, planes: Array, scoring: Any, need: Need) -> Array:
+def held_out_scores(summary: FirstPass, planes: Array, scoring: Any, need: Need) -> Array:
     """Return scores shaped (n_candidates, n_folds), from one pass. An empty fold scores NaN."""
-    classes, centre, binned = census.targets.classes, census.layout.centre, need is Need.VALUES
+    classes, centre, binned = summary.targets.classes, summary.geometry.centre, need is Need.VALUES
     if binned:
-        rows = census.sample.X[:: len(census.sample.X) // _ROWS_FOR_BINS + 1] - centre
+        rows = summary.sample.X[:: len(summary.sample.X) // _ROWS_FOR_BINS + 1] - centre
         values = planes[..., :-1] @ rows.T + planes[..., -1:]
         low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], axis=-1)
         spread = np.where(high > low, high - low, 1.0)
         planes = planes / spread[..., None]
         planes[..., -1] -= middle / spread
-    tables = census.blocks.total(_tables, _Models(planes, centre, len(classes), binned))
+    tables = summary.blocks.total(_tables, _Models(planes, centre, len(classes), binned))
     scores = np.full(planes.shape[:2], np.nan)
     for at in np.ndindex(scores.shape):
         codes, outcomes = tables[at].nonzero()

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, validate_data
 
-from marginfold.features.block import check_finite
-from marginfold.features.family import Layout
+from marginfold.features.batch import check_finite
+from marginfold.features.family import FeaturePlan
 from marginfold.features.family_names import FAMILY_NAMES
 from marginfold.features.fourier import DescriptorPlan, descriptor_names, fourier_descriptors
 from marginfold.features.signal_features import feature_names, learn_layout, signal_features
@@ -284,9 +284,11 @@ class SignalFeatures(_WindowTransformer):
             raise ValueError("Complex channels affect only the family 'descriptors'. Add it.")
         return [name for name in FAMILY_NAMES if name in chosen]
 
-    def _layout(self) -> Layout:
+    def _layout(self) -> FeaturePlan:
         n_channels, n_times = self.window_shape_
-        return Layout(self.families_, n_channels, n_times, self.channels == "complex", self.levels_)
+        return FeaturePlan(
+            self.families_, n_channels, n_times, self.channels == "complex", self.levels_
+        )
 
     def _feature_names(self, channels: Sequence[str]) -> list[str]:
         return feature_names(self._layout(), channels)

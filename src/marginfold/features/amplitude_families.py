@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from marginfold.features import differences
-from marginfold.features.block import Block
+from marginfold.features.batch import Batch
 from marginfold.features.differences import PATTERNS, lags_for, series_lengths, series_names
-from marginfold.features.family import Family, Layout
+from marginfold.features.family import Family, FeaturePlan
 from marginfold.runtime.arrays import Array
 
 SIGNAL_PERCENTILES = (0, 25, 50, 75, 100)
@@ -33,7 +33,7 @@ def _quantile_positions(n_times: int) -> Array:
     return series * n_times + ranks
 
 
-def _quantile_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _quantile_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     series = series_names(layout.n_times)
     return [
         f"{channel}: {percent}% quantile of {series[s]}"
@@ -42,14 +42,14 @@ def _quantile_names(layout: Layout, channels: Sequence[str]) -> list[str]:
     ]
 
 
-def _quantiles(layout: Layout, block: Block) -> Array:
+def _quantiles(layout: FeaturePlan, block: Batch) -> Array:
     """Return signed square roots, so that a few violent windows do not set the scale."""
     flat = block.series.reshape(len(block.series), layout.n_channels, -1)
     values = flat.take(_quantile_positions(layout.n_times), axis=2)
     return np.copysign(np.sqrt(np.abs(values)), values)
 
 
-def _peak_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _peak_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     return [
         f"{channel}: {side} crest factor of {series}"
         for channel in channels
@@ -58,13 +58,13 @@ def _peak_names(layout: Layout, channels: Sequence[str]) -> list[str]:
     ]
 
 
-def _peaks(layout: Layout, block: Block) -> Array:
+def _peaks(layout: FeaturePlan, block: Batch) -> Array:
     peaks = np.empty((*block.series.shape[:3], 2))
     differences.write_peaks(block.series, series_lengths(layout.n_times), peaks)
     return peaks
 
 
-def _pattern_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _pattern_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     return [
         f"{channel}: share of {pattern} at lag {lag}"
         for channel in channels
@@ -73,7 +73,7 @@ def _pattern_names(layout: Layout, channels: Sequence[str]) -> list[str]:
     ]
 
 
-def _patterns(layout: Layout, block: Block) -> Array:
+def _patterns(layout: FeaturePlan, block: Batch) -> Array:
     """Return square roots of the shares, which evens the variance of rare and common patterns."""
     lags = lags_for(layout.n_times)
     shares = np.empty((*block.windows.shape[:2], len(lags), len(PATTERNS)))
@@ -91,7 +91,7 @@ def learn_levels(windows: Array, n_levels: int) -> Array:
     return np.ascontiguousarray(levels + 1e-4 * (levels[:, :, -1:] - levels[:, :, :1]))
 
 
-def _level_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _level_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     return [
         f"{channel}: share of {series} above level {k} ({level:.3g})"
         for channel, of_channel in zip(channels, layout.levels, strict=True)
@@ -100,7 +100,7 @@ def _level_names(layout: Layout, channels: Sequence[str]) -> list[str]:
     ]
 
 
-def _levels(layout: Layout, block: Block) -> Array:
+def _levels(layout: FeaturePlan, block: Batch) -> Array:
     # A copy is writable even if the model is memory-mapped, so the loop compiles once.
     levels = layout.levels.copy()
     shares = np.empty((len(block.series), *levels.shape))

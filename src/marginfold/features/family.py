@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from marginfold.features.block import Block
+from marginfold.features.batch import Batch
 from marginfold.runtime.arrays import Array
 
 
-class Layout(NamedTuple):
+class FeaturePlan(NamedTuple):
     """All that fixes the features of a window, besides the window."""
 
     families: Sequence[str]
@@ -21,5 +21,5 @@ class Layout(NamedTuple):
 class Family(NamedTuple):
     """Names given the channels' names, and an array whose first axis is the block's windows."""
 
-    names: Callable[[Layout, Sequence[str]], list[str]]
-    values: Callable[[Layout, Block], Array]
+    names: Callable[[FeaturePlan, Sequence[str]], list[str]]
+    values: Callable[[FeaturePlan, Batch], Array]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.features.block import Block, map_blocks
+from marginfold.features.batch import Batch, map_blocks
 from marginfold.runtime.arrays import Array
 
 # Below this share of the signal's power, C_1 C_-1 is rounding noise and the share stands in.
@@ -29,7 +29,7 @@ def fourier_descriptors(windows: Array, plan: DescriptorPlan, n_jobs: int | None
 
 
 def _describe_block(plan: DescriptorPlan, windows: Array) -> Array:
-    block = Block(windows)
+    block = Batch(windows)
     coefficients = block.spectrum(plan.taper)[:, :, : plan.n_descriptors]
     return real_columns(descriptors(coefficients, block.deviation, plan.paired))
 

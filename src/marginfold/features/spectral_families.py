@@ -6,8 +6,8 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from marginfold.features.block import Block
-from marginfold.features.family import Family, Layout
+from marginfold.features.batch import Batch
+from marginfold.features.family import Family, FeaturePlan
 from marginfold.features.fourier import POWER_FLOOR, TINY, descriptor_names, descriptors, power
 from marginfold.runtime.arrays import Array
 
@@ -26,18 +26,18 @@ MAX_BANDS_FOR_A_PAIR = 8
 MAX_CHANNELS_FOR_ALL_PAIRS = 8
 
 
-def _orders(layout: Layout) -> range:
+def _orders(layout: FeaturePlan) -> range:
     beside_bands = not layout.paired and "bands" in layout.families
     last = N_DESCRIPTORS_BESIDE_BANDS if beside_bands else N_DESCRIPTORS
     # A real signal's first descriptor is always 1.
     return range(1 if layout.paired else 2, min(last, layout.n_times // 2) + 1)
 
 
-def _descriptor_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _descriptor_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     return descriptor_names(channels, _orders(layout), layout.paired)
 
 
-def _descriptors(layout: Layout, block: Block) -> Array:
+def _descriptors(layout: FeaturePlan, block: Batch) -> Array:
     """Return d / (1 + |d|): where C_1 is small, plain descriptors are huge outliers."""
     orders = _orders(layout)
     values = descriptors(block.spectrum()[:, :, : orders[-1]], block.deviation, layout.paired)
@@ -45,12 +45,12 @@ def _descriptors(layout: Layout, block: Block) -> Array:
     return values / (1 + np.abs(values))
 
 
-def _n_coefficients(layout: Layout) -> int:
+def _n_coefficients(layout: FeaturePlan) -> int:
     # At half the sampling rate there is no sine.
     return min(N_COEFFICIENTS, (layout.n_times - 1) // 2)
 
 
-def _coefficient_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _coefficient_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     return [
         f"{channel}: Fourier coefficient {j + 1}, {part} part"
         for channel in channels
@@ -59,7 +59,7 @@ def _coefficient_names(layout: Layout, channels: Sequence[str]) -> list[str]:
     ]
 
 
-def _coefficients(layout: Layout, block: Block) -> Array:
+def _coefficients(layout: FeaturePlan, block: Batch) -> Array:
     return block.spectrum()[:, :, : _n_coefficients(layout)]
 
 
@@ -74,29 +74,29 @@ def _band_labels(edges: Array) -> list[str]:
     return [f"{span} cycles/window" for span in spans]
 
 
-def _band_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _band_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     bands = _band_labels(_band_edges(layout.n_times, N_BANDS))
     return [f"{channel}: power at {band}" for channel in channels for band in bands]
 
 
-def _bands(layout: Layout, block: Block) -> Array:
+def _bands(layout: FeaturePlan, block: Batch) -> Array:
     """Return the eighth root of each band's power: close to a logarithm, but finite at zero."""
     starts = _band_edges(layout.n_times, N_BANDS)[:-1]
     shares = np.add.reduceat(power(block.spectrum(HANN)), starts, axis=2)
     return np.sqrt(np.sqrt(np.sqrt(shares) * block.deviation[:, :, None]))
 
 
-def _envelope_edges(layout: Layout) -> Array:
+def _envelope_edges(layout: FeaturePlan) -> Array:
     slow = max(2, layout.n_times // ENVELOPE_SLOWNESS)
     return _band_edges(min(slow, layout.n_times), N_BANDS)
 
 
-def _envelope_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _envelope_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     bands = _band_labels(_envelope_edges(layout))
     return [f"{channel}: envelope at {band}" for channel in channels for band in bands]
 
 
-def _envelope(layout: Layout, block: Block) -> Array:
+def _envelope(layout: FeaturePlan, block: Batch) -> Array:
     """Return how strongly the signal's roughness pulses in each band, as under repeated knocks.
 
     The envelope is the size of each step over the mean size. Steps stress the ringing that a knock
@@ -119,12 +119,12 @@ def _pairs(n_channels: int) -> Array:
     return np.array(pairs, np.intp).reshape(-1, 2)
 
 
-def _cross_edges(layout: Layout) -> Array:
+def _cross_edges(layout: FeaturePlan) -> Array:
     n_bands = N_CROSS_BANDS // max(1, len(_pairs(layout.n_channels)))
     return _band_edges(layout.n_times, max(1, min(n_bands, MAX_BANDS_FOR_A_PAIR)))
 
 
-def _cross_names(layout: Layout, channels: Sequence[str]) -> list[str]:
+def _cross_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
     return [
         f"{channels[a]} and {channels[b]}: {measure} at {band}"
         for measure in ("in-phase coherence", "quadrature coherence", "power balance")
@@ -133,7 +133,7 @@ def _cross_names(layout: Layout, channels: Sequence[str]) -> list[str]:
     ]
 
 
-def _cross(layout: Layout, block: Block) -> Array:
+def _cross(layout: FeaturePlan, block: Batch) -> Array:
     """Return the normalised cross-spectrum, and (P − Q) / (P + Q) for the two powers."""
     a, b = _pairs(layout.n_channels).T
     starts, spectrum = _cross_edges(layout)[:-1], block.spectrum(HANN)

@@ -60,7 +60,7 @@ def dense_rows(X: Matrix, index: slice | Array) -> Array:
 
 
 def read_only(array: Array) -> Array:
-    """Return a read-only C-ordered view, since each other layout would compile again."""
+    """Return a read-only C-ordered view, since each other storage would compile again."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view

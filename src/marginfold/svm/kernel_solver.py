@@ -20,7 +20,7 @@ from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
 from marginfold.svm.screening import screen
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.smo.ascent import NOT_POSITIVE, Smo
-from marginfold.svm.smo.selection import Survey, survey
+from marginfold.svm.smo.selection import Violation, survey
 from marginfold.svm.smo.state import gather_state, scatter_state
 from marginfold.svm.smo.steps import INDEFINITE_BEYOND
 from marginfold.svm.solve import Solver
@@ -124,7 +124,7 @@ class KernelSolver(Solver):
         """Return the violation at which the gap should be small enough."""
         if start.gap == np.inf and this.number == 0:
             return max(10.0 * this.tol, 1e-13)
-        found = Survey(*survey(state, problem.fit_intercept, np.empty(state.shape[1], bool)))
+        found = Violation(*survey(state, problem.fit_intercept, np.empty(state.shape[1], bool)))
         allowed = allowed_gap(this.tol, start.gap, start.dual, this.null_objective)
         if this.number == 0:
             wanted = allowed / (_GAP_FOR_VIOLATION * found.free_room + 1e-300)

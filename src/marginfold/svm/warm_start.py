@@ -112,7 +112,7 @@ def _slack_ahead(
 
 @inner_jit
 def _move(signs: Array, last: Point, before: Point) -> float:
-    """Return the typical change in margin, from a sample that favours rows near the margin."""
+    """Return the typical change in margin, from a sample that group_odds rows near the margin."""
     total = weight = 0.0
     for i in range(0, len(signs), len(signs) // 128 + 1):
         value = last[3][i] + last[4]

@@ -28,7 +28,7 @@ class Places(NamedTuple):
     groups: Array | None
 
 
-class Rule(NamedTuple):
+class FoldScheme(NamedTuple):
     """How to split: in "runs" of rows, in "strata" (runs of each label), "dealt" or by "groups"."""
 
     kind: str
@@ -37,17 +37,17 @@ class Rule(NamedTuple):
     stops_early: bool = False
 
 
-def rule_for(cv: Any, grouped: bool) -> Rule:
+def scheme_for(cv: Any, grouped: bool) -> FoldScheme:
     """Translate `cv`, or say why it cannot be used on blocks."""
     if isinstance(cv, str) and cv == "auto":
-        return Rule("groups" if grouped else "dealt", N_FOLDS, stops_early=True)
+        return FoldScheme("groups" if grouped else "dealt", N_FOLDS, stops_early=True)
     if isinstance(cv, Integral) and int(cv) >= 2:
-        return Rule("groups" if grouped else "strata", int(cv))
+        return FoldScheme("groups" if grouped else "strata", int(cv))
     if type(cv) in ((GroupKFold, StratifiedGroupKFold) if grouped else (KFold, StratifiedKFold)):
         if grouped or cv.shuffle:
             seed = int(cv.random_state) if isinstance(cv.random_state, Integral) else 0
-            return Rule("groups" if grouped else "dealt", cv.n_splits, seed)
-        return Rule("runs" if type(cv) is KFold else "strata", cv.n_splits)
+            return FoldScheme("groups" if grouped else "dealt", cv.n_splits, seed)
+        return FoldScheme("runs" if type(cv) is KFold else "strata", cv.n_splits)
     splitters = "GroupKFold or StratifiedGroupKFold" if grouped else "KFold or StratifiedKFold"
     shown = "a list of splits" if isinstance(cv, list | tuple) else repr(cv)
     raise ValueError(
@@ -57,22 +57,22 @@ def rule_for(cv: Any, grouped: bool) -> Rule:
 
 
 class BlockFolds(NamedTuple):
-    """A rule, with the rows of each label and the sorted hashes of the groups if they are few."""
+    """A scheme, with the rows of each label and the sorted hashes of the groups if they are few."""
 
-    rule: Rule
+    scheme: FoldScheme
     counts: Array
     groups: Array | None = None
 
     @property
     def n_scored(self) -> int:
         """The number of folds to hold out, from the first."""
-        n_folds = self.rule.n_folds
+        n_folds = self.scheme.n_folds
         enough = -(-_ENOUGH_HELD_OUT * n_folds // int(self.counts.min()))
-        return min(n_folds, enough) if self.rule.stops_early and self.groups is None else n_folds
+        return min(n_folds, enough) if self.scheme.stops_early and self.groups is None else n_folds
 
     def of(self, places: Places) -> Array:
         """Return the fold of each row. Runs and strata are those of scikit-learn's splitters."""
-        kind, n_folds, seed, _ = self.rule
+        kind, n_folds, seed, _ = self.scheme
         if kind == "runs":
             return _run_of(places.rows, 0, self.counts.sum(), n_folds)
         if kind == "strata":

@@ -11,8 +11,14 @@ from sklearn.utils import Tags
 
 from marginfold.estimators.base import MarginClassifier, linear_values
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.svm.contests import MULTI_CLASS, Contest, Votes, make_contests, pick
 from marginfold.estimators.svm.kernels import check_kernel, has_gamma
+from marginfold.estimators.svm.multi_class import (
+    MULTI_CLASS,
+    BinarySplit,
+    Votes,
+    binary_splits,
+    pick,
+)
 from marginfold.estimators.svm.spaces import Space, SpaceOptions
 from marginfold.models.validation import (
     check_choice,
@@ -82,7 +88,7 @@ class _Fit(NamedTuple):
 
     space: Space
     targets: Targets
-    contests: list[Contest]
+    splits: list[BinarySplit]
     settings: Settings
     lower: Array
     upper: Array
@@ -100,8 +106,8 @@ class _Fitted(NamedTuple):
 
 
 def _fit_problem(fit: _Fit, number: int) -> _Fitted:
-    rows = fit.contests[number].rows(fit.targets, fit.upper)
-    signs = fit.contests[number].signs(fit.targets, rows)
+    rows = fit.splits[number].rows(fit.targets, fit.upper)
+    signs = fit.splits[number].signs(fit.targets, rows)
     space = fit.space if rows is None else fit.space.subset(rows)
     solver = space.solver(fit.settings)
     lower, upper = pick(fit.lower, rows), pick(fit.upper, rows)
@@ -158,8 +164,8 @@ class BaseSVM(MarginClassifier):
             check_number("cache_size", self.cache_size, 0.0, ends="()"),
         )
 
-    def _contests(self, targets: Targets) -> list[Contest]:
-        return make_contests(targets, check_choice("multi_class", self.multi_class, MULTI_CLASS))
+    def _splits(self, targets: Targets) -> list[BinarySplit]:
+        return binary_splits(targets, check_choice("multi_class", self.multi_class, MULTI_CLASS))
 
     def _fit_point(
         self,
@@ -170,13 +176,13 @@ class BaseSVM(MarginClassifier):
         earlier: Earlier | None = None,
     ) -> None:
         """Fit the `params` C, tau and, if the kernel has one, gamma."""
-        settings, contests = self._settings(), self._contests(targets)
+        settings, splits = self._settings(), self._splits(targets)
         limits = bounds(targets.weights(), params["C"], params["tau"])
         fit, numbers = (
-            _Fit(space, targets, contests, settings, *limits, earlier),
-            range(len(contests)),
+            _Fit(space, targets, splits, settings, *limits, earlier),
+            range(len(splits)),
         )
-        n_jobs, brief = check_n_jobs(self.n_jobs), space.is_brief(len(contests))
+        n_jobs, brief = check_n_jobs(self.n_jobs), space.is_brief(len(splits))
         n_features = self.__dict__.pop("n_features_in_")  # A failed fit must not pass for a model.
         results = map_tasks(_fit_problem, fit, numbers, n_jobs, brief=brief)
         self.n_features_in_ = n_features
@@ -194,7 +200,7 @@ class BaseSVM(MarginClassifier):
         if "gamma" in params:
             self.gamma_ = params["gamma"]
         if rows[0] is not None:
-            self.pairs_ = np.array(contests)
+            self.pairs_ = np.array(splits)
         self.intercept_, self.dual_gap_ = np.array(intercepts), np.array(gaps)
         self.n_iter_, self.n_passes_ = max(n_iter), math.ceil(max(n_passes))
         warn_if_short(max(gaps), settings, stacklevel=4)

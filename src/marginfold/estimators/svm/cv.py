@@ -135,8 +135,8 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         with_pinball = axes["C"] < math.inf
         if isinstance(self.Cs, Integral) and self.kernel != "linear" and axes["tau"][0] == 0.0:
             with_pinball = worth_pinball(len(axes["C"]), int((targets.sample_weights() > 0).sum()))
-        contests = self._contests(targets)
-        return SVMFamily(X, spaces, targets, contests, settings, axes, with_pinball, self.n_jobs)
+        splits = self._splits(targets)
+        return SVMFamily(X, spaces, targets, splits, settings, axes, with_pinball, self.n_jobs)
 
     def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         from marginfold.estimators.svm.dask_search import search_blocks  # Dask is optional.

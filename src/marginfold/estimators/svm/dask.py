@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.census import Census, take_census
+from marginfold.estimators.first_pass import FirstPass, first_pass
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.lazy import example_row, labelled_blocks
 from marginfold.estimators.svm.base import warn_if_short
-from marginfold.estimators.svm.contests import MULTI_CLASS
+from marginfold.estimators.svm.multi_class import MULTI_CLASS
 from marginfold.models.validation import check_choice, check_n_jobs, training_rows
 from marginfold.rows.blocks import Blocks
 from marginfold.runtime.arrays import Array
@@ -32,9 +32,9 @@ def fit_blocks(estimator: Any, X: Any, y: Any, sample_weight: Any, C: float, tau
 
 def fit_point(estimator: Any, labelled: Blocks, C: float, tau: float) -> None:
     """Fit one setting to every class, and store the model."""
-    census = take_census(estimator, labelled)
-    goals = [Goal(target, C, tau) for target in targets_of(census.targets, NO_FOLD)]
-    store(estimator, census, solve(estimator, census, goals))
+    summary = first_pass(estimator, labelled)
+    goals = [Goal(target, C, tau) for target in targets_of(summary.targets, NO_FOLD)]
+    store(estimator, summary, solve(estimator, summary, goals))
 
 
 def check_suited(estimator: Any, Cs: Sequence[float] | Array) -> None:
@@ -85,19 +85,19 @@ def targets_of(targets: Targets, held_out: int) -> list[Target]:
     ]
 
 
-def solve(estimator: Any, census: Census, goals: Sequence[Goal]) -> list[Result]:
+def solve(estimator: Any, summary: FirstPass, goals: Sequence[Goal]) -> list[Result]:
     """Solve the goals in shared passes, and warn if any fell short."""
-    terms = Terms(census.layout, estimator.fit_intercept, estimator._settings())
-    results = solve_all(census.blocks, census.sample, goals, terms, estimator.n_jobs)
+    terms = Terms(summary.geometry, estimator.fit_intercept, estimator._settings())
+    results = solve_all(summary.blocks, summary.sample, goals, terms, estimator.n_jobs)
     warn_if_short(max(result.gap for result in results), terms.settings, stacklevel=6)
     return results
 
 
-def store(estimator: Any, census: Census, results: Sequence[Result]) -> None:
+def store(estimator: Any, summary: FirstPass, results: Sequence[Result]) -> None:
     """Keep one result for each binary problem as the model."""
     planes = np.array([result.plane for result in results])
-    estimator.classes_, estimator.coef_ = census.targets.classes, planes[:, :-1].copy()
-    estimator.intercept_ = planes[:, -1] - estimator.coef_ @ census.layout.centre
+    estimator.classes_, estimator.coef_ = summary.targets.classes, planes[:, :-1].copy()
+    estimator.intercept_ = planes[:, -1] - estimator.coef_ @ summary.geometry.centre
     estimator.dual_gap_ = np.array([result.gap for result in results])
     estimator.n_iter_ = max(result.n_iter for result in results)
-    estimator.n_passes_ = census.blocks.count.n_passes
+    estimator.n_passes_ = summary.blocks.count.n_passes

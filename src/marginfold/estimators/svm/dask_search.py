@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginfold.estimators.block_scores import held_out_scores, need_of
-from marginfold.estimators.census import Census, take_census
+from marginfold.estimators.first_pass import FirstPass, first_pass
 from marginfold.estimators.lazy import example_row, labelled_blocks
 from marginfold.estimators.svm.dask import NO_FOLD, check_suited, fitting, solve, store, targets_of
 from marginfold.models.validation import check_count, check_numbers
@@ -16,38 +16,40 @@ from marginfold.runtime.arrays import Array
 from marginfold.svm.grid import default_Cs
 from marginfold.svm.out_of_core.loop import Result
 from marginfold.svm.out_of_core.records import Block, Goal
-from marginfold.tuning.block_folds import Rule, rule_for
+from marginfold.tuning.block_folds import FoldScheme, scheme_for
 from marginfold.tuning.results import cv_results
 from marginfold.tuning.search import ScoreTable
 
 
 def search_blocks(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
     """Fit an `SVMClassifierCV` to Dask data."""
-    rule = check_search(estimator, groups is not None)
+    scheme = check_search(estimator, groups is not None)
     with fitting(estimator, example_row(X)):
-        search(estimator, labelled_blocks(X, y, sample_weight, groups), rule)
+        search(estimator, labelled_blocks(X, y, sample_weight, groups), scheme)
 
 
-def check_search(estimator: Any, grouped: bool) -> Rule:
+def check_search(estimator: Any, grouped: bool) -> FoldScheme:
     """Check the parameters before any block is read, and return how to split."""
     check_numbers("taus", estimator.taus, 0.0)
     check_suited(estimator, _given_Cs(estimator.Cs))
-    return rule_for(estimator.cv, grouped)
+    return scheme_for(estimator.cv, grouped)
 
 
-def search(estimator: Any, labelled: Blocks, rule: Rule) -> None:
+def search(estimator: Any, labelled: Blocks, scheme: FoldScheme) -> None:
     """Solve every candidate on every fold and on all rows, then score them and keep the best."""
-    census = take_census(estimator, labelled, rule)
-    need = need_of(estimator.scoring, census.targets.classes)
-    grid = _grid(estimator, census)
+    summary = first_pass(estimator, labelled, scheme)
+    need = need_of(estimator.scoring, summary.targets.classes)
+    grid = _grid(estimator, summary)
     order = np.lexsort((grid["C"], grid["tau"])).tolist()
 
-    totals = _training_totals(census)
-    n_problems, size = census.targets.n_problems, len(census.layout.centre) + 1
+    totals = _training_totals(summary)
+    n_problems, size = summary.targets.n_problems, len(summary.geometry.centre) + 1
     planes = np.zeros((len(totals), len(order), n_problems, size))
     goals: dict[tuple[int, int, int], Goal] = {}
     for fold, weights in [*enumerate(totals), (NO_FOLD, None)]:
-        own = census.targets if weights is None else census.targets._replace(sample_weight=weights)
+        own = (
+            summary.targets if weights is None else summary.targets._replace(sample_weight=weights)
+        )
         present = np.bincount(own.codes, own.sample_weights()) > 0.0
         for k, target in enumerate(targets_of(own, fold)):
             if present[target.positive] and present.sum() > 1:
@@ -57,18 +59,18 @@ def search(estimator: Any, labelled: Blocks, rule: Rule) -> None:
                 planes[fold, :, k, -1] = 1.0 if present[target.positive] else -1e100
 
     results: dict[Any, Result] = dict(
-        zip(goals, solve(estimator, census, list(goals.values())), strict=True)
+        zip(goals, solve(estimator, summary, list(goals.values())), strict=True)
     )
     gaps = np.zeros((len(order), len(totals)))
     for (fold, c, k), result in results.items():
         if fold != NO_FOLD:
             planes[fold, c, k], gaps[c, fold] = result.plane, max(gaps[c, fold], result.gap)
-    scores = held_out_scores(census, planes, estimator.scoring, need)
+    scores = held_out_scores(summary, planes, estimator.scoring, need)
     table = ScoreTable(scores, np.zeros(scores.shape, bool), {"dual_gap": gaps}, False)
     estimator._keep_results(cv_results(grid, table), len(totals))
     estimator.C_, estimator.tau_ = estimator.best_params_["C"], estimator.best_params_["tau"]
     store(
-        estimator, census, [results[NO_FOLD, estimator.best_index_, k] for k in range(n_problems)]
+        estimator, summary, [results[NO_FOLD, estimator.best_index_, k] for k in range(n_problems)]
     )
 
 
@@ -79,26 +81,26 @@ def _given_Cs(Cs: Any) -> Array:
     return check_numbers("Cs", Cs, 0.0, math.inf, "(]")
 
 
-def _grid(estimator: Any, census: Census) -> dict[str, Array]:
+def _grid(estimator: Any, summary: FirstPass) -> dict[str, Array]:
     taus, Cs = check_numbers("taus", estimator.taus, 0.0), _given_Cs(estimator.Cs)
     if not len(Cs):
-        weights = targets_of(census.targets, NO_FOLD)[0].signs_and_weights(census.sample)[1]
-        Cs = default_Cs(census.sample.X, weights, estimator.fit_intercept, int(estimator.Cs))
+        weights = targets_of(summary.targets, NO_FOLD)[0].signs_and_weights(summary.sample)[1]
+        Cs = default_Cs(summary.sample.X, weights, estimator.fit_intercept, int(estimator.Cs))
     return {"C": np.repeat(Cs, len(taus)), "tau": np.tile(taus, len(Cs))}
 
 
-def _training_totals(census: Census) -> Array:
-    """Return each fold's training weights, for the rows of `census.targets`.
+def _training_totals(summary: FirstPass) -> Array:
+    """Return each fold's training weights, for the rows of `summary.targets`.
 
     They balance the classes, and show any that a fold lacks. Otherwise the sample's will do.
     """
-    assert census.folds is not None
-    targets, n_scored = census.targets, census.folds.n_scored
-    shape = census.folds.rule.n_folds, len(targets.classes)
+    assert summary.folds is not None
+    targets, n_scored = summary.targets, summary.folds.n_scored
+    shape = summary.folds.scheme.n_folds, len(targets.classes)
     others = 1.0 - np.eye(shape[0])[:n_scored]
-    totals = others @ _fold_totals(census.sample, 0, shape)
+    totals = others @ _fold_totals(summary.sample, 0, shape)
     if targets.balanced or not totals.all():
-        totals = others @ census.blocks.total(_fold_totals, shape)
+        totals = others @ summary.blocks.total(_fold_totals, shape)
     if not totals.any(axis=1).all():
         raise ValueError("One fold holds every row, so none can be held out. Give more groups.")
     return totals[:, targets.codes] * (targets.sample_weights() > 0.0)

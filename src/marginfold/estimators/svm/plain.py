@@ -153,7 +153,7 @@ class SVMClassifier(BaseSVM):
             params["gamma"] = gamma_value(gamma, X, targets.sample_weight)
         gammas, n_jobs = [params.get("gamma", 1.0)], check_n_jobs(self.n_jobs)
         (space,) = make_spaces(X, options, gammas, targets.n_problems, n_jobs)
-        earlier = self._earlier(len(self._contests(targets)), X.shape[1])
+        earlier = self._earlier(len(self._splits(targets)), X.shape[1])
         self._fit_point(X, space, targets, params, earlier)
         return self
 

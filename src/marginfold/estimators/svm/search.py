@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.svm.contests import Contest, Votes, pick
+from marginfold.estimators.svm.multi_class import BinarySplit, Votes, pick
 from marginfold.estimators.svm.spaces import Space
 from marginfold.estimators.svm.tallies import new_tally
 from marginfold.runtime.arrays import Array, Matrix
@@ -37,7 +37,7 @@ class Run(NamedTuple):
 class _Path(NamedTuple):
     """One binary problem along a run. A point is None where there is no hard margin."""
 
-    contest: Contest
+    split: BinarySplit
     rows: Array | None
     space: Space
     points: Iterator[Point | None]
@@ -55,13 +55,13 @@ class SVMFamily(Family):
         X: Matrix,
         spaces: Sequence[Space],
         targets: Targets,
-        contests: list[Contest],
+        splits: list[BinarySplit],
         settings: Settings,
         axes: dict[str, Array],
         with_pinball: Array,
         n_jobs: int | None,
     ) -> None:
-        self.X, self.spaces, self.targets, self.contests = X, spaces, targets, contests
+        self.X, self.spaces, self.targets, self.splits = X, spaces, targets, splits
         self.settings, self.n_jobs = settings, n_jobs
         places = np.indices((len(axes["C"]), len(spaces), len(axes["tau"]))).reshape(3, -1)
         places = places[:, with_pinball[places[0]] | (axes["tau"][places[2]] == 0.0)]
@@ -69,7 +69,7 @@ class SVMFamily(Family):
         self.grid = {name: axes[name][place] for name, place in named if name in axes}
         self._space_numbers, lines = places[1], places[1] * len(axes["tau"]) + places[2]
         self._runs = [(lines == line).nonzero()[0] for line in np.unique(lines)]
-        self._has_pairs = contests[0].negative is not None
+        self._has_pairs = splits[0].negative is not None
         cheap = spaces[0].leave_one_out_is_cheap(targets.n_problems, self.n_candidates)
         self.leave_one_out_is_cheap = cheap
 
@@ -90,17 +90,17 @@ class SVMFamily(Family):
         fold, candidates, _ = task
         assert fold is not None
         shape, absent = (len(candidates), len(fold.test)), set(fold.absent)
-        contests = [contest for contest in self.contests if absent.isdisjoint(contest)]
+        splits = [split for split in self.splits if absent.isdisjoint(split)]
         tally = new_tally(shape, self.targets.n_problems, self._has_pairs, need)
-        values, measured = np.empty(shape), np.zeros((len(contests), len(candidates), 2))
+        values, measured = np.empty(shape), np.zeros((len(splits), len(candidates), 2))
         failed = np.zeros(len(candidates), bool)
-        paths = self._paths(contests, candidates, self.targets.weights(fold.train), self.settings)
+        paths = self._paths(splits, candidates, self.targets.weights(fold.train), self.settings)
         for path, own in zip(paths, measured, strict=True):
             for at, point in enumerate(path.points):
                 failed[at] |= point is None
                 values[at] = 0.0 if point is None else self._values(task, path, point[2], fold.test)
                 own[at] = _measure(point, len(fold.train))
-            tally.add(values, path.contest)
+            tally.add(values, path.split)
         yield HeldOutScores(fold, candidates, tally.outcomes(), failed, _details(measured))
 
     def _values(self, task: Run, path: _Path, solution: Solution, rows: Array) -> Array:
@@ -111,19 +111,19 @@ class SVMFamily(Family):
         return self.space_of(task.candidates[0]).values(coef, path.rows, rows) + intercept
 
     def _paths(
-        self, contests: list[Contest], candidates: Array, weights: Array, settings: Settings
+        self, splits: list[BinarySplit], candidates: Array, weights: Array, settings: Settings
     ) -> Iterator[_Path]:
         whole, solver = self.space_of(candidates[0]), None
         grid = list(
             zip(*(self.grid[name][candidates].tolist() for name in ("C", "tau")), strict=True)
         )
-        for contest in contests:
-            rows = contest.rows(self.targets, weights)
+        for split in splits:
+            rows = split.rows(self.targets, weights)
             space = whole if rows is None else whole.subset(rows)
             solver = space.solver(settings) if solver is None or rows is not None else solver
-            signs = contest.signs(self.targets, rows)
+            signs = split.signs(self.targets, rows)
             solved = trace(solver, signs, pick(weights, rows), space.fit_intercept, grid)
-            yield _Path(contest, rows, space, _points(solver, solved))
+            yield _Path(split, rows, space, _points(solver, solved))
 
     def leave_one_out(self, need: Need) -> list[HeldOutScores]:
         """Deal the values of C out in turn, since their costs differ."""
@@ -137,7 +137,7 @@ class SVMFamily(Family):
     def _leave_one_out(self, task: Run) -> HeldOutScores:
         targets, weights = self.targets, self.targets.weights()
         present, settings = weights.nonzero()[0], self.settings._replace(tol=TOL)
-        paths = list(self._paths(self.contests, task.candidates, weights, settings))
+        paths = list(self._paths(self.splits, task.candidates, weights, settings))
         outcomes, failed = [], np.zeros(len(task.candidates), bool)
         measured = np.zeros((len(paths), len(task.candidates), 2))
         for at, solved in enumerate(zip(*(path.points for path in paths), strict=True)):
@@ -168,7 +168,7 @@ class SVMFamily(Family):
         Leaving a row out changes only the pairs of its own class.
         """
         codes, n_classes = self.targets.codes, self.targets.n_problems
-        every_row, pairs = np.arange(len(codes)), np.array(self.contests)
+        every_row, pairs = np.arange(len(codes)), np.array(self.splits)
         values = np.empty((len(codes), len(paths)))
         for column, path, point in zip(values.T, paths, points, strict=True):
             column[:] = self._values(task, path, point[2], every_row)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marginfold.estimators.svm.contests import Contest, Votes
+from marginfold.estimators.svm.multi_class import BinarySplit, Votes
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.held_out import Need
 
@@ -22,8 +22,8 @@ class _Scores:
     def __init__(self, shape: tuple[int, int], n_problems: int) -> None:
         self.scores = np.zeros((*shape, n_problems))
 
-    def add(self, values: Array, contest: Contest) -> None:
-        self.scores[:, :, min(contest.positive, self.scores.shape[2] - 1)] = values
+    def add(self, values: Array, split: BinarySplit) -> None:
+        self.scores[:, :, min(split.positive, self.scores.shape[2] - 1)] = values
 
     def outcomes(self) -> Array:
         return self.scores
@@ -35,8 +35,8 @@ class _Winner:
     def __init__(self, shape: tuple[int, int]) -> None:
         self.best, self.codes = np.full(shape, -np.inf), np.zeros(shape, np.intp)
 
-    def add(self, values: Array, contest: Contest) -> None:
-        self.codes[values > self.best] = contest.positive
+    def add(self, values: Array, split: BinarySplit) -> None:
+        self.codes[values > self.best] = split.positive
         np.maximum(self.best, values, out=self.best)
 
     def outcomes(self) -> Array:
@@ -49,8 +49,8 @@ class _PairScores:
     def __init__(self, shape: tuple[int, int], n_classes: int) -> None:
         self.shape, self.votes = shape, Votes(shape[0] * shape[1], n_classes)
 
-    def add(self, values: Array, contest: Contest) -> None:
-        self.votes.add(values.reshape(-1, 1), np.array([contest]))
+    def add(self, values: Array, split: BinarySplit) -> None:
+        self.votes.add(values.reshape(-1, 1), np.array([split]))
 
     def outcomes(self) -> Array:
         return self.votes.scores().reshape(*self.shape, -1)

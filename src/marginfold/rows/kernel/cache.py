@@ -13,7 +13,7 @@ import numpy as np
 from marginfold.rows.build import read_only
 from marginfold.rows.kernel.matrix import (
     COST_OF_READING,
-    DEAR,
+    COST_WORTH_KEEPING,
     CalledKernel,
     ComputedKernel,
     Kernel,
@@ -21,7 +21,7 @@ from marginfold.rows.kernel.matrix import (
     StoredKernel,
     new_block,
 )
-from marginfold.rows.kernel.points import as_points, choose_layout, first_copies
+from marginfold.rows.kernel.points import as_points, choose_storage, first_copies
 from marginfold.rows.kernel.products import add_stored, finish_block, gather
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
@@ -49,19 +49,19 @@ def training_kernels(
         called = CalledKernel(kernel, X)
         return [stored(called) if whole <= n_values else called]
 
-    points = as_points(X, choose_layout(X, shift=kernel == "rbf"))
+    points = as_points(X, choose_storage(X, shift=kernel == "rbf"))
     originals = first_copies(points)
     computed = [ComputedKernel(f.formula, points, originals) for f in functions]
     cost = computed[0].cost
     kernels: list[Kernel] = list(computed)
-    if len(functions) > 1 and cost >= DEAR:
+    if len(functions) > 1 and cost >= COST_WORTH_KEEPING:
         plain = ComputedKernel(functions[0].formula.without_gamma(), points, originals)
         shared = stored(plain) if whole <= n_values else CachedKernel(plain, n_values)
         kernels, n_values = [FinishedKernel(shared, one) for one in computed], n_values - whole
     pays = storing_pays(n_rows, cost, n_solves)
     if pays and whole * len(functions) <= n_values:
         return [stored(one) for one in kernels]
-    if pays and len(functions) == 1 and cost >= DEAR:
+    if pays and len(functions) == 1 and cost >= COST_WORTH_KEEPING:
         return [CachedKernel(kernels[0], n_values)]
     return kernels
 

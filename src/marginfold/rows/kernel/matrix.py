@@ -33,7 +33,7 @@ from marginfold.runtime.tasks import map_tasks, thread_count
 
 # Costs are rough nanoseconds on one core. Only their ratios matter.
 COST_OF_READING = 0.25
-DEAR = 1.5
+COST_WORTH_KEEPING = 1.5
 _COST_OF_THREADS = 600_000
 _COST_BETWEEN_STOPS = 40_000_000
 _MOST_IN_PART = 1 << 15
@@ -102,7 +102,7 @@ class Kernel(ABC):
 
     def square(self, rows: Array, out: Array | None = None) -> Array:
         """Return `block(rows, rows)`. If values are dear, compute one triangle and mirror it."""
-        if self.cost < DEAR:
+        if self.cost < COST_WORTH_KEEPING:
             return self.block(rows, rows, out)
         square = new_block(len(rows), len(rows)) if out is None else out
         self.prepare(rows)

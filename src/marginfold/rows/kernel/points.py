@@ -33,14 +33,14 @@ class Points(NamedTuple):
     is_dense: bool
 
 
-class Layout(NamedTuple):
+class Storage(NamedTuple):
     """What two sets of points must share to be multiplied."""
 
     origin: Array
     is_dense: bool
 
 
-def choose_layout(X: Matrix, shift: bool) -> Layout:
+def choose_storage(X: Matrix, shift: bool) -> Storage:
     """Pick the origin and the storage from evenly spaced rows of X."""
     sample = X[:: max(1, X.shape[0] // _SAMPLE_SIZE)]
     n_rows, n_features = sample.shape
@@ -55,29 +55,29 @@ def choose_layout(X: Matrix, shift: bool) -> Layout:
     if shift:
         origin[filled] = np.sort(sample, axis=0)[n_rows // 2]
     density = (n_elsewhere + np.count_nonzero(sample != origin[filled])) / (n_rows * n_features)
-    return Layout(origin, bool(density > _MAX_SPARSE_DENSITY or n_features < _MIN_SPARSE_FEATURES))
+    return Storage(origin, bool(density > _MAX_SPARSE_DENSITY or n_features < _MIN_SPARSE_FEATURES))
 
 
-def as_points(X: Matrix, layout: Layout) -> Points:
-    """Copy the rows of X into a layout."""
+def as_points(X: Matrix, storage: Storage) -> Points:
+    """Copy the rows of X into a storage."""
     n_rows, n_features = X.shape
-    if layout.is_dense:
+    if storage.is_dense:
         dense = X.toarray() if sparse.issparse(X) else X
-        values = np.subtract(dense, layout.origin, order="C").ravel()
+        values = np.subtract(dense, storage.origin, order="C").ravel()
         columns, starts = _NO_COLUMNS, np.arange(n_rows + 1) * n_features
     elif sparse.issparse(X):
         shifted = sparse.csr_array(X, dtype=np.float64, copy=True)
-        if layout.origin.any():
-            shifted -= sparse.csr_array(np.ones((n_rows, 1))) @ sparse.csr_array([layout.origin])
+        if storage.origin.any():
+            shifted -= sparse.csr_array(np.ones((n_rows, 1))) @ sparse.csr_array([storage.origin])
         shifted.sum_duplicates()
         values, columns = shifted.data, shifted.indices.astype(np.uint32)
         starts = shifted.indptr.astype(np.int64)
     else:
-        values, columns, starts = _compress(np.require(X, np.float64, ["C", "W"]), layout.origin)
+        values, columns, starts = _compress(np.require(X, np.float64, ["C", "W"]), storage.origin)
     squared_norms = np.empty(n_rows)
     _fill_squared_norms(values, starts, squared_norms)
-    longest = n_features if layout.is_dense else int(np.diff(starts).max())
-    return Points(values, columns, starts, squared_norms, n_features, longest, layout.is_dense)
+    longest = n_features if storage.is_dense else int(np.diff(starts).max())
+    return Points(values, columns, starts, squared_norms, n_features, longest, storage.is_dense)
 
 
 def first_copies(points: Points) -> Array | None:

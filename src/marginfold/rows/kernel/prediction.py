@@ -11,7 +11,7 @@ from marginfold.rows.kernel.matrix import (
     parts_of,
     worth_threads,
 )
-from marginfold.rows.kernel.points import as_points, choose_layout
+from marginfold.rows.kernel.points import as_points, choose_storage
 from marginfold.rows.kernel.products import Weights, add_products, new_panel
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
@@ -55,15 +55,15 @@ def _sum_part(shared: tuple["_Computed | _Given", Matrix], part: tuple[int, int]
 class _Computed:
     def __init__(self, function: KernelFunction, vectors: Matrix, weights: Matrix) -> None:
         self.formula = function.formula
-        self.layout = choose_layout(vectors, shift=function.kernel == "rbf")
-        self.points = as_points(vectors, self.layout)
+        self.storage = choose_storage(vectors, shift=function.kernel == "rbf")
+        self.points = as_points(vectors, self.storage)
         self.weights = _compress(weights)
         self.cost = cost_of_value(self.points) + 0.05 * len(self.weights.values) / vectors.shape[0]
-        is_wide = sparse.issparse(vectors) and not self.layout.is_dense
+        is_wide = sparse.issparse(vectors) and not self.storage.is_dense
         self.values_each = self.points.longest + 1 if is_wide else vectors.shape[1]
 
     def on(self, X: Matrix) -> Array:
-        new, n_rows = as_points(X, self.layout), X.shape[0]
+        new, n_rows = as_points(X, self.storage), X.shape[0]
         sources = np.arange(len(self.points.squared_norms))
         out = np.zeros((len(self.weights.starts) - 1, padded(n_rows)))
         panel, targets = new_panel(new), np.arange(n_rows)

@@ -12,8 +12,8 @@ from marginfold.svm.newton import cholesky
 from marginfold.svm.newton.systems import (
     CHANGES,
     SIGMA,
+    Equations,
     Members,
-    Request,
     change_members,
     find_direction,
     no_members,
@@ -39,23 +39,23 @@ def feature_system(n_samples: int, n_features: int) -> FeatureSystem:
 
 @for_record(find_direction, FeatureSystem)
 def _direction(
-    system: FeatureSystem, rows: Any, request: Request, out: Array, stop: Array
+    system: FeatureSystem, rows: Any, equations: Equations, out: Array, stop: Array
 ) -> tuple[float, int]:
     n_features = len(out)
-    n_read = _follow(system, rows, request, stop)
+    n_read = _follow(system, rows, equations, stop)
     step = system.block[0]
-    set_multiple(-1.0, request.gradient, step)
-    step[n_features] = request.imbalance
-    cholesky.solve(system.factor, step[: n_features + request.fit_intercept])
+    set_multiple(-1.0, equations.gradient, step)
+    step[n_features] = equations.imbalance
+    cholesky.solve(system.factor, step[: n_features + equations.fit_intercept])
     set_multiple(1.0, step[:n_features], out)
-    return (step[n_features] if request.fit_intercept else 0.0), n_read
+    return (step[n_features] if equations.fit_intercept else 0.0), n_read
 
 
 @inner_jit
-def _follow(system: FeatureSystem, rows: Any, request: Request, stop: Array) -> int:
+def _follow(system: FeatureSystem, rows: Any, equations: Equations, stop: Array) -> int:
     """Bring the moments and the factor up to date, from only the rows that changed if possible."""
-    members, free, sigma = system.members, request.free, request.sigma
-    state, size = members.state, len(system.factor) - 1 + request.fit_intercept
+    members, free, sigma = system.members, equations.free, equations.sigma
+    state, size = members.state, len(system.factor) - 1 + equations.fit_intercept
     n_entering, n_leaving = change_members(members, free)
     entering, leaving = members.entering[:n_entering], members.leaving[:n_leaving]
     n_changes = n_entering + n_leaving

@@ -25,7 +25,7 @@ from marginfold.svm.newton.active import (
     shrink,
     update_multipliers,
 )
-from marginfold.svm.newton.systems import Request, find_direction
+from marginfold.svm.newton.systems import Equations, find_direction
 
 # The anchor moves once the Newton decrement is under this share of ‖α − αᵏ‖²/σ.
 _INNER_ACCURACY = 1.2
@@ -38,7 +38,7 @@ _PATIENCE, _RETREAT = 24, 0.2
 _STEPS_WITHOUT_GAIN = 30
 
 
-class Goal(NamedTuple):
+class Limits(NamedTuple):
     """When to stop, and when to drop rows. `radius` is a typical row's norm.
 
     A row is dropped once it is `caution` times farther from the margin than the margins last
@@ -66,7 +66,7 @@ class Start(NamedTuple):
 
 
 class End(NamedTuple):
-    """`settled` says that the goal is reached on the active rows, or that rounding prevents it."""
+    """`settled` says that the active rows are solved, or that rounding prevents it."""
 
     intercept: float
     sigma: float
@@ -77,7 +77,9 @@ class End(NamedTuple):
 
 
 @in_place_jit
-def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, stop: Array) -> End:
+def iterate(
+    rows: Any, system: Any, work: Workspace, limits: Limits, start: Start, stop: Array
+) -> End:
     """Solve on the active rows of `work`, which it overwrites. Keeps `system` up to date.
 
     Returns early if the margins move so far that dropped rows may have crossed them.
@@ -89,19 +91,19 @@ def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, s
     n_steps = n_read = n_idle = n_free = ZERO
     patience = deadline = _PATIENCE
 
-    while n_steps < goal.max_steps and leeway > 0.0 and not stop[0]:
-        if at_anchor and n_active > 1.25 * goal.fewest_rows:
-            n_active, width = shrink(active, work, goal.caution * move, goal.fewest_rows)
+    while n_steps < limits.max_steps and leeway > 0.0 and not stop[0]:
+        if at_anchor and n_active > 1.25 * limits.fewest_rows:
+            n_active, width = shrink(active, work, limits.caution * move, limits.fewest_rows)
             active, leeway = active_rows(work, n_active), min(leeway, 0.5 * width)
 
         more, tilt, n_free = update_multipliers(rows, active, sigma, at_anchor, work.gradient)
-        total, imbalance = total + more, (imbalance + tilt) * goal.fit_intercept
+        total, imbalance = total + more, (imbalance + tilt) * limits.fit_intercept
 
         if not at_anchor:
             slack, distance = measure(active, total)
-            mismatch, dual = _mismatch(rows, work, total - intercept * imbalance, imbalance, goal)
+            mismatch, dual = _mismatch(rows, work, total - intercept * imbalance, imbalance, limits)
             gap = slack + mismatch + abs(imbalance) * min(move, 1.0)
-            allowed = allowed_gap(goal.tol, gap, dual, goal.null_objective)
+            allowed = allowed_gap(limits.tol, gap, dual, limits.null_objective)
             near_rounding = best_gap < 1e-9 * dual or not moved > 1e-13
             n_idle = n_idle + 1 if near_rounding and not gap < 0.9 * best_gap else 0
             best_gap = min(best_gap, gap)
@@ -120,8 +122,10 @@ def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, s
                 deadline, decrement = n_steps + patience, np.inf
                 continue
 
-        request = Request(work.free[:n_free], work.gradient, imbalance, sigma, goal.fit_intercept)
-        step, read = find_direction(system, rows, request, work.direction, stop)
+        equations = Equations(
+            work.free[:n_free], work.gradient, imbalance, sigma, limits.fit_intercept
+        )
+        step, read = find_direction(system, rows, equations, work.direction, stop)
         slope = inner(rows, work.gradient, work.direction) - imbalance * step
         length, moved = _advance(rows, active, work, step, sigma, slope, at_anchor, 2.0 * leeway)
         intercept += length * step
@@ -140,13 +144,15 @@ def iterate(rows: Any, system: Any, work: Workspace, goal: Goal, start: Start, s
 
 @inner_jit
 def _mismatch(
-    rows: Any, work: Workspace, linear_part: float, imbalance: float, goal: Goal
+    rows: Any, work: Workspace, linear_part: float, imbalance: float, limits: Limits
 ) -> tuple[float, float]:
     """Return ½‖w − v‖², allowing for the repair of Σαy, and the dual objective."""
     squared = abs(inner(rows, work.gradient, work.gradient))
     v_squared = inner(rows, work.weights, work.weights) + squared
     v_squared -= 2.0 * inner(rows, work.weights, work.gradient)
-    return 0.5 * (np.sqrt(squared) + abs(imbalance) * goal.radius) ** 2, linear_part - v_squared / 2
+    return 0.5 * (
+        np.sqrt(squared) + abs(imbalance) * limits.radius
+    ) ** 2, linear_part - v_squared / 2
 
 
 @inner_jit

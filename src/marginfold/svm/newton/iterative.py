@@ -12,7 +12,7 @@ from marginfold.rows.operations import add_multiple, add_rows, project, set_mult
 from marginfold.rows.records import DenseRows, SparseRows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import for_record, inner_jit
-from marginfold.svm.newton.systems import Request, find_direction
+from marginfold.svm.newton.systems import Equations, find_direction
 
 _MAX_STEPS = 500
 _SHARE_OF_DIAGONAL = 0.01
@@ -33,18 +33,18 @@ def iterative_system(n_samples: int, n_features: int) -> IterativeSystem:
 
 @for_record(find_direction, IterativeSystem)
 def _direction(
-    system: IterativeSystem, rows: Any, request: Request, out: Array, stop: Array
+    system: IterativeSystem, rows: Any, equations: Equations, out: Array, stop: Array
 ) -> tuple[float, int]:
-    vectors, size = system.vectors, len(request.free)
+    vectors, size = system.vectors, len(equations.free)
     scales, step, residual = vectors[0], vectors[1], vectors[2]
     search, product = vectors[3], vectors[4]
     scales[:] = step[:] = search[:] = 0.0
-    _add_squares(rows, request.free, scales)
+    _add_squares(rows, equations.free, scales)
     for j in range(len(out)):
-        scales[j] = 1.0 / (1.0 + _SHARE_OF_DIAGONAL * request.sigma * scales[j])
-    scales[-1] = request.fit_intercept / (request.sigma * (1.0 + _SHARE_OF_DIAGONAL * size))
-    set_multiple(-1.0, request.gradient, residual)
-    residual[-1] = request.imbalance
+        scales[j] = 1.0 / (1.0 + _SHARE_OF_DIAGONAL * equations.sigma * scales[j])
+    scales[-1] = equations.fit_intercept / (equations.sigma * (1.0 + _SHARE_OF_DIAGONAL * size))
+    set_multiple(-1.0, equations.gradient, residual)
+    residual[-1] = equations.imbalance
 
     before, gain, n_steps = np.inf, 0.0, 0
     while n_steps < _MAX_STEPS and not stop[0]:
@@ -53,7 +53,7 @@ def _direction(
             current += scales[j] * residual[j] ** 2
         for j in range(len(step)):
             search[j] = scales[j] * residual[j] + current / before * search[j]
-        _multiply(rows, request, search, system.moves[:size], product)
+        _multiply(rows, equations, search, system.moves[:size], product)
         curvature = sum_products(search, product)
         if not curvature > 0.0:
             break
@@ -68,15 +68,15 @@ def _direction(
 
 
 @inner_jit
-def _multiply(rows: Any, request: Request, vector: Array, moves: Array, out: Array) -> None:
-    project(rows, request.free, vector, moves)
+def _multiply(rows: Any, equations: Equations, vector: Array, moves: Array, out: Array) -> None:
+    project(rows, equations.free, vector, moves)
     set_multiple(1.0, vector, out)
     # With no free row the intercept has no curvature, so pretend that there is one.
-    total = 0.0 if len(moves) else request.sigma * vector[-1]
+    total = 0.0 if len(moves) else equations.sigma * vector[-1]
     for k in range(len(moves)):
-        moves[k] = request.sigma * (moves[k] + vector[-1])
+        moves[k] = equations.sigma * (moves[k] + vector[-1])
         total += moves[k]
-    add_rows(rows, request.free, moves, out)
+    add_rows(rows, equations.free, moves, out)
     out[-1] = total
 
 

@@ -15,8 +15,8 @@ from marginfold.svm.newton import cholesky
 from marginfold.svm.newton.systems import (
     COUNT,
     SIGMA,
+    Equations,
     Members,
-    Request,
     change_members,
     find_direction,
     no_members,
@@ -40,42 +40,42 @@ def product_system(n_samples: int) -> ProductSystem:
 
 @for_record(find_direction, ProductSystem)
 def _direction(
-    system: ProductSystem, rows: GramRows, request: Request, out: Array, stop: Array
+    system: ProductSystem, rows: GramRows, equations: Equations, out: Array, stop: Array
 ) -> tuple[float, int]:
-    size = len(request.free)
-    _follow(system, rows, request)
+    size = len(equations.free)
+    _follow(system, rows, equations)
     free, unknowns, ones = (
         system.members.rows[:size],
         system.vectors[0, :size],
         system.vectors[1, :size],
     )
-    project(rows, free, request.gradient, unknowns)
+    project(rows, free, equations.gradient, unknowns)
     cholesky.solve(system.factor, unknowns)
-    step = request.imbalance / request.sigma if request.fit_intercept else 0.0
-    if request.fit_intercept and size:
+    step = equations.imbalance / equations.sigma if equations.fit_intercept else 0.0
+    if equations.fit_intercept and size:
         ones[:] = 1.0
         cholesky.solve(system.factor, ones)
-        excess, response = request.imbalance, 0.0
+        excess, response = equations.imbalance, 0.0
         for k in range(size):
             excess += unknowns[k]
             response += ones[k]
         step = excess / response
         add_multiple(-step, ones, unknowns)
-    set_multiple(-1.0, request.gradient, out)
+    set_multiple(-1.0, equations.gradient, out)
     add_rows(rows, free, unknowns, out)
     return step, size
 
 
 @inner_jit
-def _follow(system: ProductSystem, rows: GramRows, request: Request) -> None:
+def _follow(system: ProductSystem, rows: GramRows, equations: Equations) -> None:
     """Bring the factor up to date, by deleting and appending rows if few have changed."""
-    members, factor, ridge = system.members, system.factor, 1.0 / request.sigma
+    members, factor, ridge = system.members, system.factor, 1.0 / equations.sigma
     size = int(members.state[COUNT])
     for k in range(size):
         system.before[k] = members.rows[k]
-    n_entering, n_leaving = change_members(members, request.free)
-    free = members.rows[: len(request.free)]
-    if members.state[SIGMA] == request.sigma and n_entering + n_leaving <= 2 + size // 12:
+    n_entering, n_leaving = change_members(members, equations.free)
+    free = members.rows[: len(equations.free)]
+    if members.state[SIGMA] == equations.sigma and n_entering + n_leaving <= 2 + size // 12:
         for place in range(size - 1, -1, -1):
             if not members.marks[system.before[place]]:
                 _delete(factor, place, system.vectors[0, :size])
@@ -92,7 +92,7 @@ def _follow(system: ProductSystem, rows: GramRows, request: Request) -> None:
             row[k] = products[others[k]]
         row[0] += ridge
     cholesky.factorise(factor, len(free), system.vectors[0])
-    members.state[SIGMA] = request.sigma
+    members.state[SIGMA] = equations.sigma
 
 
 @inner_jit

@@ -11,7 +11,7 @@ from marginfold.runtime.jit import fast_jit
 from marginfold.runtime.tasks import stop_flag
 from marginfold.svm.newton.active import Workspace, new_workspace, set_point, set_row
 from marginfold.svm.newton.features import feature_system
-from marginfold.svm.newton.iteration import Goal, Start, iterate
+from marginfold.svm.newton.iteration import Limits, Start, iterate
 from marginfold.svm.newton.iterative import iterative_system
 from marginfold.svm.newton.products import product_system
 from marginfold.svm.problem import Problem, Round, Solution, Step
@@ -63,7 +63,7 @@ class Newton:
             return Step(start.alpha.copy(), start.dual_weights.copy(), start.intercept, 1, 0.0)
         caution = _CAUTION * _MORE_CAUTION ** min(number, 100) if this.shrinking else np.inf
         limits = this.tol, this.null_objective, this.max_iter
-        goal = Goal(*limits, fit_intercept, self.radius, caution, self.fewest_rows)
+        goal = Limits(*limits, fit_intercept, self.radius, caution, self.fewest_rows)
         end = iterate(rows, self.system, work, goal, first, stop_flag())
         self._move, self._sigma = end.move, end.sigma
         counts = end.n_steps, end.n_read / len(signs)

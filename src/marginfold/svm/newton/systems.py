@@ -16,7 +16,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import inner_jit
 
 
-class Request(NamedTuple):
+class Equations(NamedTuple):
     """The free rows, as row numbers, and the right-hand side."""
 
     free: Array
@@ -49,7 +49,7 @@ def no_members(n_samples: int) -> Members:
     return Members(rows, np.zeros(n_samples, np.uint8), entering, leaving, np.zeros(3))
 
 
-def find_direction(system: Any, rows: Any, request: Request, out: Array, stop: Array) -> Any:
+def find_direction(system: Any, rows: Any, equations: Equations, out: Array, stop: Array) -> Any:
     """Write p to `out`. Return q and the number of rows read."""
     raise NotImplementedError("Only compiled code can call this.")
 

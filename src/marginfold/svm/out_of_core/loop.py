@@ -11,8 +11,9 @@ import numpy as np
 
 from marginfold.runtime.arrays import Array
 from marginfold.svm.certificate import allowed_gap, certify, null_objective
-from marginfold.svm.out_of_core import reduced, wishes
-from marginfold.svm.out_of_core.records import Goal, Survey, Terms, Wish
+from marginfold.svm.out_of_core import reduced
+from marginfold.svm.out_of_core.focus import cuts_for, focus_on, width_after
+from marginfold.svm.out_of_core.records import Focus, Goal, Survey, Terms
 from marginfold.svm.solve import Solver
 from marginfold.svm.working_set import GROUP_SIGNS, Band, WorkingSet, reduced_problem
 
@@ -46,26 +47,26 @@ class _Optimum(NamedTuple):
     n_iter: int
 
 
-def working_set_loop(goal: Goal, terms: Terms, wish: Wish) -> Generator[Wish, Survey, Result]:
+def working_set_loop(goal: Goal, terms: Terms, focus: Focus) -> Generator[Focus, Survey, Result]:
     """Improve the plane of a sample until its gap on all the rows is small."""
     (_, C, tau), (tol, max_iter, *_) = goal, terms.settings
-    best, dual, gap, idle, n_iter = _Point(wish.plane, np.inf, wish.plane), 0.0, np.inf, 0, 0
+    best, dual, gap, idle, n_iter = _Point(focus.plane, np.inf, focus.plane), 0.0, np.inf, 0, 0
     failures: list[Array] = []
     for number in range(_MOST_PASSES):
-        found = yield wish
-        plane, near = wish.plane, found.kept - terms.layout.centre
+        found = yield focus
+        plane, near = focus.plane, found.kept - terms.geometry.centre
         primal = 0.5 * float(plane[:-1] @ plane[:-1]) + C * found.loss
         point = _Point(plane, primal, reduced.gradient(found, plane, C, tau))
         best = point if primal < best.primal else best
         totals = reduced.group_sums(found)[:, -1]
         null = null_objective(GROUP_SIGNS, C * totals, terms.fit_intercept)
-        step = _solve(reduced.estimate(found, near, plane, C), wish, tau, terms, _STEP_TOL)
+        step = _solve(reduced.estimate(found, near, plane, C), focus, tau, terms, _STEP_TOL)
         n_iter += step.n_iter
 
         # Until the best plane looks good enough, no bound could show that it is.
         hoped = _allowed(tol, best.primal, step.dual, null)
         if best.primal - step.dual <= hoped or number >= _HOPEFUL_PASSES or n_iter >= max_iter:
-            bound = _solve(reduced.bound(found, near, plane, C), wish, tau, terms, _BOUND_TOL)
+            bound = _solve(reduced.bound(found, near, plane, C), focus, tau, terms, _BOUND_TOL)
             dual, n_iter = max(dual, bound.dual), n_iter + bound.n_iter
             idle, gap = 0 if best.primal - dual < 0.8 * gap else idle + 1, best.primal - dual
             failures.insert(0, bound.plane)
@@ -75,10 +76,10 @@ def working_set_loop(goal: Goal, terms: Terms, wish: Wish) -> Generator[Wish, Su
 
         overshot = primal > best.primal + 0.1 * hoped
         ahead = _backtrack(best, point) if overshot else step.plane
-        width = wishes.width_after(found, near, ahead - plane, overshot)
-        cuts = wishes.cuts_for(failures, near, terms, number)
-        wish = wishes.wish_for(ahead, width, totals, terms)._replace(
-            cuts=cuts, n_setbacks=wish.n_setbacks + (overshot or len(failures) > 0)
+        width = width_after(found, near, ahead - plane, overshot)
+        cuts = cuts_for(failures, near, terms, number)
+        focus = focus_on(ahead, width, totals, terms)._replace(
+            cuts=cuts, n_doublings=focus.n_doublings + (overshot or len(failures) > 0)
         )
         del found, near  # Hundreds of loops may be waiting.
     return Result(best.plane, max(best.primal - dual, 0.0) / (best.primal or 1.0), n_iter)
@@ -88,11 +89,11 @@ def _allowed(tol: float, primal: float, dual: float, null: float) -> float:
     return max(allowed_gap(tol, max(primal - dual, 0.0), dual, null), _ROUNDING * primal)
 
 
-def _solve(found: WorkingSet, wish: Wish, tau: float, terms: Terms, share: float) -> _Optimum:
-    band = Band(wish.plane[:-1].copy(), float(wish.plane[-1]), wish.width, 1.0)
+def _solve(found: WorkingSet, focus: Focus, tau: float, terms: Terms, share: float) -> _Optimum:
+    band = Band(focus.plane[:-1].copy(), float(focus.plane[-1]), focus.width, 1.0)
     problem, alpha = reduced_problem(found, tau, band, terms.fit_intercept)
     start = certify(problem, alpha, band.weights, band.intercept)
-    move, tol = min(max(wish.width, 1e-6), 0.9), share * terms.settings.tol
+    move, tol = min(max(focus.width, 1e-6), 0.9), share * terms.settings.tol
     solved = Solver(problem.rows, terms.settings).solve(problem, start, move, tol)
     return _Optimum(np.append(solved.weights, solved.intercept), solved.dual, solved.n_iter)
 

@@ -9,20 +9,20 @@ from marginfold.rows.blocks import Blocks
 from marginfold.rows.build import as_rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
+from marginfold.svm.out_of_core.focus import first_focus
 from marginfold.svm.out_of_core.loop import Result, working_set_loop
 from marginfold.svm.out_of_core.records import (
     Block,
+    Focus,
+    Geometry,
     Goal,
-    Layout,
     Request,
     Survey,
     Terms,
-    Wish,
     merge,
     merge_each,
 )
 from marginfold.svm.out_of_core.survey import Pass, survey_block
-from marginfold.svm.out_of_core.wishes import first_wish
 from marginfold.svm.path import trace
 from marginfold.svm.solve import Solver
 from marginfold.svm.working_set import N_GROUPS, sample_size
@@ -36,14 +36,14 @@ _BYTES_IN_BUCKETS = 32 << 20
 _BYTES_OF_FACTS = 40
 # With fewer rows for each feature, a pass gains too little.
 _ROWS_PER_FEATURE = 40
-_FREE_SETBACKS = 3
+_FREE_DOUBLINGS = 3
 _FEWEST_ROWS, _FEWEST_IN_BLOCK = 2000, 4
 
 
-def rows_wanted(n_rows: int, n_features: int, n_setbacks: int = 0) -> int:
+def rows_wanted(n_rows: int, n_features: int, n_doublings: int = 0) -> int:
     """Return the size of the sample, and of one problem's working set if there is room."""
     fewest = _fewest_rows(n_features)
-    usual = max(sample_size(n_rows, n_features), fewest) << n_setbacks
+    usual = max(sample_size(n_rows, n_features), fewest) << n_doublings
     return min(usual, max(BYTES_IN_PROBLEM // (8 * n_features + _BYTES_OF_FACTS), fewest))
 
 
@@ -52,20 +52,20 @@ def _fewest_rows(n_features: int) -> int:
 
 
 class _Run:
-    """One problem's loop, with its latest wish or its result."""
+    """One problem's loop, with its latest focus or its result."""
 
-    def __init__(self, goal: Goal, terms: Terms, wish: Wish) -> None:
-        self.goal, self.loop = goal, working_set_loop(goal, terms, wish)
-        self.wish: Wish = next(self.loop)
+    def __init__(self, goal: Goal, terms: Terms, focus: Focus) -> None:
+        self.goal, self.loop = goal, working_set_loop(goal, terms, focus)
+        self.focus: Focus = next(self.loop)
         self.result: Result | None = None
-        self.crowding: Array = terms.layout.sizes
+        self.crowding: Array = terms.geometry.sizes
         self.parts: list[Survey] = []
 
     def advance(self) -> None:
         found, self.parts = merge(self.parts), []
         self.crowding = found.crowding
         try:
-            self.wish = self.loop.send(found)
+            self.focus = self.loop.send(found)
         except StopIteration as stop:
             self.result = stop.value
 
@@ -74,13 +74,13 @@ def solve_all(
     blocks: Blocks, sample: Block, goals: Sequence[Goal], terms: Terms, n_jobs: int | None
 ) -> list[Result]:
     """Solve every goal. Those of one target should be together, with C rising within each τ."""
-    wishes = _first_wishes(sample, goals, terms, n_jobs)
-    runs = [_Run(goal, terms, wish) for goal, wish in zip(goals, wishes, strict=True)]
+    foci = _first_foci(sample, goals, terms, n_jobs)
+    runs = [_Run(goal, terms, focus) for goal, focus in zip(goals, foci, strict=True)]
     seed = 0
     while waiting := [run for run in runs if run.result is None]:
-        requests, seed = _requests(waiting, terms.layout), seed + 1
+        requests, seed = _requests(waiting, terms.geometry), seed + 1
         served = waiting[: len(requests)]
-        answers = blocks.reduce(survey_block, Pass(requests, terms.layout, seed), merge_each)
+        answers = blocks.reduce(survey_block, Pass(requests, terms.geometry, seed), merge_each)
         for k, run in enumerate(served):
             run.parts = [answer[k] for answer in answers]
         del answers
@@ -88,44 +88,46 @@ def solve_all(
     return [run.result for run in runs if run.result is not None]
 
 
-def _first_wishes(
+def _first_foci(
     sample: Block, goals: Sequence[Goal], terms: Terms, n_jobs: int | None
-) -> list[Wish]:
+) -> list[Focus]:
     """Follow each target's path on the sample, as exactly as a sample of this size deserves."""
-    rows = as_rows(sample.X - terms.layout.centre, False)
+    rows = as_rows(sample.X - terms.geometry.centre, False)
     n_sampled, n_features = sample.X.shape
-    error = 0.2 * n_features * (1.0 / n_sampled - 1.0 / terms.layout.sizes.sum())
+    error = 0.2 * n_features * (1.0 / n_sampled - 1.0 / terms.geometry.sizes.sum())
     settings = terms.settings._replace(tol=max(0.1 * terms.settings.tol, min(error, 3e-3)))
 
-    def follow(_: None, path: list[Goal]) -> list[Wish]:
+    def follow(_: None, path: list[Goal]) -> list[Focus]:
         signs, weights = path[0].target.signs_and_weights(sample)
         grid = [(goal.C, goal.tau) for goal in path]
         solved = trace(Solver(rows, settings), signs, weights, terms.fit_intercept, grid)
-        return [first_wish(problem, found, terms) for problem, found in solved if found is not None]
+        return [
+            first_focus(problem, found, terms) for problem, found in solved if found is not None
+        ]
 
     paths = [list(path) for _, path in groupby(goals, lambda goal: goal.target)]
-    return [wish for path in map_tasks(follow, None, paths, n_jobs, local=True) for wish in path]
+    return [focus for path in map_tasks(follow, None, paths, n_jobs, local=True) for focus in path]
 
 
-def _requests(waiting: list[_Run], layout: Layout) -> list[Request]:
+def _requests(waiting: list[_Run], geometry: Geometry) -> list[Request]:
     """Share out the room in one pass. If there is too little for all, the last runs wait."""
-    sizes, n_rows, n_features = layout.sizes, int(layout.sizes.sum()), len(layout.centre)
-    room = BYTES_IN_PASS // (layout.itemsize * n_features + _BYTES_OF_FACTS)
-    setbacks = np.array([run.wish.n_setbacks for run in waiting])
-    wanted = np.minimum([rows_wanted(n_rows, n_features, k) for k in setbacks.tolist()], n_rows)
+    sizes, n_rows, n_features = geometry.sizes, int(geometry.sizes.sum()), len(geometry.centre)
+    room = BYTES_IN_PASS // (geometry.itemsize * n_features + _BYTES_OF_FACTS)
+    doublings = np.array([run.focus.n_doublings for run in waiting])
+    wanted = np.minimum([rows_wanted(n_rows, n_features, k) for k in doublings.tolist()], n_rows)
     # A run that keeps failing needs more rows, even if others must wait for it.
     needed = np.minimum(
-        wanted, _fewest_rows(n_features) << np.clip(setbacks - _FREE_SETBACKS, 0, 20)
+        wanted, _fewest_rows(n_features) << np.clip(doublings - _FREE_DOUBLINGS, 0, 20)
     )
     n_served = max(1, int(needed.cumsum().searchsorted(room, side="right")))
     counts = np.minimum(wanted, needed + max(0, room - needed[:n_served].sum()) // n_served)
 
-    n_cut = sum(len(run.wish.cuts) > 0 for run in waiting[:n_served])
+    n_cut = sum(len(run.focus.cuts) > 0 for run in waiting[:n_served])
     n_buckets = _BYTES_IN_BUCKETS // (8 * N_GROUPS * (n_features + 1) * max(1, n_cut))
     requests = []
     for run, count in zip(waiting[:n_served], counts, strict=False):
         shares = 0.2 * sizes / n_rows + 0.8 * run.crowding / (run.crowding.sum() or 1.0)
         quotas = np.minimum(sizes, np.maximum(count * shares, _FEWEST_IN_BLOCK))
-        wish = run.wish._replace(cuts=run.wish.cuts[: max(2, n_buckets.bit_length() - 1)])
-        requests.append(Request(run.goal, wish, (quotas if count < n_rows else sizes).astype(int)))
+        focus = run.focus._replace(cuts=run.focus.cuts[: max(2, n_buckets.bit_length() - 1)])
+        requests.append(Request(run.goal, focus, (quotas if count < n_rows else sizes).astype(int)))
     return requests

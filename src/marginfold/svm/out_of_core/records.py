@@ -24,7 +24,7 @@ class Block(NamedTuple):
     folds: Array
 
 
-class Layout(NamedTuple):
+class Geometry(NamedTuple):
     """The rows in each block, and the columns' centre and mean squares about it."""
 
     sizes: Array
@@ -61,30 +61,31 @@ class Goal(NamedTuple):
 class Terms(NamedTuple):
     """What all the problems of a fit share."""
 
-    layout: Layout
+    geometry: Geometry
     fit_intercept: bool
     settings: Settings
 
 
-class Wish(NamedTuple):
+class Focus(NamedTuple):
     """Asks for a survey about `plane`, whose margins may be off by about `width`.
 
-    `favours` raise the chance that a row of each group is kept. `cuts` are planes that divide the
-    rows near the margin into buckets, the most useful first. Each setback doubles the rows wanted.
+    `group_odds` raise the chance that a row of each group is kept. `cuts` are planes that divide
+    the rows near the margin into buckets, the most useful first. `n_doublings` counts the passes
+    that fell short, each of which doubles the rows wanted.
     """
 
     plane: Array
     width: float
-    favours: Array
+    group_odds: Array
     cuts: Array
-    n_setbacks: int = 0
+    n_doublings: int = 0
 
 
 class Request(NamedTuple):
-    """A wish as it is granted: block k may send `quotas[k]` rows."""
+    """A focus as it is granted: block k may send `quotas[k]` rows."""
 
     goal: Goal
-    wish: Wish
+    focus: Focus
     quotas: Array
 
 

@@ -15,7 +15,7 @@ from marginfold.rows.build import dense_rows
 from marginfold.rows.operations import add_multiple, sum_products
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
-from marginfold.svm.out_of_core.records import Block, Layout, Request, Survey, Target
+from marginfold.svm.out_of_core.records import Block, Geometry, Request, Survey, Target
 from marginfold.svm.working_set import N_GROUPS
 
 _ROWS_IN_CHUNK = 1024
@@ -31,7 +31,7 @@ class Pass(NamedTuple):
     """The requests of one pass, those of one target together. `seed` differs between passes."""
 
     requests: list[Request]
-    layout: Layout
+    geometry: Geometry
     seed: int
 
 
@@ -46,7 +46,7 @@ class _Tally(NamedTuple):
     planes: Array
     taus: Array
     widths: Array
-    favours: Array
+    group_odds: Array
     cuts: Array
     starts: Array
     losses: Array
@@ -57,7 +57,7 @@ class _Tally(NamedTuple):
 
 def survey_block(block: Block, number: int, this: Pass) -> list[Survey]:
     """Return a survey of this block for each request."""
-    n_rows, (_, centre, squares, _) = len(block.codes), this.layout
+    n_rows, (_, centre, squares, _) = len(block.codes), this.geometry
     scales = 1.0 / (np.maximum(squares, 1e-150) * max(1, np.count_nonzero(squares)))
     draws = 1.0 - np.random.default_rng([this.seed, number]).random(n_rows)
     reach, chunk = np.empty(n_rows), np.ones((_ROWS_IN_CHUNK, len(centre) + 1))
@@ -74,8 +74,8 @@ def survey_block(block: Block, number: int, this: Pass) -> list[Survey]:
 
 
 def _empty_tally(requests: list[Request], number: int) -> _Tally:
-    goals, wishes, quotas = zip(*requests, strict=True)
-    planes, widths, favours, cuts, _ = zip(*wishes, strict=True)
+    goals, foci, quotas = zip(*requests, strict=True)
+    planes, widths, group_odds, cuts, _ = zip(*foci, strict=True)
     n_requests, size = len(planes), len(planes[0])
     # A heap has one place to spare, for the best row that is not kept.
     lengths = [
@@ -87,7 +87,7 @@ def _empty_tally(requests: list[Request], number: int) -> _Tally:
         np.array(planes),
         np.array([goal.tau for goal in goals], np.float64),
         np.array(widths, np.float64),
-        np.array(favours),
+        np.array(group_odds),
         np.concatenate(cuts),
         starts,
         np.zeros(n_requests),
@@ -182,14 +182,14 @@ def _sort_rows(
     heap, buckets = tally.heaps[first[0] : last[0]], tally.buckets[first[1] : last[1]]
     cuts, changes = tally.cuts[first[2] : last[2]], tally.changes[r]
     near = (_BUCKET_WIDTHS * tally.widths[r]) ** 2 if len(cuts) else -1.0
-    threshold, favours = heap[0, _PRIORITY], tally.favours[r]
+    threshold, group_odds = heap[0, _PRIORITY], tally.group_odds[r]
     for i in range(len(Z)):
         group = 2 * (signs[i] > 0.0) + (residuals[i] > 0.0)
         if group != before[i] and weights[i] > 0.0:
             add_multiple(weights[i], Z[i], changes[group])
             if before[i] >= 0:
                 add_multiple(-weights[i], Z[i], changes[before[i]])
-        before[i], bid = group, bids[i] * favours[group]
+        before[i], bid = group, bids[i] * group_odds[group]
         if distances[i] <= near and weights[i] > 0.0:
             for k in range(len(cuts)):
                 group += (N_GROUPS << k) * (sum_products(cuts[k], Z[i]) > signs[i])

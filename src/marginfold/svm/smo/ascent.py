@@ -17,7 +17,7 @@ from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.separability import NotSeparableError
-from marginfold.svm.smo.selection import Survey, survey, working_set
+from marginfold.svm.smo.selection import Violation, survey, working_set
 from marginfold.svm.smo.steps import BETA, INDEFINITE, SLOPE, UNBOUNDED, WORKSPACE_ROWS, optimise
 
 NOT_POSITIVE = (
@@ -66,7 +66,7 @@ class Smo:
         near = np.empty(len(rows), bool)
         while self.n_steps < last_step:
             check_stop()
-            found = Survey(*survey(state, self.fit_intercept, near))
+            found = Violation(*survey(state, self.fit_intercept, near))
             if not found.violation > tolerance:
                 return
             size = min(max(_SMALLEST_SET, 2 * found.n_free), self._largest_set)

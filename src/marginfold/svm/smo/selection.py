@@ -19,7 +19,7 @@ _REACH = 0.3
 _FREE_SHARE, _LOCAL_SHARE = 0.7, 0.75
 
 
-class Survey(NamedTuple):
+class Violation(NamedTuple):
     """`violation` is the steepest rising slope less the lowest falling one.
 
     `n_near` counts the rows that are free, violate the level, or nearly do.
@@ -34,7 +34,7 @@ class Survey(NamedTuple):
 
 @fast_jit
 def survey(state: Array, fit_intercept: bool, near: Array) -> tuple[float, float, int, float, int]:
-    """Return the fields of a `Survey`, and mark the near rows."""
+    """Return the fields of a `Violation`, and mark the near rows."""
     slopes, beta, lower, upper = state[SLOPE], state[BETA], state[LOWER], state[UPPER]
     highest, lowest = (-np.inf, np.inf) if fit_intercept else (0.0, 0.0)
     total, room, n_free, n_near = 0.0, 0.0, 0, 0
@@ -56,7 +56,7 @@ def survey(state: Array, fit_intercept: bool, near: Array) -> tuple[float, float
 
 
 def working_set(
-    kernel: Kernel, rows: Array, state: Array, found: Survey, size: int, turn: int
+    kernel: Kernel, rows: Array, state: Array, found: Violation, size: int, turn: int
 ) -> Array:
     """Mark up to `size` rows: the free ones, and as many violators that would rise as fall.
 

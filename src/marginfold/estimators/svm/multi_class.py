@@ -12,7 +12,7 @@ from marginfold.runtime.jit import jit
 MULTI_CLASS = ("ovr", "ovo")
 
 
-class Contest(NamedTuple):
+class BinarySplit(NamedTuple):
     """A class, as its code, against one other or, for None, against the rest."""
 
     positive: int
@@ -30,15 +30,15 @@ class Contest(NamedTuple):
         return np.where(pick(targets.codes, rows) == self.positive, 1.0, -1.0)
 
 
-def make_contests(targets: Targets, multi_class: str) -> list[Contest]:
+def binary_splits(targets: Targets, multi_class: str) -> list[BinarySplit]:
     """Return the binary problems. Pairs are in the order (0, 1), (0, 2), …, the later positive."""
     if multi_class == "ovo" and targets.n_problems > 1:
-        return [Contest(b, a) for a, b in combinations(range(targets.n_problems), 2)]
-    return [Contest(targets.positive_class(k)) for k in range(targets.n_problems)]
+        return [BinarySplit(b, a) for a, b in combinations(range(targets.n_problems), 2)]
+    return [BinarySplit(targets.positive_class(k)) for k in range(targets.n_problems)]
 
 
 def pick(values: Array, rows: Array | None) -> Array:
-    """Return the entries of the rows that `Contest.rows` gave."""
+    """Return the entries of the rows that `BinarySplit.rows` gave."""
     return values if rows is None else values[rows]
 
 

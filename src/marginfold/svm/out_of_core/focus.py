@@ -3,7 +3,7 @@
 import numpy as np
 
 from marginfold.runtime.arrays import Array
-from marginfold.svm.out_of_core.records import REACH, RESIDUAL, Survey, Terms, Wish
+from marginfold.svm.out_of_core.records import REACH, RESIDUAL, Focus, Survey, Terms
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.working_set import N_GROUPS, band_from
 
@@ -13,24 +13,24 @@ _CORE = 0.4
 _WIDEST = 1.0
 
 
-def first_wish(sample: Problem, solution: Solution, terms: Terms) -> Wish:
+def first_focus(sample: Problem, solution: Solution, terms: Terms) -> Focus:
     """Ask about the optimum of a sample."""
     band, _ = band_from(sample, solution)
     inside = sample.signs * (solution.scores + solution.intercept) < 1.0
     totals = np.bincount(2 * (sample.signs > 0.0) + inside, sample.upper, N_GROUPS)
-    return wish_for(np.append(band.weights, band.intercept), _CORE * band.width, totals, terms)
+    return focus_on(np.append(band.weights, band.intercept), _CORE * band.width, totals, terms)
 
 
-def wish_for(plane: Array, width: float, totals: Array, terms: Terms) -> Wish:
+def focus_on(plane: Array, width: float, totals: Array, terms: Terms) -> Focus:
     """Ask about a plane whose groups should weigh about `totals`.
 
     The rows of a light group are favoured, since it may hold all the loss. The band stays wider
     than the noise in rows that tie on the margin.
     """
-    spread = min(1.0, float(np.sqrt(terms.layout.squares @ plane[:-1] ** 2)))
+    spread = min(1.0, float(np.sqrt(terms.geometry.squares @ plane[:-1] ** 2)))
     width = max(min(width, _WIDEST), 0.03 * np.sqrt(terms.settings.tol) * spread, 1e-9)
-    favours = (np.abs(totals) / totals.sum() + 1.0 / terms.layout.sizes.sum()) ** -0.5
-    return Wish(plane, width, favours, np.zeros((0, len(plane))))
+    group_odds = (np.abs(totals) / totals.sum() + 1.0 / terms.geometry.sizes.sum()) ** -0.5
+    return Focus(plane, width, group_odds, np.zeros((0, len(plane))))
 
 
 def width_after(found: Survey, near: Array, way: Array, overshot: bool) -> float:
@@ -50,7 +50,7 @@ def cuts_for(failures: list[Array], near: Array, terms: Terms, seed: int) -> Arr
     The optimum of a bound that fell short shows which rows it should have told apart. Random
     planes through the near rows make up the number; they are steep, so both margins coincide.
     """
-    squares = terms.layout.squares
+    squares = terms.geometry.squares
     if not failures:
         return np.zeros((0, len(squares) + 1))
     normals = np.random.default_rng(seed).normal(size=(_MOST_CUTS, len(squares)))

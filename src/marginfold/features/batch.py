@@ -28,7 +28,7 @@ _TASKS_PER_THREAD = 2
 _BLOCKS_WORTH_THREADS = 4
 
 
-class Block:
+class Batch:
     """A few windows as float64, each channel also centred and scaled to unit variance."""
 
     def __init__(self, windows: Array) -> None:
@@ -57,7 +57,7 @@ class Block:
 
 
 def check_finite(windows: Array) -> None:
-    """Refuse what `Block` would, with no working copy."""
+    """Refuse what `Batch` would, with no working copy."""
     if not -LARGEST_VALUE < float(windows.min()) <= float(windows.max()) < LARGEST_VALUE:
         raise ValueError(_NOT_FINITE)
 

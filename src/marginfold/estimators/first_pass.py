@@ -14,13 +14,13 @@ from marginfold.rows.blocks import Blocks
 from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
 from marginfold.svm.out_of_core.passes import rows_wanted
-from marginfold.svm.out_of_core.records import Block, Layout
+from marginfold.svm.out_of_core.records import Block, Geometry
 from marginfold.svm.working_set import draw_sample
 from marginfold.tuning.block_folds import (
     FEW_GROUPS,
     BlockFolds,
+    FoldScheme,
     Places,
-    Rule,
     hash_groups,
     ranks_within,
 )
@@ -40,12 +40,12 @@ class _Count(NamedTuple):
     places: Places
 
 
-class Census(NamedTuple):
+class FirstPass(NamedTuple):
     """What one pass tells. `targets` has one row for each label, with all its weight."""
 
     blocks: Blocks
     sample: Block
-    layout: Layout
+    geometry: Geometry
     targets: Targets
     folds: BlockFolds | None
 
@@ -75,7 +75,7 @@ class _Coding:
         return Places(places.rows + firsts.sum(), found, ranks, places.groups)
 
 
-def take_census(estimator: Any, labelled: Blocks, rule: Rule | None = None) -> Census:
+def first_pass(estimator: Any, labelled: Blocks, scheme: FoldScheme | None = None) -> FirstPass:
     """Read the blocks once. The estimator knows its columns already, and checks the rows."""
     checker = type(estimator)()
     columns = {"n_features_in_", "feature_names_in_"}
@@ -92,7 +92,7 @@ def take_census(estimator: Any, labelled: Blocks, rule: Rule | None = None) -> C
     for number, count in counts.items():
         table[number + 1, index.get_indexer(count.labels)] = count.counts
     groups = _few_groups([count.groups for count in counts.values()])
-    folds = None if rule is None else BlockFolds(rule, table.sum(axis=0), groups)
+    folds = None if scheme is None else BlockFolds(scheme, table.sum(axis=0), groups)
     coding = _Coding(checker, index, targets, table.cumsum(axis=0), folds)
 
     drawn = [
@@ -100,8 +100,8 @@ def take_census(estimator: Any, labelled: Blocks, rule: Rule | None = None) -> C
         for number, c in counts.items()
     ]
     sample = Block(*map(np.concatenate, zip(*drawn, strict=True)))
-    layout = _layout(table[1:].sum(axis=1), sample, estimator.fit_intercept)
-    return Census(labelled.then(_coded, coding), sample, layout, targets, folds)
+    geometry = _geometry(table[1:].sum(axis=1), sample, estimator.fit_intercept)
+    return FirstPass(labelled.then(_coded, coding), sample, geometry, targets, folds)
 
 
 def _count(block: Labelled, _: int, shared: tuple[Any, int]) -> list[_Count | None]:
@@ -172,7 +172,7 @@ def _changed(number: int) -> ValueError:
     )
 
 
-def _layout(sizes: Array, sample: Block, centred: bool) -> Layout:
+def _geometry(sizes: Array, sample: Block, centred: bool) -> Geometry:
     shares = sample.weights / sample.weights.sum()
     # Differences from the first row keep a constant column exactly constant.
     centre = sample.X[0].astype(np.float64) * centred
@@ -181,4 +181,4 @@ def _layout(sizes: Array, sample: Block, centred: bool) -> Layout:
         shift = shares @ rows
         centre += shift
         rows -= shift
-    return Layout(sizes, centre, shares @ np.square(rows, out=rows), sample.X.itemsize)
+    return Geometry(sizes, centre, shares @ np.square(rows, out=rows), sample.X.itemsize)
