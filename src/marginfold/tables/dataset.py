@@ -18,6 +18,11 @@ class Dataset:
         The class of each row. Rows to predict may have no labels, or None for some.
     groups : array or None
         Rows with equal values are related, and stay in one fold.
+    group_name, group_reason : str or None
+        The column of the groups and, unless the user named it, why it was taken for an ID.
+    order : array or None
+        Each row's time or position, as floats, from the column `order_name`. The rows themselves
+        stay in the file's order.
     name : str
         The name of the file or folder.
     row_names : array or None
@@ -35,6 +40,10 @@ class Dataset:
     X: Any
     y: Any
     groups: Array | None = None
+    group_name: str | None = None
+    group_reason: str | None = None
+    order: Array | None = None
+    order_name: str | None = None
     name: str = ""
     row_names: Array | None = None
     ids: dict[str, Array] = field(default_factory=dict)
