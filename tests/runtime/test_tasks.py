@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from marginfold.runtime.progress import Work, advance, doing, portion
 from marginfold.runtime.tasks import check_stop, map_tasks, thread_count
 
 
@@ -48,3 +49,39 @@ def test_inner_tasks_share_the_threads():
 def test_zero_jobs_is_refused():
     with pytest.raises(ValueError, match="n_jobs must not be 0"):
         thread_count(0)
+
+
+def test_n_jobs_is_the_most_threads():
+    def task(*_):
+        time.sleep(0.01)
+        return threading.current_thread()
+
+    assert len(set(map_tasks(task, None, range(5), 2))) <= 2
+
+
+def test_the_last_task_may_use_the_threads_of_those_that_ended():
+    def inner(*_):
+        time.sleep(0.01)
+        return threading.current_thread()
+
+    def outer(_, tries):
+        return any(len(set(map_tasks(inner, None, [0, 1]))) == 2 for _ in range(tries))
+
+    assert map_tasks(outer, None, [0, 500], 2) == [False, True]
+
+
+def test_shares_of_progress_multiply_and_never_overflow():
+    job, seen = Work(), []
+
+    def task(*_):
+        with portion(0.5):
+            advance(0.5)
+            seen.append(job.done)
+            advance(7)
+            seen.append(job.done)
+
+    with doing(job):
+        map_tasks(task, None, [0], 1)
+        map_tasks(task, None, [0, 1], 1, share=[0.4, 0.2])
+    assert seen == pytest.approx([0, 0, 0.1, 0.2, 0.45, 0.5])
+    assert job.done == pytest.approx(1)

@@ -9,22 +9,24 @@ from importlib import import_module
 from types import ModuleType
 
 from marginfold.cli.arguments import build_parser
+from marginfold.cli.interrupt import interrupted, watch_for_interrupt
 from marginfold.cli.terminal import tell
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
+BAD_INPUT, PIPE_CLOSED = 1, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `marginfold` with these arguments, and return its exit status."""
     args = build_parser().parse_args(argv)
+    if argv is None:
+        watch_for_interrupt()
     try:
         with warnings.catch_warnings():
             _show_each_warning_once()
             _load(args.command, own_process=argv is None).run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        tell("marginfold: interrupted.")
-        return INTERRUPTED
+        return interrupted(own_process=argv is None)
     except BrokenPipeError:
         # Python flushes once more on exit, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -107,7 +107,7 @@ def by_gram(X: Matrix, rows: Array, roots: Array) -> Factors:
     size = np.diag(gram) @ roots**2 + (mean @ mean if centred else 0)
     for _ in range(2):  # Centre and weight one side, then the other.
         gram = ((gram - roots**2 @ gram) * roots[:, None]).T
-    variances, left = linalg.eigh(gram, overwrite_a=True, check_finite=False, driver="evd")
+    variances, left = np.linalg.eigh(gram)  # SciPy's would hold the GIL, and so block Ctrl-C.
     noise = 10 * _EPSILON * np.sqrt(len(rows))
     # Centring always takes away one direction, which is the first.
     accurate = variances[1] > max(

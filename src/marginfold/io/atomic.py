@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+_drafts: set[Path] = set()
+
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -18,6 +20,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         return
     target = Path(path).resolve()
     draft = target.with_name(f".marginfold-{secrets.token_hex(6)}.part")
+    _drafts.add(draft)
     try:
         with open(draft, "xb") as file:
             if target.exists():
@@ -31,6 +34,13 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             error.filename = os.fspath(path)
         raise
     finally:
+        draft.unlink(missing_ok=True)
+        _drafts.discard(draft)
+
+
+def discard_drafts() -> None:
+    """Delete the unfinished files, before the process ends without unwinding."""
+    for draft in list(_drafts):
         draft.unlink(missing_ok=True)
 
 

@@ -5,11 +5,14 @@ Compiled functions are serial and release the GIL; `tasks` runs them on threads.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.extending import overload
+
+from marginfold.runtime.cache import CompileCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,10 +26,10 @@ ZERO = cast(int, np.intp(0))
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, **_COMMON, **options)(function))
-    except RuntimeError:  # No cache folder is writable: compile in each process.
-        return cast(Function, numba.njit(**_COMMON, **options)(function))
+    compiled: Any = numba.njit(**_COMMON, **options)(function)
+    with suppress(RuntimeError):  # No cache folder is writable: compile in each process.
+        compiled._cache = CompileCache(function)
+    return cast(Function, compiled)
 
 
 def jit(function: Function) -> Function:

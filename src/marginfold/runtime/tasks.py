@@ -4,19 +4,20 @@ Compiled loops do not see signals. So long work runs on worker threads while the
 and an interrupt raises a flag that the loops poll.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, partial
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-import scipy.linalg  # noqa: F401  Compiled products use SciPy's BLAS, which must be loaded.
-from threadpoolctl import ThreadpoolController
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.cores import core_count, one_blas_thread
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.progress import divide, portion
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -29,11 +30,25 @@ class Stopped(BaseException):
     """Unwinds a task whose caller was interrupted, or whose sibling failed."""
 
 
+@dataclass
+class _Crew:
+    """The workers of one call. `share` never changes, so work that is cut by it repeats exactly."""
+
+    share: int
+    n_threads: int
+    n_working: int
+
+    @property
+    def free_share(self) -> int:
+        """A worker's threads now, with those of the workers that have run out of tasks."""
+        return max(1, self.n_threads // self.n_working)
+
+
 class _Context(threading.local):
     """What the task on this thread may use. Outside a task, the flag is never raised."""
 
     stop: Array = np.zeros(1, np.uint8)
-    n_threads: int | None = None
+    crew: _Crew | None = None
 
 
 _context = _Context()
@@ -52,13 +67,16 @@ def check_stop() -> None:
 
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None is every core, and a task inside a task gets its share."""
-    available = _context.n_threads or _core_count()
+    return _threads_within(_context.crew.share if _context.crew else None, n_jobs)
+
+
+def _threads_within(share: int | None, n_jobs: int | None) -> int:
     if n_jobs is None:
-        return available
+        return share or core_count()
     if n_jobs == 0:
-        raise ValueError("n_jobs must not be 0. Use None for every core, or 1 for one thread.")
-    wanted = n_jobs if n_jobs > 0 else max(1, _core_count() + 1 + n_jobs)
-    return min(wanted, _context.n_threads or wanted)
+        raise InputError("n_jobs must not be 0. Use None for every core, or 1 for one thread.")
+    wanted = n_jobs if n_jobs > 0 else max(1, core_count() + 1 + n_jobs)
+    return min(wanted, share or wanted)
 
 
 def map_tasks(
@@ -67,6 +85,7 @@ def map_tasks(
     items: Sequence[Item],
     n_jobs: int | None = None,
     *,
+    share: float | Sequence[float] = 0.0,
     brief: bool = False,
     local: bool = False,
 ) -> list[Result]:
@@ -76,58 +95,75 @@ def map_tasks(
     backend the tasks run on the cluster and `shared` goes once to each worker, so `function` must
     be importable and must not change `shared`.
 
+    `share` is the part of the enclosing work, for `progress`, that all the tasks are, or each is.
     `brief` promises that all the work takes about a millisecond, and runs it on this thread.
     `local` keeps it in this process, whatever the backend.
     """
     if brief:
         return [function(shared, item) for item in items]
-    if len(items) > 1 and not local and _context.n_threads is None and (dask := _dask_backend()):
+    crew = _context.crew
+    if len(items) > 1 and not local and crew is None and (dask := _dask_backend()):
         from marginfold.runtime.shipping import map_on_cluster  # Dask is optional.
 
-        return map_on_cluster(dask, partial(run_on_worker, function), shared, items)
-    with _one_blas_thread():
-        if _context.n_threads is not None and (len(items) == 1 or thread_count(n_jobs) == 1):
-            with _task_context(_context.stop, thread_count(n_jobs)):
-                return [_checked(function, shared, item) for item in items]
-        return _map_on_threads(function, shared, items, thread_count(n_jobs))
+        with portion(float(np.sum(share))):
+            return map_on_cluster(dask, partial(run_on_worker, function), shared, items)
+    tasks = [
+        partial(_run, function, shared, item, work)
+        for item, work in zip(items, divide(share, len(items)), strict=True)
+    ]
+    hired = _crew_for(max(1, len(tasks)), n_jobs)
+    if crew is not None and hired.n_working == 1:
+        with _task_context(_context.stop, hired):
+            return [task() for task in tasks]
+    with one_blas_thread():
+        return _run_on_threads(tasks, hired)
 
 
-def _checked(function: Callable[[Shared, Item], Result], shared: Shared, item: Item) -> Result:
+def _crew_for(n_tasks: int, n_jobs: int | None) -> _Crew:
+    crew = _context.crew
+    n_threads = _threads_within(crew.free_share if crew else None, n_jobs)
+    n_workers = min(n_threads, n_tasks)
+    if crew is None and n_jobs is None and 1 < n_threads < n_tasks:
+        # Five folds on two cores end sooner on three threads than with one left to run alone.
+        n_workers = -(-n_tasks // (n_tasks // n_threads))
+    return _Crew(max(1, thread_count(n_jobs) // n_tasks), n_threads, n_workers)
+
+
+def _run(
+    function: Callable[[Shared, Item], Result],
+    shared: Shared,
+    item: Item,
+    work: AbstractContextManager[None],
+) -> Result:
     check_stop()
-    result = function(shared, item)
+    with work:
+        result = function(shared, item)
     check_stop()  # A compiled loop that saw the flag has returned an unfinished result.
     return result
 
 
-def _map_on_threads(
-    function: Callable[[Shared, Item], Result],
-    shared: Shared,
-    items: Sequence[Item],
-    n_threads: int,
-) -> list[Result]:
-    stop = _context.stop if _context.n_threads is not None else np.zeros(1, np.uint8)
-    n_workers = max(1, min(n_threads, len(items)))
-    if n_threads == _core_count() and n_threads < len(items):
-        # Five folds on two cores end sooner on three threads than with one left to run alone.
-        n_workers = -(-len(items) // (len(items) // n_threads))
-    queue = enumerate(items)
-    results: list[Any] = [None] * len(items)
+def _run_on_threads(tasks: Sequence[Callable[[], Result]], crew: _Crew) -> list[Result]:
+    outermost = _context.crew is None
+    stop = np.zeros(1, np.uint8) if outermost else _context.stop
+    queue = enumerate(tasks)
+    results: list[Any] = [None] * len(tasks)
     errors: list[BaseException] = []
-    outermost = _context.n_threads is None
 
     def work() -> None:
-        with _task_context(stop, max(1, n_threads // n_workers)):
-            try:
-                for index, item in queue:
+        try:
+            with one_blas_thread(), _task_context(stop, crew):
+                for index, task in queue:
                     if errors:
                         return
-                    results[index] = _checked(function, shared, item)
-            except BaseException as error:
-                errors.append(error)
-                # An enclosing task may catch the error and go on, so it keeps its flag down.
-                stop[0] |= outermost
+                    results[index] = task()
+        except BaseException as error:
+            errors.append(error)
+            # An enclosing task may catch the error and go on, so it keeps its flag down.
+            stop[0] |= outermost
+        finally:
+            crew.n_working -= 1
 
-    workers = [threading.Thread(target=work, daemon=True) for _ in range(n_workers)]
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(crew.n_working)]
     try:
         for worker in workers:
             worker.start()
@@ -137,7 +173,7 @@ def _map_on_threads(
     except BaseException:
         stop[0] = 1
         for worker in filter(threading.Thread.is_alive, workers):
-            worker.join(_SECONDS_TO_STOP / n_workers)
+            worker.join(_SECONDS_TO_STOP / len(workers))
         raise
     if errors:
         raise errors[0]
@@ -151,50 +187,15 @@ def _dask_backend() -> Any:
 
 def run_on_worker(function: Callable[[Shared, Item], Result], shared: Shared, item: Item) -> Result:
     """Return `function(shared, item)`, computed on the one thread that a Dask task is given."""
-    with _one_blas_thread(), _task_context(np.zeros(1, np.uint8), 1):
+    with one_blas_thread(), _task_context(np.zeros(1, np.uint8), _Crew(1, 1, 1)):
         return function(shared, item)
 
 
 @contextmanager
-def _task_context(stop: Array, n_threads: int) -> Iterator[None]:
-    before = _context.stop, _context.n_threads
-    _context.stop, _context.n_threads = stop, n_threads
+def _task_context(stop: Array, crew: _Crew) -> Iterator[None]:
+    before = _context.stop, _context.crew
+    _context.stop, _context.crew = stop, crew
     try:
         yield
     finally:
-        _context.stop, _context.n_threads = before
-
-
-@cache
-def _core_count() -> int:
-    # joblib's worker processes are given their share of the cores through this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return int(share) if share.isdigit() and int(share) > 0 else int(joblib.cpu_count())
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """The limit is process-wide, so the first caller sets it and the last one lifts it."""
-
-    lock = threading.Lock()
-    n_holders = 0
-    limiter: Any = None
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    with _BlasLimit.lock:
-        if _BlasLimit.n_holders == 0:
-            _BlasLimit.limiter = _blas().limit(limits=1)
-        _BlasLimit.n_holders += 1
-    try:
-        yield
-    finally:
-        with _BlasLimit.lock:
-            _BlasLimit.n_holders -= 1
-            if _BlasLimit.n_holders == 0:
-                _BlasLimit.limiter.restore_original_limits()
+        _context.stop, _context.crew = before
