@@ -21,7 +21,7 @@ from marginfold.evaluation.comparison.study import compare
 from marginfold.features.simulator import simulate_rail_defects
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
-from marginfold.tuning.folds import stratified_splits
+from marginfold.tuning.splits import stratified_splits
 
 N_ITER = 1000
 

@@ -14,7 +14,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from marginfold.estimators.base import linear_values
 from marginfold.estimators.labels import encode_targets
 from marginfold.models.validation import new_rows, training_rows
-from marginfold.tuning.folds import stratified_splits
+from marginfold.tuning.splits import stratified_splits
 
 
 class Holder(BaseEstimator):

@@ -11,13 +11,13 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 from sklearn.model_selection import cross_val_predict
 
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.copies import find_copies, join_copies
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.interval import accuracy_interval
 from marginfold.evaluation.nested import fit_and_estimate, outer_folds
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.encoder import ColumnEncoder
 from marginfold.tables.scaler import Scaler
+from marginfold.tuning.copies import find_copies, join_copies
 
 # With more columns than rows, this recalls every training row.
 MEMORISER = Chain(Scaler(), RidgeClassifier(alpha=1e-3))

@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.base import clone
 
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.copies import find_copies, join_copies
 from marginfold.evaluation.estimate import Estimate
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.dataset import Dataset, take_rows
-from marginfold.tuning.folds import stratified_splits
+from marginfold.tuning.copies import find_copies, join_copies
+from marginfold.tuning.splits import stratified_splits
 
 # This share of copies cannot sway the tuning, which without groups may use leave-one-out.
 _FEW_COPIES = 0.01

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from marginfold.runtime.arrays import Array
-from marginfold.tuning.folds import N_FOLDS
+from marginfold.tuning.splits import N_FOLDS
 
 # Up to this many groups are listed and dealt out evenly. More even out by chance.
 FEW_GROUPS = 1000

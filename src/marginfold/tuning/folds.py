@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, StratifiedKFold
 
 from marginfold.runtime.arrays import Array
-
-N_FOLDS = 5
+from marginfold.tuning.splits import N_FOLDS
+from marginfold.tuning.structure import Structure, given_structure
 
 
 class Truth(NamedTuple):
@@ -39,18 +39,20 @@ def make_folds(
     """Return the folds that `cv` asks for, or None for leave-one-out.
 
     `X` and `y` are only passed on to a splitter. No group is ever on both sides of a fold.
+    `groups` may be a `Structure`, which "auto" and a count then follow.
     """
-    numbers = None if groups is None else number_groups(groups, len(y))
+    structure = given_structure(groups, len(y))
+    structure = Structure(len(y)) if structure.independent else structure
+    numbers = structure.groups
     name = "loo" if type(cv) is LeaveOneOut else cv if isinstance(cv, str) else None
-    if numbers is None and (name == "loo" or (name == "auto" and prefer_loo)):
+    if structure.independent and (name == "loo" or (name == "auto" and prefer_loo)):
         return None
     counted = isinstance(cv, Integral) and int(cv) >= 2
-    if name == "auto" or (counted and numbers is not None):
+    in_sequence = name == "loo" and structure.places is not None
+    if name == "auto" or in_sequence or (counted and not structure.independent):
         rows, n_folds = truth.present(), int(cv) if counted else N_FOLDS
-        dealt = stratified_splits(
-            truth.codes[rows], None if numbers is None else numbers[rows], n_folds
-        )
-        if counted and len(dealt) < n_folds:
+        dealt = structure.take(rows).splits(truth.codes[rows], n_folds)
+        if counted and structure.places is None and len(dealt) < n_folds:
             raise ValueError(f"cv={cv} needs as many groups, but there are only {len(dealt)}.")
         splits: Iterable[Any] = ((rows[train], rows[test]) for train, test in dealt)
     elif name == "loo":
@@ -58,7 +60,7 @@ def make_folds(
     elif counted:
         splits = StratifiedKFold(int(cv)).split(y, y)
     elif name is None and hasattr(cv, "split"):
-        splits = cv.split(X, y, groups)
+        splits = cv.split(X, y, numbers if isinstance(groups, Structure) else groups)
     elif name is None and isinstance(cv, Iterable):
         splits = cv
     else:
@@ -67,44 +69,6 @@ def make_folds(
             f"(train, test) indices, not {cv!r}."
         )
     return _checked_folds(splits, truth, numbers)
-
-
-def number_groups(groups: Any, n_rows: int) -> Array:
-    """Check that each row has a group, and number the groups from 0."""
-    names = np.asarray(groups)
-    if names.shape != (n_rows,):
-        raise ValueError(f"groups has shape {names.shape}, but X has {n_rows} rows.")
-    try:
-        distinct, numbers = np.unique(names, return_inverse=True)
-    except TypeError as error:
-        raise ValueError("groups has missing values, or mixes text with numbers.") from error
-    if (distinct != distinct).any():
-        raise ValueError("groups has missing values. Give every row a group.")
-    return numbers
-
-
-def stratified_splits(
-    codes: Array, groups: Array | None = None, n_folds: int = N_FOLDS, seed: int = 0
-) -> list[tuple[Array, Array]]:
-    """Deal shuffled rows, or whole numbered groups, into at most `n_folds` folds, class by class.
-
-    A class may have fewer rows than there are folds. A group counts under its rarest class.
-    """
-    units = np.arange(len(codes)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    sizes, counts = np.bincount(units), np.bincount(codes)
-    if len(sizes) < 2:
-        raise ValueError("All rows are in one group, so none can be held out. Give two or more.")
-    rarity = np.argsort(np.argsort(counts, kind="stable"))
-    strata = np.full(len(sizes), len(counts))
-    np.minimum.at(strata, units, rarity[codes])
-    shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    order = shuffled[np.lexsort((-sizes[shuffled], strata[shuffled]))]
-    n_folds = min(n_folds, len(sizes))
-    fold_of_unit = np.empty(len(sizes), np.int32)
-    fold_of_unit[order] = np.arange(len(sizes)) % n_folds
-    fold_of_row = fold_of_unit[units]
-    held_out = (fold_of_row == fold for fold in range(n_folds))
-    return [((~mask).nonzero()[0], mask.nonzero()[0]) for mask in held_out]
 
 
 def _checked_folds(splits: Iterable[Any], truth: Truth, groups: Array | None) -> list[Fold]:

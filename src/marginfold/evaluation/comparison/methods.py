@@ -12,7 +12,7 @@ from marginfold.estimators.per_class import PerClassClassifier, select_features,
 from marginfold.evaluation.comparison.clock import work_time
 from marginfold.ho_kashyap.basis import TooLargeError
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.tuning.folds import stratified_splits
+from marginfold.tuning.splits import stratified_splits
 
 _PINBALL_TAUS = (0.1, 0.5, 1.0)
 # The rule may never reach an end, so it is cut off, and later where iterations are cheap.

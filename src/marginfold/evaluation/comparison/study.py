@@ -16,7 +16,7 @@ from marginfold.evaluation.nested import outer_folds
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.dataset import Dataset, take_rows
-from marginfold.tuning.folds import number_groups
+from marginfold.tuning.structure import number_groups
 
 
 class _Study(NamedTuple):

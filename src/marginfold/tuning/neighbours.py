@@ -1,0 +1,151 @@
+"""Find from the values whether neighbouring rows are more alike than chance, and how far.
+
+Sorting also makes neighbours alike, but leaks nothing. So each class's mean is taken out first,
+and where the rows are sorted by a column, so is the local trend.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import fft, sparse
+from scipy.special import ndtri
+
+from marginfold.runtime.arrays import Array
+
+# Long files are judged on evenly spread stretches, and wide ones on some of their columns.
+_N_STRETCHES, _STRETCH, _MAX_CELLS = 100, 48, 1 << 20
+# The share of files of independent rows that each of the two tests takes for related ones.
+_FALSE_ALARMS = 5e-4
+# Weaker likeness leaks next to nothing, however certain it is: the neighbours' correlation in one
+# column, and their lead over other pairs in all columns together, in standard deviations.
+_LEAST_CORRELATION, _LEAST_LEAD = 0.3, 0.2
+# Short enough for the trend that sorting gives to be straight, and long enough to show a drift.
+_TREND_ROWS = 24
+# Likeness has ended where it falls to this share of that of next neighbours.
+_FADED = 0.1
+_N_BANDS = 16
+
+
+def find_reach(X: Any, classes: Array, rows: Array, target: Array | None = None) -> int:
+    """Return over how many places the sequence `X[rows]` stays alike, or 0 if it does not.
+
+    `classes` are the labels of all rows. For a numeric `target` they are all the same.
+    """
+    n_rows, rows = len(rows), _stretches(rows)
+    if n_rows < _TREND_ROWS:
+        return 0
+    values, is_time = _as_numbers(X, rows)
+    codes = np.unique(classes[rows], return_inverse=True)[1]
+    keys = _are_sorted(values, codes) & ~is_time
+    by_target = target is not None and _are_sorted(target[rows, None], codes)[0]
+    values = _standardised(values[:, ~keys], codes)
+    if not _are_alike(_without_trend(values) if keys.any() or by_target else values):
+        return 0
+    outcomes = codes[:, None] == np.unique(codes)[:_N_BANDS] if target is None else target[rows]
+    outcomes = _standardised(outcomes.reshape(len(rows), -1).astype(float), 0 * codes)
+    # Rows with alike values and unrelated outcomes tell little about each other.
+    reach = min(_fading_lag(values), max(_fading_lag(outcomes), len(rows) // _N_STRETCHES))
+    return reach if reach < _STRETCH // 2 else reach * n_rows // len(rows)
+
+
+def _stretches(rows: Array) -> Array:
+    if len(rows) <= _N_STRETCHES * _STRETCH:
+        return rows
+    starts = np.linspace(0, len(rows) - _STRETCH, _N_STRETCHES).astype(int)
+    return rows[(starts[:, None] + np.arange(_STRETCH)).ravel()]
+
+
+def _as_numbers(X: Any, rows: Array) -> tuple[Array, Array]:
+    """Return some rows as a matrix of floats, and which of its columns are dates."""
+    width = _MAX_CELLS // len(rows)
+    if sparse.issparse(X):
+        part = X[rows]
+        used, counts = np.unique(part.indices, return_counts=True)
+        values = part[:, np.sort(used[np.argsort(-counts, kind="stable")[:width]])].toarray()
+    elif X.ndim == 3:
+        parts = np.array_split(rows, 1 + len(rows) * X[0].size // _MAX_CELLS)
+        values = np.vstack([_window_summaries(X[part])[:, :width] for part in parts])
+    elif isinstance(X, pd.DataFrame):
+        frame = X.iloc[:, :: 1 + X.shape[1] // width].iloc[rows]
+        values = np.column_stack([_column_numbers(column) for _, column in frame.items()])
+        return values, np.array([kind.kind == "M" for kind in frame.dtypes])
+    else:
+        values = X[:, :: 1 + X.shape[1] // width][rows]
+    return values.astype(float), np.zeros(values.shape[1], bool)
+
+
+def _column_numbers(column: pd.Series) -> Array:
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan)
+    codes = pd.factorize(column, sort=column.dtype.kind in "mM")[0]
+    return np.where(codes < 0, np.nan, codes)
+
+
+def _window_summaries(windows: Array) -> Array:
+    """Windows that overlap differ sample by sample, but share their levels and their spectrum."""
+    windows = np.nan_to_num(windows.astype(float))
+    summaries = [f(windows, axis=2, keepdims=True) for f in (np.mean, np.std, np.min, np.max)]
+    for series in (windows, np.abs(fft.rfft(windows))):
+        starts = np.unique(np.arange(_N_BANDS) * series.shape[2] // _N_BANDS)
+        summaries.append(np.add.reduceat(series, starts, axis=2))
+    return np.concatenate(summaries, axis=2).reshape(len(windows), -1)
+
+
+def _are_sorted(values: Array, codes: Array) -> Array:
+    """Say of each column whether it only rises, or only falls, within every class."""
+    order = np.argsort(codes, kind="stable")
+    steps = np.diff(values[order], axis=0)[np.diff(codes[order]) == 0]
+    return (steps > 0).any(axis=0) != (steps < 0).any(axis=0)
+
+
+def _standardised(values: Array, codes: Array) -> Array:
+    """Clip wild cells, take out each class's mean, and scale the columns that still vary."""
+    ranked = np.sort(values[:: 1 + len(values) // 500], axis=0)
+    last = np.maximum(np.sum(~np.isnan(ranked), axis=0) - 1, 0)
+    low, middle, high = np.take_along_axis(ranked, (np.c_[[0.01, 0.5, 0.99]] * last).astype(int), 0)
+    span = np.where(high > low, high - low, np.inf)
+    values = np.nan_to_num((values.clip(low, high) - middle) / span, copy=False)
+    members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    values -= (members @ values / np.bincount(codes)[:, None])[codes]
+    spreads = np.sqrt(np.mean(values**2, axis=0))
+    return values[:, spreads > 1e-9] / spreads[spreads > 1e-9]
+
+
+def _without_trend(values: Array) -> Array:
+    """Return what a line through each few rows leaves, on one scale, so that no step dominates."""
+    n_parts = len(values) // _TREND_ROWS
+    parts = values[: n_parts * _TREND_ROWS].reshape(n_parts, _TREND_ROWS, values.shape[1])
+    steps = np.diff(parts, axis=1)
+    follows_key = (steps >= 0).all(axis=1, keepdims=True) | (steps <= 0).all(axis=1, keepdims=True)
+    lines = np.linalg.qr(np.vander(np.arange(_TREND_ROWS), 2)).Q
+    rest = np.where(follows_key, 0.0, parts - lines @ (lines.T @ parts))
+    rest /= np.maximum(rest.std(axis=1, keepdims=True), 1e-9)
+    return rest.reshape(n_parts * _TREND_ROWS, values.shape[1])
+
+
+def _are_alike(values: Array) -> bool:
+    """Test the products of neighbours for a positive mean, in any one column or in all together."""
+    if not values.any():
+        return False
+    products = values[1:] * values[:-1]
+    in_one = _exceeds_chance(products, _FALSE_ALARMS / values.shape[1])
+    if np.any(in_one & (products.mean(axis=0) > _LEAST_CORRELATION)):
+        return True
+    together = products.sum(axis=1)
+    by_chance = np.sum(values * np.random.default_rng(0).permutation(values), axis=1)
+    lead = together.mean() > _LEAST_LEAD * by_chance.std()
+    return bool(lead and _exceeds_chance(together, _FALSE_ALARMS))
+
+
+def _exceeds_chance(products: Array, false_alarms: float) -> Array:
+    # Judged by the products' own size, so that a few large ones count for little.
+    return products.sum(axis=0) > -ndtri(false_alarms) * np.sqrt(np.sum(products**2, axis=0))
+
+
+def _fading_lag(values: Array) -> int:
+    """Return the lag at which the autocorrelation fades, weighting each column by its first."""
+    size = fft.next_fast_len(2 * len(values))
+    weights = np.maximum(np.mean(values[1:] * values[:-1], axis=0), 0)
+    curve = fft.irfft(np.abs(fft.rfft(values, size, axis=0)) ** 2 @ weights, size)
+    return 1 + int(np.argmax(curve[1 : len(values)] <= _FADED * curve[1]))
