@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils import estimator_checks
 
 from marginfold import FourierDescriptors, SignalFeatures
-from marginfold.features import block, differences
+from marginfold.features import batch, differences
 
 X = np.random.default_rng(0).normal(size=(30, 2, 40)).cumsum(axis=2)
 both = pytest.mark.parametrize("Transformer", [FourierDescriptors, SignalFeatures])
@@ -64,15 +64,15 @@ def test_storage_does_not_matter(Transformer):
 def test_blocks_and_threads_do_not_matter(Transformer, n_jobs, monkeypatch):
     model = Transformer(n_jobs=n_jobs).fit(X)
     expected = model.transform(X)
-    monkeypatch.setattr(block, "_VALUES_PER_BLOCK", 700)
-    monkeypatch.setattr(block, "_BLOCKS_PER_TASK", 2)
+    monkeypatch.setattr(batch, "_VALUES_PER_BLOCK", 700)
+    monkeypatch.setattr(batch, "_BLOCKS_PER_TASK", 2)
     assert_allclose(model.transform(X), expected, atol=1e-12)
 
 
 @both
 def test_extra_memory_is_bounded(Transformer, monkeypatch):
-    monkeypatch.setattr(block, "_VALUES_PER_BLOCK", 2**14)
-    monkeypatch.setattr(block, "_BLOCKS_PER_TASK", 2)
+    monkeypatch.setattr(batch, "_VALUES_PER_BLOCK", 2**14)
+    monkeypatch.setattr(batch, "_BLOCKS_PER_TASK", 2)
     monkeypatch.setattr(differences, "_VALUES_SAMPLED", 2**14)
     many = np.tile(X.astype(np.float32), (100, 1, 8))
     Transformer().fit_transform(X)

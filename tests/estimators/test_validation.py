@@ -8,29 +8,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.class_weight import compute_sample_weight
 
-from marginfold.estimators.base import linear_values
 from marginfold.estimators.labels import encode_targets
-from marginfold.models.validation import new_rows, training_rows
+from marginfold.models.columns import training_rows
+from marginfold.models.deciders import linear_values
 from marginfold.tuning.splits import stratified_splits
 
 
-class Holder(BaseEstimator):
-    pass
+def checked(X):
+    return training_rows(X, "Model")[0]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array, sparse.csr_matrix])
 def test_valid_rows_are_not_copied(dtype, storage):
     X = storage(np.eye(3, dtype=dtype))
-    assert training_rows(Holder(), X) is X
+    assert checked(X) is X
 
 
 def test_duplicates_are_summed_in_a_copy():
     X = sparse.csr_array(([1.0, 2, 3], np.int64([1, 0, 1]), np.int64([0, 3])), shape=(1, 2))
-    assert training_rows(Holder(), X).data.tolist() == [2, 4]
+    assert checked(X).data.tolist() == [2, 4]
     assert X.data.tolist() == [1, 2, 3]
 
 
@@ -38,19 +37,19 @@ def test_duplicates_are_summed_in_a_copy():
 def test_only_finite_values_pass(storage):
     for bad, name in [(np.nan, "NaN"), (-np.inf, "infinity"), (-1e200, "overflow")]:
         with pytest.raises(ValueError, match=name):
-            training_rows(Holder(), storage(np.array([[1, bad]])))
-    assert training_rows(Holder(), storage(np.full((2, 2), 3e38, np.float32))).shape == (2, 2)
+            checked(storage(np.array([[1, bad]])))
+    assert checked(storage(np.full((2, 2), 3e38, np.float32))).shape == (2, 2)
 
 
-def test_column_names_are_checked_and_forgotten_on_a_refit():
-    holder, frame = Holder(), pd.DataFrame({"a": [1, 2], "b": [0.5, 1.0], "c": [True, False]})
-    assert training_rows(holder, frame).tolist() == [[1, 0.5, 1], [2, 1, 0]]
-    assert holder.feature_names_in_.tolist() == ["a", "b", "c"]
-    assert new_rows(holder, frame).tolist() == [[1, 0.5, 1], [2, 1, 0]]
+def test_column_names_are_checked():
+    frame = pd.DataFrame({"a": [1, 2], "b": [0.5, 1.0], "c": [True, False]})
+    rows, columns = training_rows(frame, "Model")
+    assert rows.tolist() == columns.new_rows(frame, "Model").tolist() == [[1, 0.5, 1], [2, 1, 0]]
+    assert columns.names.tolist() == ["a", "b", "c"]
     with pytest.raises(ValueError, match="same order"):
-        new_rows(holder, frame[["b", "a", "c"]])
-    training_rows(holder, np.eye(2))
-    assert not hasattr(holder, "feature_names_in_")
+        columns.new_rows(frame[["b", "a", "c"]], "Model")
+    with pytest.raises(ValueError, match="Model is expecting 2 features"):
+        training_rows(np.eye(2), "Model")[1].new_rows(np.eye(3), "Model")
 
 
 @given(

@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 import marginfold
 from marginfold import HoKashyapClassifier, HoKashyapClassifierCV, load_model, save_model
 from marginfold.cli.main import main
+from marginfold.io.model_file import VERSION
 from marginfold.io.model_values import CLASSES, decode, encode
 
 KEPT = Path(__file__).parent / "models"
@@ -48,15 +49,14 @@ def rewrite(path, name, change):
     )
 )
 def test_plain_values_survive_strict_json(value):
-    assert repr(decode(json.loads(json.dumps(encode(value, []), allow_nan=False)), [])) == repr(
-        value
-    )
+    text = json.dumps(encode(value, []), allow_nan=False)
+    assert repr(decode(json.loads(text), [], VERSION)) == repr(value)
 
 
 def test_arrays_survive():
     values = [np.ma.masked_less([1.0, 2.0], 2), np.array([None, "a"]), sparse.csr_array(np.eye(2))]
     arrays = []
-    assert repr(decode(encode(values, arrays), arrays)) == repr(values)
+    assert repr(decode(encode(values, arrays), arrays, VERSION)) == repr(values)
 
 
 def test_round_trip_keeps_parameters_and_results(tmp_path):
@@ -76,11 +76,11 @@ def test_every_public_estimator_can_be_saved():
 
 def test_what_cannot_be_saved_leaves_the_old_file(path):
     before, odd = path.read_bytes(), HoKashyapClassifier().fit(X, Y)
-    odd.coef_ = len
+    odd.class_weight = len
     for model, message in [
         (HoKashyapClassifier(), "not fitted"),
         (make_pipeline(HoKashyapClassifier()).fit(X, Y), "not a Pipeline"),
-        (odd, "HoKashyapClassifier.coef_"),
+        (odd, "HoKashyapClassifier.class_weight"),
     ]:
         with pytest.raises(ValueError, match=message):
             save_model(model, path)
@@ -112,10 +112,10 @@ def test_a_changed_byte_is_refused_or_harmless(path):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (b'"version": 1', b'"version": 2'),
+        (b'"version": 2', b'"version": 3'),
         (b'"HoKashyapClassifier"', b'"Path"'),
         (b'"learning_rate"', b'"momentum"'),
-        (b'"coef_"', b'"__class__"'),
+        (b'"coef"', b'"__class__"'),
     ],
 )
 def test_newer_file_is_refused(path, old, new):
@@ -148,3 +148,73 @@ def test_kept_chain_gives_its_predictions(expected, tmp_path):
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "out.csv"), pd.read_csv(expected), atol=1e-4
     )
+
+
+def stored_estimators(node, model):
+    """Pair the estimators of a version 1 document with those that were loaded from it."""
+    yield node, model
+    for name, part in node["fitted"].items():
+        parts, loaded = part, getattr(model, name)
+        if not isinstance(part, list):
+            parts, loaded = [part], [loaded]
+        for one, own in zip(parts, loaded, strict=True):
+            if isinstance(one, dict) and one["type"] == "estimator":
+                yield from stored_estimators(one, own)
+
+
+def contents(path):
+    with zipfile.ZipFile(path) as archive:
+        document = json.loads(archive.read("model.json"))
+        members = (archive.read(f"{number}.npy") for number in range(document["n_arrays"]))
+        return document, [np.load(io.BytesIO(member)) for member in members]
+
+
+@pytest.mark.parametrize("kept", sorted(KEPT.glob("version1/*.model")), ids=lambda p: p.name)
+def test_version_1_keeps_every_attribute_also_when_saved_again(kept, tmp_path):
+    document, arrays = contents(kept)
+    save_model(load_model(kept), tmp_path / "again")
+    for loaded in (load_model(kept), load_model(tmp_path / "again")):
+        for node, estimator in stored_estimators(document["model"], loaded):
+            for name, stored in node["fitted"].items():
+                if '"estimator"' not in json.dumps(stored):
+                    found, expected = getattr(estimator, name), decode(stored, arrays, 1)
+                    if sparse.issparse(found):
+                        found, expected = found.toarray(), expected.toarray()
+                    np.testing.assert_equal(found, expected)
+
+
+def damaged(array):
+    for axis, length in enumerate(array.shape):
+        if length:
+            yield array.take(range(length // 2), axis)
+    if array.size and array.dtype.kind == "i":
+        yield np.full_like(array, 10**6)
+        yield np.full_like(array, -1)
+
+
+@pytest.mark.parametrize("resaved", [False, True])
+@pytest.mark.parametrize("kept", sorted(KEPT.glob("version1/*.model")), ids=lambda p: p.name)
+def test_parts_that_disagree_are_refused(kept, resaved, path):
+    if resaved:
+        save_model(load_model(kept), path)
+    else:
+        path.write_bytes(kept.read_bytes())
+    whole, (document, arrays) = path.read_bytes(), contents(path)
+    # The ranks and the counts of a search are whole numbers, but index nothing.
+    for number, array in enumerate(arrays):
+        for wrong in damaged(array):
+            if wrong.shape == array.shape and number in numbers_in_results(document):
+                continue
+            member = io.BytesIO()
+            np.save(member, wrong)
+            path.write_bytes(whole)
+            rewrite(path, f"{number}.npy", lambda _, member=member: member.getvalue())
+            with pytest.raises(ValueError, match="damaged"):
+                load_model(path)
+
+
+def numbers_in_results(node):
+    if isinstance(node, dict) and "rank_test_score" in node.get("keys", ()):
+        return {value["number"] for value in node["values"] if isinstance(value, dict)}
+    parts = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return set().union(*map(numbers_in_results, parts))

@@ -26,8 +26,13 @@ from sklearn.model_selection import (
     cross_validate,
 )
 
-from marginfold.estimators.base import MarginClassifier, linear_values
+from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.tuned import TunedClassifier
+from marginfold.models.attributes import with_model
+from marginfold.models.classes import Classes
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.columns import Columns
+from marginfold.models.deciders import Planes, linear_values
 from marginfold.tuning.folds import Truth
 from marginfold.tuning.held_out import HeldOutScores, Need
 from marginfold.tuning.metrics import named_metric
@@ -46,13 +51,17 @@ def ridge(X, targets, weights, alpha):
     return solution[:-1].T, solution[-1]
 
 
+def ridge_model(data, alpha):
+    planes = Planes(*ridge(data.X, data.targets, data.targets.weights(), alpha))
+    return ClassifierModel(data.columns, planes, Classes(data.targets.classes))
+
+
 class Ridge(MarginClassifier):
     def __init__(self, alpha=1.0, class_weight=None):
         self.alpha, self.class_weight = alpha, class_weight
 
     def fit(self, X, y, sample_weight=None):
-        X, targets = self._prepare(X, y, sample_weight)
-        self.coef_, self.intercept_ = ridge(X, targets, targets.weights(), self.alpha)
+        self.model_ = ridge_model(self._training_set(X, y, sample_weight), self.alpha)
         return self
 
 
@@ -88,9 +97,8 @@ class RidgeCV(TunedClassifier):
     def _plain(self, params):
         return Ridge(**params, class_weight=self.class_weight)
 
-    def _refit(self, family):
-        targets, alpha = family.targets, self.best_params_["alpha"]
-        self.coef_, self.intercept_ = ridge(family.X, targets, targets.weights(), alpha)
+    def _refit(self, data, family, search):
+        return ridge_model(data, search.best_params["alpha"])
 
 
 def data(n_classes=2):
@@ -138,8 +146,8 @@ def test_leave_one_out_scores_the_pooled_rows(scoring):
     X, y, _ = data()
     results = RidgeCV(cv="loo", scoring=scoring).fit(X, y).cv_results_
     values = cross_val_predict(Ridge(0.1), X, y, cv=LeaveOneOut(), method="decision_function")
-    identity = Ridge().fit(values[:, None], y)
-    identity.coef_, identity.intercept_ = np.ones((1, 1)), np.zeros(1)
+    planes = Planes(np.ones((1, 1)), np.zeros(1))
+    identity = with_model(Ridge(), ClassifierModel(Columns(1), planes, Classes(np.unique(y))))
     expected = get_scorer(scoring)(identity, values[:, None], y)
     assert results["mean_test_score"][-1] == pytest.approx(expected)
     assert "split0_test_score" not in results

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,16 @@ from marginfold.cli.scoring import scoring_for
 from marginfold.cli.terminal import tell
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.svm.cv import SVMClassifierCV
-from marginfold.estimators.svm.dask import fit_point, fitting
+from marginfold.estimators.svm.dask import fit_point
 from marginfold.estimators.svm.dask_search import check_search, search
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.split_estimate import estimate_on
 from marginfold.io.folder_data import EVERY, HELD_OUT, TRAINING, Examples, sample_of
 from marginfold.io.parquet_folder import open_folder
+from marginfold.models.attributes import with_model
+from marginfold.models.classes import Classes
+from marginfold.models.columns import Columns
+from marginfold.models.composite import Steps
 from marginfold.svm.out_of_core.passes import MAX_FEATURES
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
@@ -53,7 +58,7 @@ def train_on_folder(
         # With the search's own seed, one of its folds would be empty.
         split = BlockFolds(scheme_for("auto", grouped)._replace(seed=1), np.ones(len(classes)), few)
         examples = Examples(reader, data.layout["target"], classes, seen.kinds, split)
-        pieces = folder.pieces(_example_row(_encoder(seen, data)).shape[1])
+        pieces = folder.pieces(_encoder(seen, data).model_.n_outputs)
         advance(_N_STAGES)
 
         (training, held_out), counts = examples.totals(pieces)
@@ -65,18 +70,18 @@ def train_on_folder(
         encoder, final = _encoder(training, data), _encoder(training + held_out, data)
         advance(_N_STAGES)
 
-        with fitting(svm, _example_row(encoder)):
-            search(svm, examples.blocks(pieces, encoder, TRAINING), check_search(svm, grouped))
+        blocks = examples.blocks(pieces, encoder, TRAINING)
+        tuned = search(svm, Columns(encoder.model_.n_outputs), blocks, check_search(svm, grouped))
+        svm = with_model(svm, tuned)
         advance(_N_STAGES)
         estimate = estimate_on(examples.blocks(pieces, encoder, HELD_OUT), svm, classes, grouped)
         advance(_N_STAGES)
-        svm.n_features_in_ = _example_row(final).shape[1]
-        fit_point(svm, examples.blocks(pieces, final, EVERY), svm.C_, svm.tau_)
+        blocks = examples.blocks(pieces, final, EVERY)
+        refit = fit_point(svm, Columns(final.model_.n_outputs), blocks, svm.C_, svm.tau_)
         advance(_N_STAGES)
 
-    model = Chain(clone(final), clone(svm), layout=data.layout)
-    model.features_, model.preparation_, model.classifier_ = None, final, svm
-    model.classes_ = svm.classes_ = classes
+    svm = with_model(svm, replace(refit, classes=Classes(classes), search=tuned.search))
+    model = with_model(Chain(clone(final), clone(svm), layout=data.layout), Steps(None, final, svm))
     figures = {"n_samples": int(counts.sum()), "n_held_out": int(counts[1].sum())}
     return data, model, estimate, figures | {"n_groups": None, "grouped": grouped}
 
@@ -100,17 +105,13 @@ def _refuse_unsuited(args: Namespace) -> None:
 
 def _encoder(summary: Summary, data: Dataset) -> ColumnEncoder:
     encoder = ColumnEncoder(data.layout["spelling"]).fit_summary(summary)
-    if (width := _example_row(encoder).shape[1]) > MAX_FEATURES:
+    if (width := encoder.model_.n_outputs) > MAX_FEATURES:
         widest = sorted(encoder.levels_, key=lambda name: -len(encoder.levels_[name]))[:3]
         raise ValueError(
             f"The columns make {width:,} features, past the limit of {MAX_FEATURES:,} for a folder "
             f"of Parquet files; --drop some{f', such as {listing(widest)}' if widest else ''}."
         )
     return encoder
-
-
-def _example_row(encoder: ColumnEncoder) -> Any:
-    return np.zeros((1, len(encoder.get_feature_names_out())))
 
 
 def _notes(of_sample: list[str], n_unlabelled: int) -> list[str]:

@@ -13,12 +13,12 @@ from marginfold.cli.scoring import scoring_for
 from marginfold.cli.summary import summary_lines, summary_record
 from marginfold.cli.terminal import say
 from marginfold.estimators.chain import Chain
+from marginfold.estimators.parameters import check_numbers
 from marginfold.estimators.per_class import PerClassClassifier
 from marginfold.estimators.signals import SIGNAL_SEARCH
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
-from marginfold.models.validation import check_numbers
 from marginfold.tables.dataset import Dataset
 
 _KERNEL_TAUS = (0.0, 0.5)

@@ -2,41 +2,39 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from marginfold.estimators.labels import Targets, encode_targets
-from marginfold.models.validation import new_rows, training_rows
-from marginfold.runtime.arrays import Array, Matrix
+from marginfold.estimators.labels import TrainingSet, plain_labels, training_set
+from marginfold.estimators.parameters import check_n_jobs
+from marginfold.models.attributes import Fitted, View
+from marginfold.models.classifier import ClassifierModel
+from marginfold.runtime.arrays import Array
 from marginfold.runtime.lazy import is_lazy, refuse_lazy
 from marginfold.tuning.held_out import predicted_codes
 
-_VALUES_PER_BLOCK = 1 << 17
-
 
 class MarginClassifier(ClassifierMixin, BaseEstimator):
-    """A one-against-rest classifier. It is linear unless a subclass overrides `_decide`."""
+    """A classifier whose fitted state is one `ClassifierModel`."""
 
     class_weight: Any
-    classes_: Array
-    coef_: Array
-    intercept_: Array
+    n_jobs: int | None = None
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Targets]:
-        """Check the training data, and record its columns and classes."""
-        X = training_rows(self, X)
-        targets = encode_targets(y, X.shape[0], sample_weight, self.class_weight)
-        self.classes_ = targets.classes
-        return X, targets
+    model_ = Fitted(ClassifierModel)
+    n_features_in_ = View("columns.count")
+    feature_names_in_ = View("columns.names")
+    classes_ = View("classes.labels")
+    coef_ = View("decider.coef")
+    intercept_ = View("decider.intercept")
+    n_iter_ = View("training.n_iter")
 
-    def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    def _training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        return training_set(type(self).__name__, X, y, sample_weight, self.class_weight)
+
+    def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> ClassifierModel:
         """Fit to a Dask collection, if this classifier can."""
         refuse_lazy(type(self).__name__, X)
-
-    def _decide(self, X: Matrix) -> Array:
-        """Return the decision values of checked rows, shaped (n_samples, n_problems)."""
-        return linear_values(X, self.coef_, self.intercept_)
+        raise NotImplementedError
 
     def decision_function(self, X: Any) -> Array:
         """Score each row.
@@ -53,7 +51,8 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         """
         if is_lazy(X):
             return _on_dask().lazily(self, "decision_function", X)
-        values = self._decide(new_rows(self, X))
+        rows = self.model_.columns.new_rows(X, type(self).__name__)
+        values = self.model_.scores(rows, check_n_jobs(self.n_jobs))
         return values[:, 0] if values.shape[1] == 1 else values
 
     def predict(self, X: Any) -> Array:
@@ -72,7 +71,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         if is_lazy(X):
             return _on_dask().lazily(self, "predict", X)
         values = self.decision_function(X)
-        return self.classes_[predicted_codes(values.reshape(len(values), -1))]
+        return self.model_.classes.labels[predicted_codes(values.reshape(len(values), -1))]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy.
@@ -93,7 +92,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         """
         if is_lazy(X):
             return _on_dask().lazy_accuracy(self, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
+        return super().score(X, plain_labels(y), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -105,21 +104,3 @@ def _on_dask() -> Any:
     from marginfold.estimators import lazy  # Dask is optional.
 
     return lazy
-
-
-def linear_values(X: Matrix, coef: Array, intercept: Array, rows: Array | None = None) -> Array:
-    """Return `X[rows] @ coef.T + intercept`, summed in float64, copying only small blocks of X."""
-    if rows is None and (X.dtype == np.float64 or X.size <= _VALUES_PER_BLOCK):
-        values = X @ coef.T
-    else:
-        dense = isinstance(X, np.ndarray)
-        # SciPy would copy weights that are not in this order for every block.
-        weights = coef.T if dense else np.ascontiguousarray(coef.T)
-        values = np.empty((X.shape[0] if rows is None else len(rows), len(coef)))
-        step = max(16, _VALUES_PER_BLOCK * X.shape[0] // max(1, X.size))
-        for start in range(0, len(values), step):
-            block = slice(start, start + step)
-            part = X[block if rows is None else rows[block]]
-            values[block] = part.astype(np.float64, copy=False) @ weights
-    values += intercept
-    return values

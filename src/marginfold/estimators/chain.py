@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import has_fit_parameter
 
-from marginfold.models.validation import not_fitted
+from marginfold.estimators.labels import plain_labels
+from marginfold.models.attributes import Fitted, View
+from marginfold.models.composite import Steps
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tuning.held_out import predicted_codes
 
@@ -35,6 +37,12 @@ class Chain(ClassifierMixin, BaseEstimator):
         The labels, in the order of the scores.
     """
 
+    model_ = Fitted(Steps)
+    features_ = View("features", or_none=True)
+    preparation_ = View("preparation")
+    classifier_ = View("classifier")
+    classes_ = View("classifier.classes_")
+
     def __init__(
         self,
         preparation: Any,
@@ -59,14 +67,14 @@ class Chain(ClassifierMixin, BaseEstimator):
         groups : array of shape (n_samples,) or None
             Rows with equal values stay in one fold while the classifier tunes itself.
         """
-        self.features_ = None if self.features is None else clone(self.features).fit(X)
-        rows = X if self.features_ is None else self.features_.transform(X)
-        self.preparation_ = clone(self.preparation).fit(rows)
+        features = None if self.features is None else clone(self.features).fit(X)
+        rows = X if features is None else features.transform(X)
+        preparation = clone(self.preparation).fit(rows)
         tunes = groups is not None and has_fit_parameter(self.classifier, "groups")
-        self.classifier_ = clone(self.classifier).fit(
-            self.preparation_.transform(rows), y, **({"groups": groups} if tunes else {})
+        classifier = clone(self.classifier).fit(
+            preparation.transform(rows), y, **({"groups": groups} if tunes else {})
         )
-        self.classes_ = self.classifier_.classes_
+        self.model_ = Steps(features, preparation, classifier)
         return self
 
     def prepare(self, X: Any) -> Matrix:
@@ -77,13 +85,11 @@ class Chain(ClassifierMixin, BaseEstimator):
         X : DataFrame, matrix or windows
             Raw rows. The columns of a frame are matched by name.
         """
-        self._check_fitted()
         rows = X if self.features_ is None else self.features_.transform(X)
         return self.preparation_.transform(rows)
 
     def feature_names(self) -> Array:
         """Return a name for each column of the prepared matrix."""
-        self._check_fitted()
         given = None if self.features_ is None else self.features_.get_feature_names_out()
         return self.preparation_.get_feature_names_out(given)
 
@@ -95,7 +101,6 @@ class Chain(ClassifierMixin, BaseEstimator):
         X : DataFrame, matrix or windows
             Raw rows.
         """
-        self._check_fitted()
         if self.features_ is None or len(X) <= _WINDOWS_IN_BLOCK:
             return self.classifier_.decision_function(self.prepare(X))
         blocks = (X[i : i + _WINDOWS_IN_BLOCK] for i in range(0, len(X), _WINDOWS_IN_BLOCK))
@@ -112,9 +117,9 @@ class Chain(ClassifierMixin, BaseEstimator):
         scores = self.decision_function(X)
         return self.classes_[winners(scores)]
 
-    def _check_fitted(self) -> None:
-        if "classes_" not in vars(self):
-            raise not_fitted(self)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows, weighted by `sample_weight`, that `predict` gets right."""
+        return super().score(X, plain_labels(y), sample_weight)
 
 
 def winners(scores: Array) -> Array:

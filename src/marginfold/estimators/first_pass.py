@@ -9,7 +9,7 @@ import pandas as pd
 
 from marginfold.estimators.labels import Targets, encode_targets
 from marginfold.estimators.lazy import Labelled
-from marginfold.models.validation import new_rows
+from marginfold.models.columns import Columns
 from marginfold.rows.blocks import Blocks
 from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
@@ -43,6 +43,7 @@ class _Count(NamedTuple):
 class FirstPass(NamedTuple):
     """What one pass tells. `targets` has one row for each label, with all its weight."""
 
+    columns: Columns
     blocks: Blocks
     sample: Block
     geometry: Geometry
@@ -54,7 +55,7 @@ class FirstPass(NamedTuple):
 class _Coding:
     """Turns a labelled block into numbers. `firsts[k]` counts each label's rows before block k."""
 
-    checker: Any
+    columns: Columns
     labels: pd.Index
     targets: Targets
     firsts: Array
@@ -75,12 +76,11 @@ class _Coding:
         return Places(places.rows + firsts.sum(), found, ranks, places.groups)
 
 
-def first_pass(estimator: Any, labelled: Blocks, scheme: FoldScheme | None = None) -> FirstPass:
-    """Read the blocks once. The estimator knows its columns already, and checks the rows."""
-    checker = type(estimator)()
-    columns = {"n_features_in_", "feature_names_in_"}
-    vars(checker).update({name: vars(estimator)[name] for name in columns & set(vars(estimator))})
-    parts = labelled.reduce(_count, (checker, len(labelled.parts)), _joined)
+def first_pass(
+    estimator: Any, columns: Columns, labelled: Blocks, scheme: FoldScheme | None = None
+) -> FirstPass:
+    """Read the blocks once, and check that they have these columns."""
+    parts = labelled.reduce(_count, (columns, len(labelled.parts)), _joined)
     counts = {number: count for number, count in enumerate(_joined(parts)) if count is not None}
     if not counts:
         raise ValueError("X has no rows.")
@@ -93,7 +93,7 @@ def first_pass(estimator: Any, labelled: Blocks, scheme: FoldScheme | None = Non
         table[number + 1, index.get_indexer(count.labels)] = count.counts
     groups = _few_groups([count.groups for count in counts.values()])
     folds = None if scheme is None else BlockFolds(scheme, table.sum(axis=0), groups)
-    coding = _Coding(checker, index, targets, table.cumsum(axis=0), folds)
+    coding = _Coding(columns, index, targets, table.cumsum(axis=0), folds)
 
     drawn = [
         coding.block(c.sample, c.sample_weights, coding.among_all(c.places, c.labels, number))
@@ -101,14 +101,17 @@ def first_pass(estimator: Any, labelled: Blocks, scheme: FoldScheme | None = Non
     ]
     sample = Block(*map(np.concatenate, zip(*drawn, strict=True)))
     geometry = _geometry(table[1:].sum(axis=1), sample, estimator.fit_intercept)
-    return FirstPass(labelled.then(_coded, coding), sample, geometry, targets, folds)
+    return FirstPass(columns, labelled.then(_coded, coding), sample, geometry, targets, folds)
 
 
 def _count(block: Labelled, _: int, shared: tuple[Any, int]) -> list[_Count | None]:
-    checker, n_blocks = shared
+    columns, n_blocks = shared
     if not block.X.shape[0]:
         return [None]
-    X, (weights, labels, places) = new_rows(checker, block.X), _described(block, True)
+    X, (weights, labels, places) = (
+        columns.new_rows(block.X, "SVMClassifier"),
+        _described(block, True),
+    )
     if X.dtype == np.float64 and max(X.max(), -X.min()) > 1e50:
         raise ValueError("X holds values beyond 1e50, whose products overflow. Rescale it.")
     # The other blocks' lengths are not known yet, so take them to be like this one.
@@ -126,10 +129,10 @@ def _coded(block: Labelled, number: int, coding: _Coding) -> Block:
         raise _changed(number)
     if not n_rows:
         none = np.zeros(0, np.intp)
-        return Block(np.zeros((0, coding.checker.n_features_in_), np.float32), none, none, none)
+        return Block(np.zeros((0, coding.columns.count), np.float32), none, none, none)
     weights, labels, places = _described(block, coding.folds is not None)
     places = coding.among_all(places, labels, number)
-    return coding.block(new_rows(coding.checker, block.X), weights, places)
+    return coding.block(coding.columns.new_rows(block.X, "SVMClassifier"), weights, places)
 
 
 def _described(block: Labelled, ranked: bool) -> tuple[Array, Array, Places]:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from marginfold.models.validation import check_number
-from marginfold.runtime.arrays import Array
+from marginfold.estimators.parameters import check_number
+from marginfold.models.columns import Columns, training_rows
+from marginfold.runtime.arrays import Array, Matrix
 
 _LARGEST_COUNTED_LABEL = 1000
 
@@ -64,6 +65,27 @@ class Targets(NamedTuple):
         return weights
 
 
+class TrainingSet(NamedTuple):
+    """Checked rows, with their columns, classes and weights."""
+
+    X: Matrix
+    columns: Columns
+    targets: Targets
+
+
+def training_set(
+    user: str, X: Any, y: Any, sample_weight: Any = None, class_weight: Any = None
+) -> TrainingSet:
+    """Check the arguments of `fit`. Messages name the estimator as `user`."""
+    X, columns = training_rows(X, user)
+    return TrainingSet(X, columns, encode_targets(y, X.shape[0], sample_weight, class_weight))
+
+
+def plain_labels(y: Any) -> Any:
+    """Return NumPy's `StringDType` as objects. It searches wrongly, and cannot be saved."""
+    return y.astype(object) if isinstance(y, np.ndarray) and y.dtype.kind == "T" else y
+
+
 def encode_targets(
     y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any = None
 ) -> Targets:
@@ -93,9 +115,9 @@ def encode_targets(
 def _label_vector(y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    labels = np.asarray(y)
+    labels = plain_labels(np.asarray(y))
     if labels.ndim != 1 or labels.dtype.kind == "c":
-        labels = column_or_1d(y, warn=True)
+        labels = column_or_1d(labels, warn=True)
     if len(labels) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(labels)} labels."

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from marginfold.estimators.labels import weight_vector
-from marginfold.models.validation import new_rows
 from marginfold.rows.blocks import Blocks, PassCount
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.lazy import is_lazy
@@ -115,7 +114,6 @@ def _matched(block: Labelled, number: int, _: None) -> Labelled:
 def lazily(estimator: Any, method: str, X: Any) -> da.Array:
     """Return `predict` or `decision_function` as a Dask array, with a block for each of X."""
     row = example_row(X)
-    new_rows(estimator, row)
     empty, X = getattr(estimator, method)(row)[:0], _whole_rows(X)
     # A later fit must not change results that have not been computed yet.
     call = dask.delayed(_Call(copy.copy(estimator), method, empty), traverse=False)
@@ -139,7 +137,7 @@ def _call_on(X: Any, call: _Call) -> Array:
 
 def lazy_accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """Return the accuracy, from one pass."""
-    new_rows(estimator, example_row(X))
+    estimator.decision_function(example_row(X))
     right, total = labelled_blocks(X, y, sample_weight).total(_hits, estimator)
     return float(right / total)
 

@@ -8,8 +8,11 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 
 from marginfold.estimators.labels import encode_targets
+from marginfold.estimators.parameters import check_count, check_number
 from marginfold.features.forward_regression import centred_design, rank_features
-from marginfold.models.validation import check_count, check_number, not_fitted, training_rows
+from marginfold.models.attributes import Fitted, View
+from marginfold.models.columns import training_rows
+from marginfold.models.features import Selection
 from marginfold.runtime.arrays import Array
 
 
@@ -37,6 +40,12 @@ class OFRSelector(SelectorMixin, BaseEstimator):
         The risk that had built up when each was taken.
     """
 
+    model_ = Fitted(Selection)
+    n_features_in_ = View("columns.count")
+    feature_names_in_ = View("columns.names")
+    ranking_ = View("ranking")
+    risks_ = View("risks")
+
     def __init__(self, risk: float = 0.05, *, n_features_to_select: int | None = None) -> None:
         self.risk = risk
         self.n_features_to_select = n_features_to_select
@@ -59,7 +68,7 @@ class OFRSelector(SelectorMixin, BaseEstimator):
             The fitted selector.
         """
         risk = check_number("risk", self.risk, 0, 1, "[]")
-        X = training_rows(self, X)
+        X, columns = training_rows(X, type(self).__name__)
         count = X.shape[1]
         if self.n_features_to_select is not None:
             risk, count = 1.0, check_count("n_features_to_select", self.n_features_to_select)
@@ -75,12 +84,10 @@ class OFRSelector(SelectorMixin, BaseEstimator):
         steps = np.concatenate([np.arange(len(ranking.risks)) for ranking in rankings])
         turns = np.argsort(steps, kind="stable")
         firsts = turns[np.sort(np.unique(features[turns], return_index=True)[1])[:count]]
-        self.ranking_, self.risks_ = features[firsts], risks[firsts]
+        self.model_ = Selection(columns, features[firsts], risks[firsts])
         return self
 
     def _get_support_mask(self) -> Array:
-        if not hasattr(self, "ranking_"):
-            raise not_fitted(self)
         return np.bincount(self.ranking_, minlength=self.n_features_in_) > 0
 
     def __sklearn_tags__(self) -> Tags:

@@ -8,7 +8,11 @@ from sklearn.base import clone
 
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.labels import Targets
-from marginfold.models.validation import check_n_jobs
+from marginfold.estimators.parameters import check_n_jobs
+from marginfold.models.attributes import View
+from marginfold.models.classes import Classes
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.composite import PerClass, take_columns
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
 
@@ -40,6 +44,9 @@ class PerClassClassifier(MarginClassifier):
 
     class_weight = None
 
+    features_ = View("decider.features")
+    classifiers_ = View("decider.classifiers")
+
     def __init__(self, selector: Any, classifier: Any, n_jobs: int | None = None) -> None:
         self.selector = selector
         self.classifier = classifier
@@ -68,16 +75,12 @@ class PerClassClassifier(MarginClassifier):
             raise ValueError(
                 "Each class is set against the rest, so class_weight must be None or 'balanced'."
             )
-        X, targets = self._prepare(X, y, sample_weight)
+        X, columns, targets = self._training_set(X, y, sample_weight)
         job = _Job(self, X, targets, groups if hasattr(self.classifier, "cv") else None)
         fits = map_tasks(_fit_class, job, range(targets.n_problems), check_n_jobs(self.n_jobs))
-        self.features_ = [features for features, _ in fits]
-        self.classifiers_ = [classifier for _, classifier in fits]
+        decider = PerClass(columns.count, [kept for kept, _ in fits], [one for _, one in fits])
+        self.model_ = ClassifierModel(columns, decider, Classes(targets.classes))
         return self
-
-    def _decide(self, X: Matrix) -> Array:
-        pairs = zip(self.features_, self.classifiers_, strict=True)
-        return np.column_stack([one._decide(take_columns(X, kept)) for kept, one in pairs])
 
 
 def select_features(selector: Any, X: Matrix, y: Array, **fit_params: Any) -> Array:
@@ -85,13 +88,6 @@ def select_features(selector: Any, X: Matrix, y: Array, **fit_params: Any) -> Ar
     if selector is None:
         return np.arange(X.shape[1])
     return clone(selector).fit(X, y, **fit_params).get_support(indices=True)
-
-
-def take_columns(X: Matrix, features: Array) -> Matrix:
-    """Return the columns with the given sorted indices, with no copy if that is all of them."""
-    if len(features) == X.shape[1]:
-        return X
-    return X.take(features, axis=1) if isinstance(X, np.ndarray) else X[:, features]
 
 
 class _Job(NamedTuple):

@@ -5,20 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
-from marginfold.features.batch import check_finite
-from marginfold.features.family import FeaturePlan
-from marginfold.features.family_names import FAMILY_NAMES
-from marginfold.features.fourier import DescriptorPlan, descriptor_names, fourier_descriptors
-from marginfold.features.signal_features import feature_names, learn_layout, signal_features
-from marginfold.models.validation import (
+from marginfold.estimators.parameters import (
     check_choice,
     check_count,
     check_n_jobs,
     check_number,
-    not_fitted,
 )
+from marginfold.features.batch import check_finite
+from marginfold.features.family_names import FAMILY_NAMES
+from marginfold.features.fourier import DescriptorPlan
+from marginfold.features.signal_features import feature_names, learn_layout
+from marginfold.models.attributes import Fitted, View
+from marginfold.models.columns import columns_of
+from marginfold.models.features import Descriptors, FamilyFeatures, WindowShape
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.lazy import refuse_lazy
 
@@ -34,6 +35,11 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
     channels: str
     channel_names: Sequence[str] | None
     n_jobs: int | None
+
+    model_: Any
+    n_features_in_ = View("windows.columns.count")
+    feature_names_in_ = View("windows.columns.names")
+    window_shape_ = View("windows.lengths")
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the windows, and fit the features to them.
@@ -52,7 +58,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         check_choice("channels", self.channels, ("real", "complex"))
         check_n_jobs(self.n_jobs)
         windows = _as_windows(X, type(self).__name__)
-        validate_data(self, X, skip_check_array=True)
+        columns = columns_of(X, type(self).__name__)
         check_finite(windows)
         _, n_channels, n_times = windows.shape
         if self.channels == "complex" and n_channels % 2:
@@ -61,14 +67,8 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
                 f"but the windows have {n_channels}."
             )
         _check_channel_names(self.channel_names, n_channels)
-        self._learn(windows)
-        self.window_shape_ = [n_channels, n_times]
+        self.model_ = self._learn(windows, WindowShape(columns, n_channels, n_times))
         return self
-
-    def _fitted_shape(self) -> list[int]:
-        if not hasattr(self, "window_shape_"):
-            raise not_fitted(self)
-        return self.window_shape_
 
     def transform(self, X: Any) -> Array:
         """Compute the features.
@@ -82,16 +82,16 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_windows, n_features)
         """
-        n_channels, n_times = self._fitted_shape()
+        n_channels, n_times = self.model_.windows.lengths
         windows = _as_windows(X, type(self).__name__)
         if getattr(X, "ndim", 3) == 2 and self.n_features_in_ == n_times and n_channels == 1:
-            validate_data(self, X, skip_check_array=True, reset=False)
+            self.model_.windows.columns.compare(X, type(self).__name__)
         if windows.shape[1:] != (n_channels, n_times):
             raise ValueError(
                 f"The windows have {windows.shape[1]} channel(s) of {windows.shape[2]} samples, "
                 f"but the model was fitted on {n_channels} channel(s) of {n_times} samples."
             )
-        return self._features(windows)
+        return self.model_.features(windows, self.n_jobs)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """Name each feature by its channel and what it measures.
@@ -107,7 +107,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         ndarray of str
             One name for each column of `transform`.
         """
-        n_channels, _ = self._fitted_shape()
+        n_channels, _ = self.model_.windows.lengths
         channels = self.channel_names
         if input_features is not None:
             if not np.array_equal(
@@ -122,15 +122,9 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
                 channels = input_features
         if channels is None:
             channels = [f"channel {index}" for index in range(n_channels)]
-        return np.array(self._feature_names(channels), object)
+        return np.array(self.model_.names(channels), object)
 
-    def _learn(self, windows: Array) -> None:
-        raise NotImplementedError
-
-    def _features(self, windows: Array) -> Array:
-        raise NotImplementedError
-
-    def _feature_names(self, channels: Sequence[str]) -> list[str]:
+    def _learn(self, windows: Array, shape: WindowShape) -> Descriptors | FamilyFeatures:
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
@@ -185,6 +179,8 @@ class FourierDescriptors(_WindowTransformer):
         Length of the input's second axis.
     """
 
+    model_ = Fitted(Descriptors)
+
     def __init__(
         self,
         n_descriptors: int = 12,
@@ -200,9 +196,9 @@ class FourierDescriptors(_WindowTransformer):
         self.channel_names = channel_names
         self.n_jobs = n_jobs
 
-    def _learn(self, windows: Array) -> None:
-        check_count("n_descriptors", self.n_descriptors)
-        check_number("taper", self.taper, 0, 1, "[]")
+    def _learn(self, windows: Array, shape: WindowShape) -> Descriptors:
+        count = check_count("n_descriptors", self.n_descriptors)
+        taper = check_number("taper", self.taper, 0, 1, "[]")
         n_times = windows.shape[2]
         if n_times < 2 * self.n_descriptors:
             raise ValueError(
@@ -210,14 +206,7 @@ class FourierDescriptors(_WindowTransformer):
                 f"{2 * self.n_descriptors} samples, but they have {n_times}. Lower n_descriptors, "
                 "or use SignalFeatures, which shrinks to fit."
             )
-
-    def _features(self, windows: Array) -> Array:
-        plan = DescriptorPlan(self.n_descriptors, self.channels == "complex", self.taper)
-        return fourier_descriptors(windows, plan, self.n_jobs)
-
-    def _feature_names(self, channels: Sequence[str]) -> list[str]:
-        orders = range(1, self.n_descriptors + 1)
-        return descriptor_names(channels, orders, self.channels == "complex")
+        return Descriptors(shape, DescriptorPlan(count, self.channels == "complex", taper))
 
 
 class SignalFeatures(_WindowTransformer):
@@ -249,6 +238,10 @@ class SignalFeatures(_WindowTransformer):
         Length of the input's second axis.
     """
 
+    model_ = Fitted(FamilyFeatures)
+    families_ = View("plan.families")
+    levels_ = View("plan.levels")
+
     def __init__(
         self,
         families: str | Sequence[str] | None = None,
@@ -262,18 +255,15 @@ class SignalFeatures(_WindowTransformer):
         self.channel_names = channel_names
         self.n_jobs = n_jobs
 
-    def _learn(self, windows: Array) -> None:
+    def _learn(self, windows: Array, shape: WindowShape) -> FamilyFeatures:
         families = self._chosen_families()
-        layout = learn_layout(windows, families, self.channels == "complex")
-        if not layout.families:
+        plan = learn_layout(windows, families, self.channels == "complex")
+        if not plan.families:
             raise ValueError(
-                f"Windows with {layout.n_channels} channel(s) of {layout.n_times} samples are too "
+                f"Windows with {plan.n_channels} channel(s) of {plan.n_times} samples are too "
                 f"short, or have too few channels, for the families {families}."
             )
-        self.families_, self.levels_ = layout.families, layout.levels
-
-    def _features(self, windows: Array) -> Array:
-        return signal_features(windows, self._layout(), self.n_jobs)
+        return FamilyFeatures(shape, plan, len(feature_names(plan, [""] * plan.n_channels)))
 
     def _chosen_families(self) -> list[str]:
         chosen = FAMILY_NAMES if self.families is None else self.families
@@ -283,12 +273,3 @@ class SignalFeatures(_WindowTransformer):
         if self.channels == "complex" and "descriptors" not in chosen:
             raise ValueError("Complex channels affect only the family 'descriptors'. Add it.")
         return [name for name in FAMILY_NAMES if name in chosen]
-
-    def _layout(self) -> FeaturePlan:
-        n_channels, n_times = self.window_shape_
-        return FeaturePlan(
-            self.families_, n_channels, n_times, self.channels == "complex", self.levels_
-        )
-
-    def _feature_names(self, channels: Sequence[str]) -> list[str]:
-        return feature_names(self._layout(), channels)

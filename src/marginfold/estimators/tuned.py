@@ -1,13 +1,17 @@
 """The fit that every self-tuning classifier shares: search, choose, refit."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from marginfold.estimators.base import MarginClassifier
-from marginfold.estimators.labels import Targets
+from marginfold.estimators.labels import Targets, TrainingSet
+from marginfold.estimators.parameters import check_n_jobs
 from marginfold.estimators.scorers import Refits, make_scorer
-from marginfold.models.validation import check_n_jobs
+from marginfold.models.attributes import View
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.fitting import Search
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.lazy import is_lazy
 from marginfold.tuning.folds import Truth, make_folds
@@ -24,7 +28,12 @@ class TunedClassifier(MarginClassifier):
 
     cv: Any
     scoring: Any
-    n_jobs: int | None
+
+    cv_results_ = View("search.results")
+    best_index_ = View("search.best_index")
+    best_params_ = View("search.best_params")
+    best_score_ = View("search.best_score")
+    n_splits_ = View("search.n_splits")
 
     def _family(self, X: Matrix, targets: Targets) -> Family:
         """Check the parameters, and return the candidates."""
@@ -34,8 +43,8 @@ class TunedClassifier(MarginClassifier):
         """Return one candidate as an unfitted plain estimator."""
         raise NotImplementedError
 
-    def _refit(self, family: Any) -> None:
-        """Fit the candidate `best_params_` to all rows, and store the model."""
+    def _refit(self, data: TrainingSet, family: Any, search: Search) -> ClassifierModel:
+        """Fit the chosen candidate to all rows."""
         raise NotImplementedError
 
     def _choose(self, results: dict[str, Any]) -> int:
@@ -44,7 +53,7 @@ class TunedClassifier(MarginClassifier):
 
     def _left_out_values(self, X: Any, y: Any) -> Array:
         """Return leave-one-out decision values, shaped (n_candidates, n_samples, n_problems)."""
-        rows, targets = self._prepare(X, y, None)
+        rows, _, targets = self._training_set(X, y, None)
         family = self._family(rows, targets)
         values = np.full((family.n_candidates, rows.shape[0], targets.n_problems), np.nan)
         for block in family.leave_one_out(Need.VALUES):
@@ -72,10 +81,11 @@ class TunedClassifier(MarginClassifier):
             The fitted estimator.
         """
         if is_lazy(X):
-            self._fit_lazy(X, y, sample_weight, groups)
+            self.model_ = self._fit_lazy(X, y, sample_weight, groups)
             return self
         n_jobs = check_n_jobs(self.n_jobs)
-        rows, targets = self._prepare(X, y, sample_weight)
+        data = self._training_set(X, y, sample_weight)
+        rows, targets = data.X, data.targets
         family = self._family(rows, targets)
         truth = Truth(targets.codes, len(targets.classes), targets.sample_weight)
         refits = Refits(X if hasattr(X, "iloc") else rows, family.grid, self._plain)
@@ -87,12 +97,7 @@ class TunedClassifier(MarginClassifier):
         folds = make_folds(self.cv, rows, targets.labels, truth, groups, prefer_loo=prefer_loo)
 
         results = cv_results(family.grid, search(family, folds, truth, scorer, n_jobs))
-        self._keep_results(results, len(truth.present() if folds is None else folds))
-        self._refit(family)
+        n_splits = len(truth.present() if folds is None else folds)
+        found = Search(results, self._choose(results), n_splits)
+        self.model_ = replace(self._refit(data, family, found), search=found)
         return self
-
-    def _keep_results(self, results: dict[str, Any], n_splits: int) -> None:
-        self.cv_results_, self.n_splits_ = results, n_splits
-        self.best_index_ = self._choose(self.cv_results_)
-        self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])

@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from marginfold.io.atomic import atomic_write
-from marginfold.io.model_values import UnknownPart, decode, encode, fitted_state, is_storable
+from marginfold.io.model_values import UnknownPart, decode, encode, is_storable
 from marginfold.runtime.arrays import Array
 
-FORMAT, VERSION = "marginfold model", 1
+FORMAT, VERSION = "marginfold model", 2
 _DOCUMENT = "model.json"
 
 
@@ -28,7 +28,7 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if not is_storable(model):
         raise ValueError(f"save_model takes marginfold's estimators, not a {type(model).__name__}.")
-    if not fitted_state(model):
+    if "model_" not in vars(model):
         raise ValueError(f"This {type(model).__name__} is not fitted, so there is nothing to save.")
     arrays: list[Array] = []
     root = encode(model, arrays)
@@ -80,15 +80,15 @@ def _read(file: BinaryIO) -> Any:
         document = json.loads(_member(archive, _DOCUMENT))
         if document["format"] != FORMAT:
             raise zipfile.BadZipFile("another program's archive")
-        if document["version"] != VERSION:
+        if document["version"] not in (1, VERSION):
             raise UnknownPart(f"version {int(document['version'])} of the format")
         arrays = [
             np.lib.format.read_array(io.BytesIO(_member(archive, f"{n}.npy")), allow_pickle=False)
             for n in range(document["n_arrays"])
         ]
-    model = decode(document["model"], arrays)
-    if not is_storable(model):
-        raise zipfile.BadZipFile("no estimator")
+    model = decode(document["model"], arrays, document["version"])
+    if not is_storable(model) or "model_" not in vars(model):
+        raise zipfile.BadZipFile("no fitted estimator")
     return model
 
 

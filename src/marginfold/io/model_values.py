@@ -1,5 +1,6 @@
 """Turn an estimator into JSON and a list of plain arrays, and back. Decoding runs no code."""
 
+import inspect
 import math
 from importlib import import_module
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from marginfold.models.attributes import with_model
 from marginfold.runtime.arrays import Array
 
-# The only classes that a file can name, and their modules under `marginfold`.
+# The only estimators and records that a file can name, and their modules under `marginfold`.
 CLASSES = {
     "Chain": "estimators.chain",
     "ColumnEncoder": "tables.encoder",
@@ -23,6 +25,28 @@ CLASSES = {
     "Scaler": "tables.scaler",
     "SignalFeatures": "estimators.signals",
 }
+RECORDS = {
+    "Certificate": "models.fitting",
+    "Classes": "models.classes",
+    "ClassifierModel": "models.classifier",
+    "Columns": "models.columns",
+    "DescriptorPlan": "features.fourier",
+    "Descriptors": "models.features",
+    "Encoding": "tables.encoder",
+    "Expansion": "models.deciders",
+    "FamilyFeatures": "models.features",
+    "FeaturePlan": "features.family",
+    "Iterations": "models.fitting",
+    "KernelFunction": "rows.kernel.matrix",
+    "PerClass": "models.composite",
+    "Planes": "models.deciders",
+    "Scaling": "tables.scaler",
+    "Search": "models.fitting",
+    "Selection": "models.features",
+    "Steps": "models.composite",
+    "Support": "models.deciders",
+    "WindowShape": "models.features",
+}
 # Prediction never uses these, so a splitter or a function there is kept only as its description.
 _FOR_TUNING = ("cv", "scoring")
 
@@ -33,13 +57,7 @@ class UnknownPart(Exception):
 
 def is_storable(value: Any) -> bool:
     """Whether this is one of our estimators, and not a subclass."""
-    kind = type(value)
-    return kind.__module__ == f"marginfold.{CLASSES.get(kind.__name__)}"
-
-
-def fitted_state(estimator: Any) -> dict[str, Any]:
-    """Return the attributes that fitting has set."""
-    return {name: value for name, value in vars(estimator).items() if _is_fitted_name(name)}
+    return _is_listed(value, CLASSES)
 
 
 def encode(value: Any, arrays: list[Array], where: str = "the model") -> Any:
@@ -56,6 +74,10 @@ def encode(value: Any, arrays: list[Array], where: str = "the model") -> Any:
         return value
     if isinstance(value, list | range):
         return each(value)
+    if _is_listed(value, RECORDS):
+        kind, names = type(value).__name__, _field_names(type(value))
+        fields = {name: encode(getattr(value, name), arrays, f"{kind}.{name}") for name in names}
+        return {"type": "record", "class": kind, "fields": fields}
     if isinstance(value, tuple):
         return {"type": "tuple", "items": each(value)}
     if isinstance(value, dict):
@@ -79,11 +101,14 @@ def encode(value: Any, arrays: list[Array], where: str = "the model") -> Any:
     )
 
 
-def decode(node: Any, arrays: list[Array]) -> Any:
-    """Reverse `encode`."""
+def decode(node: Any, arrays: list[Array], version: int) -> Any:
+    """Reverse `encode`, or what wrote an earlier `version`. Records check themselves."""
 
     def each(nodes: Any) -> list[Any]:
-        return [decode(item, arrays) for item in nodes]
+        return [decode(item, arrays, version) for item in nodes]
+
+    def named(key: str) -> dict[str, Any]:
+        return dict(zip(node[key], each(node[key].values()), strict=True))
 
     if not isinstance(node, dict):
         return each(node) if isinstance(node, list) else node
@@ -101,16 +126,27 @@ def decode(node: Any, arrays: list[Array]) -> Any:
         case "array":
             return arrays[node["number"]]
         case "csr_matrix" | "csr_array":
-            matrix = getattr(sparse, node["type"])(tuple(each(node["parts"])), tuple(node["shape"]))
-            matrix.check_format(full_check=True)
-            return matrix
+            return getattr(sparse, node["type"])(tuple(each(node["parts"])), tuple(node["shape"]))
+        case "record":
+            return _build(node["class"], RECORDS, named("fields"))
+        case "estimator" if version == 1:
+            from marginfold.io.model_version1 import migrate  # It imports every kind of model.
+
+            parameters, model = migrate(node["class"], named("parameters"), named("fitted"))
+            return _estimator(node["class"], parameters, model)
         case "estimator":
-            return _decode_estimator(node, arrays)
+            model = decode(node["model"], arrays, version)
+            return _estimator(node["class"], named("parameters"), model)
     raise UnknownPart(f"the type {node['type']!r}")
 
 
-def _is_fitted_name(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
+def _is_listed(value: Any, modules: dict[str, str]) -> bool:
+    kind = type(value)
+    return kind.__module__ == f"marginfold.{modules.get(kind.__name__)}"
+
+
+def _field_names(kind: type) -> list[str]:
+    return list(inspect.signature(kind).parameters)
 
 
 def _encode_estimator(estimator: Any, arrays: list[Array]) -> dict[str, Any]:
@@ -128,21 +164,19 @@ def _encode_estimator(estimator: Any, arrays: list[Array]) -> dict[str, Any]:
         "type": "estimator",
         "class": kind,
         "parameters": {n: entry(n, v) for n, v in estimator.get_params(deep=False).items()},
-        "fitted": {n: entry(n, v) for n, v in fitted_state(estimator).items()},
+        "model": entry("model_", vars(estimator).get("model_")),
     }
 
 
-def _decode_estimator(node: dict[str, Any], arrays: list[Array]) -> Any:
-    name = node["class"]
-    if name not in CLASSES:
+def _estimator(name: str, parameters: dict[str, Any], model: Any) -> Any:
+    estimator = _build(name, CLASSES, parameters)
+    return estimator if model is None else with_model(estimator, model)
+
+
+def _build(name: str, modules: dict[str, str], arguments: dict[str, Any]) -> Any:
+    if name not in modules:
         raise UnknownPart(f"the class {name!r}")
-    kind = getattr(import_module(f"marginfold.{CLASSES[name]}"), name)
-    parameters = {key: decode(value, arrays) for key, value in node["parameters"].items()}
-    try:
-        estimator = kind(**parameters)
-    except TypeError:
-        raise UnknownPart(f"other parameters of {name}") from None
-    if not all(map(_is_fitted_name, node["fitted"])):
-        raise UnknownPart(f"other attributes of {name}")
-    vars(estimator).update({key: decode(value, arrays) for key, value in node["fitted"].items()})
-    return estimator
+    kind = getattr(import_module(f"marginfold.{modules[name]}"), name)
+    if not set(arguments) <= set(_field_names(kind)):
+        raise UnknownPart(f"other parameters of {name}")
+    return kind(**arguments)

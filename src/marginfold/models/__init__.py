@@ -1,1 +1,1 @@
-"""Fitted records: what prediction and a model file need, checked when made."""
+"""Fitted models: frozen records that hold what prediction needs, and check themselves."""

@@ -13,6 +13,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from marginfold.models.attributes import Fitted, View
+from marginfold.models.checks import require, require_finite, require_indices
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tables.dates import DATE_PARTS, date_features
 from marginfold.tables.kinds import (
@@ -72,6 +74,31 @@ def summarise(
     return Summary(kinds, len(frame), Moments.of(numbers), levels)
 
 
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """A fitted `ColumnEncoder`, whose attributes describe these fields."""
+
+    kinds: dict[str, str]
+    mean: Array
+    factor: Array
+    flagged: Array
+    levels: dict[str, list[str]]
+    sparse: bool
+
+    def __post_init__(self) -> None:
+        require(set(self.kinds.values()) <= {NUMBER, DATE, CATEGORY}, "known kinds of column")
+        n_numbers = len(_numbers(self.kinds))
+        require_finite("the means", self.mean, (n_numbers,))
+        require_finite("the factors", self.factor, (n_numbers,))
+        require_indices("the flagged columns", self.flagged, n_numbers)
+        require(list(self.levels) == _of_kind(self.kinds, CATEGORY), "each column's categories")
+
+    @property
+    def n_outputs(self) -> int:
+        """The width of the output."""
+        return len(self.mean) + len(self.flagged) + sum(map(len, self.levels.values()))
+
+
 class ColumnEncoder(TransformerMixin, BaseEstimator):
     """Turn a data frame into a matrix, matching its columns by name.
 
@@ -98,6 +125,14 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         Whether the output is a CSR matrix.
     """
 
+    model_ = Fitted(Encoding)
+    kinds_ = View("kinds")
+    mean_ = View("mean")
+    factor_ = View("factor")
+    flagged_ = View("flagged")
+    levels_ = View("levels")
+    sparse_ = View("sparse")
+
     def __init__(self, spelling: dict[str, Any] | None = None) -> None:
         self.spelling = spelling
 
@@ -121,13 +156,13 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         summary : Summary
             The sum of `summarise(block, kinds)` over the blocks.
         """
-        self.kinds_ = summary.kinds
-        self.mean_, self.factor_ = summary.moments.mean, summary.moments.factor
-        incomplete = (summary.moments.count < summary.n_rows) & (summary.moments.count > 0)
-        first_part = np.array([part in ("", DATE_PARTS[0]) for _, part in self._numbers()], bool)
-        self.flagged_ = np.flatnonzero(incomplete & first_part)
-        self.levels_ = {name: _commonest(counts) for name, counts in summary.levels.items()}
-        self.sparse_ = sum(map(len, self.levels_.values())) > max(_DENSE_LEVELS, len(self.mean_))
+        kinds, moments = summary.kinds, summary.moments
+        incomplete = (moments.count < summary.n_rows) & (moments.count > 0)
+        first_part = np.array([part in ("", DATE_PARTS[0]) for _, part in _numbers(kinds)], bool)
+        flagged = np.flatnonzero(incomplete & first_part)
+        levels = {name: _commonest(counts) for name, counts in summary.levels.items()}
+        is_sparse = sum(map(len, levels.values())) > max(_DENSE_LEVELS, len(moments.mean))
+        self.model_ = Encoding(kinds, moments.mean, moments.factor, flagged, levels, is_sparse)
         return self
 
     def transform(self, X: pd.DataFrame) -> Matrix:
@@ -176,16 +211,12 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             Unused, since the names were learnt from the frame; pipelines pass it.
         """
         check_is_fitted(self)
-        numbers = self._numbers()
+        numbers = _numbers(self.kinds_)
         names = [f"{name} ({part})" if part else name for name, part in numbers]
         names += [f"{numbers[j][0]} is missing" for j in self.flagged_]
         for name, levels in self.levels_.items():
             names += [f"{name} = {level}" if level else f"{name} is missing" for level in levels]
         return np.array(names, object)
-
-    def _numbers(self) -> list[tuple[str, str]]:
-        dates = [(name, part) for name in _of_kind(self.kinds_, DATE) for part in DATE_PARTS]
-        return [(name, "") for name in _of_kind(self.kinds_, NUMBER)] + dates
 
     def _indicators(self, categories: dict[str, pd.Categorical]) -> tuple[Array, Array]:
         rows, columns, start = [np.zeros(0, int)], [np.zeros(0, int)], 0
@@ -223,6 +254,11 @@ def _names(frame: pd.DataFrame) -> list[str]:
 
 def _of_kind(kinds: dict[str, str], kind: str) -> list[str]:
     return [name for name in kinds if kinds[name] == kind]
+
+
+def _numbers(kinds: dict[str, str]) -> list[tuple[str, str]]:
+    dates = [(name, part) for name in _of_kind(kinds, DATE) for part in DATE_PARTS]
+    return [(name, "") for name in _of_kind(kinds, NUMBER)] + dates
 
 
 def _split(

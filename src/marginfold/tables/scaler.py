@@ -10,7 +10,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from marginfold.models.validation import new_rows, training_rows
+from marginfold.models.attributes import Fitted, View
+from marginfold.models.checks import require, require_finite, require_indices
+from marginfold.models.columns import Columns, training_rows
 from marginfold.runtime.arrays import Array, Matrix
 
 _CELLS_IN_BLOCK = 1 << 17
@@ -62,6 +64,28 @@ class Moments:
         return np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
 
 
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """A fitted `Scaler`. `kept` holds the input column of each output column."""
+
+    columns: Columns
+    kept: Array
+    mode: str
+    mean: Array
+    factor: Array
+
+    def __post_init__(self) -> None:
+        require(self.mode in ("standard", "largest", "counts", "unit"), "a known way to scale")
+        require_indices("the kept columns", self.kept, self.columns.count)
+        require_finite("the means", self.mean, (self.n_outputs * (self.mode == "standard"),))
+        require_finite("the factors", self.factor, (self.n_outputs,))
+
+    @property
+    def n_outputs(self) -> int:
+        """The width of the output."""
+        return len(self.kept)
+
+
 class Scaler(TransformerMixin, BaseEstimator):
     """Standardise dense columns, and scale sparse ones without filling their zeros.
 
@@ -80,6 +104,14 @@ class Scaler(TransformerMixin, BaseEstimator):
         What is subtracted from each output column, and what it is then multiplied by.
     """
 
+    model_ = Fitted(Scaling)
+    n_features_in_ = View("columns.count")
+    feature_names_in_ = View("columns.names")
+    columns_ = View("kept")
+    mode_ = View("mode")
+    mean_ = View("mean")
+    factor_ = View("factor")
+
     def fit(self, X: Matrix, y: Any = None) -> Self:
         """Measure the columns.
 
@@ -90,15 +122,15 @@ class Scaler(TransformerMixin, BaseEstimator):
         y : None
             Unused; pipelines pass it.
         """
-        X = training_rows(self, X)
-        self.columns_ = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
-        X = self._select(X)
-        self.mode_ = _mode(X)
-        if self.mode_ == "standard":
+        X, columns = training_rows(X, type(self).__name__)
+        kept = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
+        X = _select(X, kept)
+        if (mode := _mode(X)) == "standard":
             moments = Moments.of(X.toarray() if sparse.issparse(X) else X)
-            self.mean_, self.factor_ = moments.mean, moments.factor
+            mean, factor = moments.mean, moments.factor
         else:
-            self.mean_, self.factor_ = np.zeros(0), _sparse_factor(X, self.mode_)
+            mean, factor = np.zeros(0), _sparse_factor(X, mode)
+        self.model_ = Scaling(columns, kept, mode, mean, factor)
         return self
 
     def transform(self, X: Matrix) -> Matrix:
@@ -109,8 +141,7 @@ class Scaler(TransformerMixin, BaseEstimator):
         X : array or sparse matrix of shape (n_samples, n_features)
             Rows as wide as the training rows.
         """
-        X = new_rows(self, X)
-        X = self._select(X)
+        X = _select(self.model_.columns.new_rows(X, type(self).__name__), self.columns_)
         if self.mode_ == "standard":
             scaled = np.subtract(X.toarray() if sparse.issparse(X) else X, self.mean_, order="C")
             scaled *= self.factor_
@@ -135,18 +166,19 @@ class Scaler(TransformerMixin, BaseEstimator):
             return np.array([f"feature {j + 1}" for j in self.columns_], object)
         return np.asarray(input_features, object)[self.columns_]
 
-    def _select(self, X: Matrix) -> Matrix:
-        if len(self.columns_) == X.shape[1]:
-            return X
-        if not sparse.issparse(X):
-            return X[:, self.columns_]
-        # SciPy's own selection allocates for every column, and indices can reach billions.
-        position = pd.Index(self.columns_).get_indexer(X.indices)
-        kept = position >= 0
-        starts = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
-        index = np.int32 if X.nnz < 2**31 else np.int64
-        parts = X.data[kept], position[kept].astype(index), starts.astype(index)
-        return sparse.csr_array(parts, (X.shape[0], len(self.columns_)))
+
+def _select(X: Matrix, columns: Array) -> Matrix:
+    if len(columns) == X.shape[1]:
+        return X
+    if not sparse.issparse(X):
+        return X[:, columns]
+    # SciPy's own selection allocates for every column, and indices can reach billions.
+    position = pd.Index(columns).get_indexer(X.indices)
+    kept = position >= 0
+    starts = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
+    index = np.int32 if X.nnz < 2**31 else np.int64
+    parts = X.data[kept], position[kept].astype(index), starts.astype(index)
+    return sparse.csr_array(parts, (X.shape[0], len(columns)))
 
 
 def _used_columns(X: Matrix) -> Array:

@@ -6,11 +6,14 @@ import numpy as np
 
 from marginfold.estimators.ho_kashyap.family import HoKashyapFamily
 from marginfold.estimators.ho_kashyap.plain import HoKashyapClassifier, checked_rule, fit_rule
-from marginfold.estimators.labels import Targets
+from marginfold.estimators.labels import Targets, TrainingSet
+from marginfold.estimators.parameters import check_choice, check_numbers
 from marginfold.estimators.tuned import TunedClassifier
 from marginfold.ho_kashyap.basis import check_size
 from marginfold.ho_kashyap.ridges import default_alphas
-from marginfold.models.validation import check_choice, check_numbers
+from marginfold.models.attributes import View
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.fitting import Search
 from marginfold.runtime.arrays import Matrix
 from marginfold.tuning.results import before_first_drop, first_best
 
@@ -61,6 +64,10 @@ class HoKashyapClassifierCV(TunedClassifier):
         As for `HoKashyapClassifier`, after exactly `n_iter_` iterations on all rows.
     """
 
+    alpha_ = View("search.best_params", key="alpha")
+    outcomes_ = View("training.outcomes")
+    separable_ = View("training.separable", or_none=True)
+
     def __init__(
         self,
         max_iter: int = 1000,
@@ -107,7 +114,6 @@ class HoKashyapClassifierCV(TunedClassifier):
             scores = np.where(reached.ravel(), scores, np.nan)
         return first_best(scores)
 
-    def _refit(self, family: HoKashyapFamily) -> None:
-        self.alpha_ = self.best_params_["alpha"]
-        rule = family.rule._replace(max_iter=self.best_params_["max_iter"])
-        fit_rule(self, family.X, family.targets, self.alpha_, rule, stop_early=False)
+    def _refit(self, data: TrainingSet, family: HoKashyapFamily, search: Search) -> ClassifierModel:
+        rule = family.rule._replace(max_iter=search.best_params["max_iter"])
+        return fit_rule(data, search.best_params["alpha"], rule, stop_early=False)

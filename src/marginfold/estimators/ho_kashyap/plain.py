@@ -5,11 +5,15 @@ from typing import Any, Self
 import numpy as np
 
 from marginfold.estimators.base import MarginClassifier
-from marginfold.estimators.labels import Targets
+from marginfold.estimators.labels import TrainingSet
+from marginfold.estimators.parameters import check_count, check_flag, check_number
 from marginfold.ho_kashyap.basis import check_size, orthonormal_basis
 from marginfold.ho_kashyap.training import Rule, Trained, train
-from marginfold.models.validation import check_count, check_flag, check_number
-from marginfold.runtime.arrays import Matrix
+from marginfold.models.attributes import View
+from marginfold.models.classes import Classes
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.deciders import Planes
+from marginfold.models.fitting import Iterations
 from marginfold.runtime.tasks import map_tasks
 
 # Multiplications that take about a millisecond.
@@ -54,6 +58,9 @@ class HoKashyapClassifier(MarginClassifier):
         True if every problem was separated, False if one cannot be, and None if that is open.
     """
 
+    outcomes_ = View("training.outcomes")
+    separable_ = View("training.separable", or_none=True)
+
     def __init__(
         self,
         max_iter: int = 1000,
@@ -89,8 +96,7 @@ class HoKashyapClassifier(MarginClassifier):
         rule = checked_rule(self)
         alpha = check_number("alpha", self.alpha, 0)
         stop_early = check_flag("stop_when_separated", self.stop_when_separated)
-        X, targets = self._prepare(X, y, sample_weight)
-        fit_rule(self, X, targets, alpha, rule, stop_early)
+        self.model_ = fit_rule(self._training_set(X, y, sample_weight), alpha, rule, stop_early)
         return self
 
 
@@ -102,11 +108,9 @@ def checked_rule(estimator: Any) -> Rule:
     )
 
 
-def fit_rule(
-    estimator: Any, X: Matrix, targets: Targets, alpha: float, rule: Rule, stop_early: bool
-) -> None:
-    """Train on all rows and store the result on `estimator`."""
-    weights = targets.weights()
+def fit_rule(data: TrainingSet, alpha: float, rule: Rule, stop_early: bool) -> ClassifierModel:
+    """Train on all rows."""
+    X, targets, weights = data.X, data.targets, data.targets.weights()
     check_size(X, weights)
 
     def work(*_: None) -> Trained:
@@ -117,10 +121,6 @@ def fit_rule(
     n_rows, n_features = X.shape
     passes = 2 * rule.max_iter * targets.n_problems + 4 * min(X.shape)
     [trained] = map_tasks(work, None, [None], brief=n_rows * n_features * passes < BRIEF_WORK)
-    estimator.coef_, estimator.intercept_ = trained.coef, trained.intercept
-    estimator.n_iter_ = int(np.max(trained.n_iter))
-    estimator.outcomes_ = trained.outcomes
-    if "not separable" in trained.outcomes:
-        estimator.separable_ = False
-    else:
-        estimator.separable_ = True if set(trained.outcomes) == {"separated"} else None
+    planes, n_iter = Planes(trained.coef, trained.intercept), int(np.max(trained.n_iter))
+    training = Iterations(trained.outcomes, n_iter)
+    return ClassifierModel(data.columns, planes, Classes(targets.classes), training)

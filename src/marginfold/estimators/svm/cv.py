@@ -6,14 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.labels import Targets
-from marginfold.estimators.svm.base import BaseSVM, check_hard_margin, warn_if_short
-from marginfold.estimators.svm.kernels import gamma_grid, has_gamma
+from marginfold.estimators.labels import Targets, TrainingSet
+from marginfold.estimators.parameters import check_count, check_numbers
+from marginfold.estimators.svm.base import BaseSVM
+from marginfold.estimators.svm.fit import fit_svm
+from marginfold.estimators.svm.kernels import gamma_grid
+from marginfold.estimators.svm.multi_class import binary_splits
+from marginfold.estimators.svm.options import check_hard_margin, warn_if_short
 from marginfold.estimators.svm.plain import SVMClassifier
 from marginfold.estimators.svm.search import SVMFamily
 from marginfold.estimators.svm.spaces import make_spaces
 from marginfold.estimators.tuned import TunedClassifier
-from marginfold.models.validation import check_count, check_numbers
+from marginfold.models.attributes import View
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.fitting import Search
 from marginfold.runtime.arrays import Matrix
 from marginfold.svm.kernel_space import worth_pinball
 
@@ -81,6 +87,9 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         As in `SVMClassifier`, for the refit on all rows.
     """
 
+    C_ = View("search.best_params", key="C")
+    tau_ = View("search.best_params", key="tau")
+
     def __init__(
         self,
         Cs: Any = 20,
@@ -121,9 +130,9 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         self.n_jobs = n_jobs
 
     def _family(self, X: Matrix, targets: Targets) -> SVMFamily:
-        options, settings = self._space_options(), self._settings()
+        options, settings, multi_class, _ = self._options()
         axes = {"tau": check_numbers("taus", self.taus, 0.0)}
-        if has_gamma(options.function):
+        if options.function.has_gamma:
             axes["gamma"] = gamma_grid(self.gammas, options.function, X, targets.sample_weights())
         spaces = make_spaces(X, options, axes.get("gamma", [1.0]), _SOLVES_IN_SEARCH, self.n_jobs)
         if isinstance(self.Cs, Integral):
@@ -133,22 +142,25 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
             axes["C"] = check_numbers("Cs", self.Cs, 0.0, math.inf, "(]")
         check_hard_margin(axes["C"][-1], axes["tau"][0])
         with_pinball = axes["C"] < math.inf
-        if isinstance(self.Cs, Integral) and self.kernel != "linear" and axes["tau"][0] == 0.0:
+        if (
+            isinstance(self.Cs, Integral)
+            and not options.function.is_linear
+            and axes["tau"][0] == 0.0
+        ):
             with_pinball = worth_pinball(len(axes["C"]), int((targets.sample_weights() > 0).sum()))
-        splits = self._splits(targets)
+        splits = binary_splits(targets, multi_class)
         return SVMFamily(X, spaces, targets, splits, settings, axes, with_pinball, self.n_jobs)
 
-    def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> ClassifierModel:
         from marginfold.estimators.svm.dask_search import search_blocks  # Dask is optional.
 
-        search_blocks(self, X, y, sample_weight, groups)
+        return search_blocks(self, X, y, sample_weight, groups)
 
     def _plain(self, params: dict[str, Any]) -> SVMClassifier:
         shared = SVMClassifier().get_params().keys() & self.get_params().keys()
         return SVMClassifier(**{name: getattr(self, name) for name in shared} | params)
 
-    def _refit(self, family: SVMFamily) -> None:
-        warn_if_short(np.nanmax(self.cv_results_["dual_gap"]), family.settings, stacklevel=4)
-        self.C_, self.tau_ = self.best_params_["C"], self.best_params_["tau"]
-        space = family.space_of(self.best_index_)
-        self._fit_point(family.X, space, family.targets, self.best_params_)
+    def _refit(self, data: TrainingSet, family: SVMFamily, search: Search) -> ClassifierModel:
+        warn_if_short(np.nanmax(search.results["dual_gap"]), family.settings, stacklevel=4)
+        space = family.space_of(search.best_index)
+        return fit_svm(data, space, self._options(), search.best_params)

@@ -1,6 +1,7 @@
 """Tune the linear SVM on Dask data. Grid points, classes, folds and the refit share passes."""
 
 import math
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,8 +10,18 @@ import numpy as np
 from marginfold.estimators.block_scores import held_out_scores, need_of
 from marginfold.estimators.first_pass import FirstPass, first_pass
 from marginfold.estimators.lazy import example_row, labelled_blocks
-from marginfold.estimators.svm.dask import NO_FOLD, check_suited, fitting, solve, store, targets_of
-from marginfold.models.validation import check_count, check_numbers
+from marginfold.estimators.parameters import check_count, check_numbers
+from marginfold.estimators.svm.dask import (
+    NO_FOLD,
+    check_suited,
+    columns_like,
+    model_of,
+    solve,
+    targets_of,
+)
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.columns import Columns
+from marginfold.models.fitting import Search
 from marginfold.rows.blocks import Blocks
 from marginfold.runtime.arrays import Array
 from marginfold.svm.grid import default_Cs
@@ -21,11 +32,13 @@ from marginfold.tuning.results import cv_results
 from marginfold.tuning.search import ScoreTable
 
 
-def search_blocks(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+def search_blocks(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> ClassifierModel:
     """Fit an `SVMClassifierCV` to Dask data."""
     scheme = check_search(estimator, groups is not None)
-    with fitting(estimator, example_row(X)):
-        search(estimator, labelled_blocks(X, y, sample_weight, groups), scheme)
+    columns = columns_like(example_row(X))
+    return search(estimator, columns, labelled_blocks(X, y, sample_weight, groups), scheme)
 
 
 def check_search(estimator: Any, grouped: bool) -> FoldScheme:
@@ -35,9 +48,11 @@ def check_search(estimator: Any, grouped: bool) -> FoldScheme:
     return scheme_for(estimator.cv, grouped)
 
 
-def search(estimator: Any, labelled: Blocks, scheme: FoldScheme) -> None:
+def search(
+    estimator: Any, columns: Columns, labelled: Blocks, scheme: FoldScheme
+) -> ClassifierModel:
     """Solve every candidate on every fold and on all rows, then score them and keep the best."""
-    summary = first_pass(estimator, labelled, scheme)
+    summary = first_pass(estimator, columns, labelled, scheme)
     need = need_of(estimator.scoring, summary.targets.classes)
     grid = _grid(estimator, summary)
     order = np.lexsort((grid["C"], grid["tau"])).tolist()
@@ -67,11 +82,10 @@ def search(estimator: Any, labelled: Blocks, scheme: FoldScheme) -> None:
             planes[fold, c, k], gaps[c, fold] = result.plane, max(gaps[c, fold], result.gap)
     scores = held_out_scores(summary, planes, estimator.scoring, need)
     table = ScoreTable(scores, np.zeros(scores.shape, bool), {"dual_gap": gaps}, False)
-    estimator._keep_results(cv_results(grid, table), len(totals))
-    estimator.C_, estimator.tau_ = estimator.best_params_["C"], estimator.best_params_["tau"]
-    store(
-        estimator, summary, [results[NO_FOLD, estimator.best_index_, k] for k in range(n_problems)]
-    )
+    scored = cv_results(grid, table)
+    found = Search(scored, estimator._choose(scored), len(totals))
+    refit = [results[NO_FOLD, found.best_index, k] for k in range(n_problems)]
+    return replace(model_of(summary, refit), search=found)
 
 
 def _given_Cs(Cs: Any) -> Array:

@@ -6,29 +6,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from marginfold.models.validation import check_count, check_number
-from marginfold.rows.kernel.matrix import KernelFunction
+from marginfold.estimators.parameters import check_count, check_number
+from marginfold.rows.kernel.matrix import KERNELS, KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.svm.grid import column_spreads
 
-KERNELS = ("linear", "rbf", "poly", "precomputed")
 _VALUES_IN_BLOCK = 1 << 16
 _ROWS_CHECKED_FOR_SYMMETRY = 200
 
 
 def check_kernel(kernel: Any, degree: Any, coef0: Any) -> KernelFunction:
     """Return the kernel function, with gamma still to be set."""
-    if not (callable(kernel) or (isinstance(kernel, str) and kernel in KERNELS)):
+    if not KernelFunction(kernel).is_known:
         names = ", ".join(map(repr, KERNELS))
         raise ValueError(f"kernel must be one of {names} or a function, not {kernel!r}.")
     return KernelFunction(
         kernel, 1.0, check_count("degree", degree, 0), check_number("coef0", coef0)
     )
-
-
-def has_gamma(function: KernelFunction) -> bool:
-    """Say whether gamma is a parameter of this kernel."""
-    return function.kernel in ("rbf", "poly")
 
 
 def check_gamma(name: str, gamma: Any) -> float | str:

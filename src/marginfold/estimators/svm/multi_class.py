@@ -1,4 +1,4 @@
-"""Split classes into binary problems, and turn their decision values into class scores."""
+"""Split classes into binary problems."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -7,7 +7,6 @@ import numpy as np
 
 from marginfold.estimators.labels import Targets
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import jit
 
 MULTI_CLASS = ("ovr", "ovo")
 
@@ -40,33 +39,3 @@ def binary_splits(targets: Targets, multi_class: str) -> list[BinarySplit]:
 def pick(values: Array, rows: Array | None) -> Array:
     """Return the entries of the rows that `BinarySplit.rows` gave."""
     return values if rows is None else values[rows]
-
-
-class Votes:
-    """Class scores from pairs: the pairs won, plus under a third that grows with the margins.
-
-    This is the rule of scikit-learn's `OneVsOneClassifier`, so the margins only break ties.
-    """
-
-    def __init__(self, n_rows: int, n_classes: int) -> None:
-        self.wins, self.margins = np.zeros((2, n_rows, n_classes))
-
-    def add(self, values: Array, pairs: Array) -> "Votes":
-        """Count values shaped (n_rows, n_pairs), for pairs given as (positive, negative)."""
-        _count(np.ascontiguousarray(values), np.array(pairs, int), self.wins, self.margins)
-        return self
-
-    def scores(self) -> Array:
-        """Return an array shaped (n_rows, n_classes)."""
-        return self.wins + self.margins / (3.0 * (np.abs(self.margins) + 1.0))
-
-
-@jit
-def _count(values: Array, pairs: Array, wins: Array, margins: Array) -> None:
-    for i in range(len(values)):
-        for k in range(len(pairs)):
-            positive, negative, value = pairs[k, 0], pairs[k, 1], values[i, k]
-            wins[i, positive] += value > 0.0
-            wins[i, negative] += value <= 0.0
-            margins[i, positive] += value
-            margins[i, negative] -= value

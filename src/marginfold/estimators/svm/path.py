@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.svm.base import (
+from marginfold.estimators.labels import training_set
+from marginfold.estimators.parameters import check_flag, check_number
+from marginfold.estimators.svm.options import (
     check_hard_margin,
     check_settings,
     warn_if_short,
 )
-from marginfold.estimators.svm.plain import SVMClassifier
-from marginfold.models.validation import check_flag, check_number
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.lazy import refuse_lazy
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.linear import LinearSpace
 from marginfold.svm.path import trace
@@ -91,8 +90,7 @@ def svm_path(
     check_hard_margin(Cs.max(), taus.max())
     settings = check_settings(tol, max_iter, solver, screening)
     settings = settings._replace(shrinking=check_flag("shrinking", shrinking))
-    refuse_lazy("svm_path", X)
-    X, targets = SVMClassifier(class_weight=class_weight)._prepare(X, y, sample_weight)
+    X, _, targets = training_set("svm_path", X, y, sample_weight, class_weight)
     if len(targets.classes) > 2:
         raise ValueError(f"svm_path takes two classes, but y has {len(targets.classes)}.")
 

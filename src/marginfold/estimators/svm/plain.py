@@ -3,10 +3,12 @@
 import math
 from typing import Any, Self
 
-from marginfold.estimators.svm.base import BaseSVM, Earlier, check_hard_margin
-from marginfold.estimators.svm.kernels import check_gamma, gamma_value, has_gamma
+from marginfold.estimators.parameters import check_flag, check_number
+from marginfold.estimators.svm.base import BaseSVM
+from marginfold.estimators.svm.fit import fit_svm
+from marginfold.estimators.svm.kernels import check_gamma, gamma_value
+from marginfold.estimators.svm.options import check_hard_margin
 from marginfold.estimators.svm.spaces import make_spaces
-from marginfold.models.validation import check_flag, check_n_jobs, check_number
 from marginfold.runtime.lazy import is_lazy
 
 
@@ -141,29 +143,17 @@ class SVMClassifier(BaseSVM):
         C = check_number("C", self.C, 0.0, math.inf, "(]")
         tau = check_number("tau", self.tau, 0.0)
         check_hard_margin(C, tau)
-        options, gamma = self._space_options(), check_gamma("gamma", self.gamma)
+        options, gamma = self._options(), check_gamma("gamma", self.gamma)
+        warm = check_flag("warm_start", self.warm_start) and "model_" in vars(self)
         if is_lazy(X):
             from marginfold.estimators.svm.dask import fit_blocks  # Dask is optional.
 
-            fit_blocks(self, X, y, sample_weight, C, tau)
+            self.model_ = fit_blocks(self, X, y, sample_weight, C, tau)
             return self
-        X, targets = self._prepare(X, y, sample_weight)
-        params = {"C": C, "tau": tau}
-        if has_gamma(options.function):
-            params["gamma"] = gamma_value(gamma, X, targets.sample_weight)
-        gammas, n_jobs = [params.get("gamma", 1.0)], check_n_jobs(self.n_jobs)
-        (space,) = make_spaces(X, options, gammas, targets.n_problems, n_jobs)
-        earlier = self._earlier(len(self._splits(targets)), X.shape[1])
-        self._fit_point(X, space, targets, params, earlier)
+        data, params = self._training_set(X, y, sample_weight), {"C": C, "tau": tau}
+        if options.space.function.has_gamma:
+            params["gamma"] = gamma_value(gamma, data.X, data.targets.sample_weight)
+        gammas, n_solves = [params.get("gamma", 1.0)], data.targets.n_problems
+        (space,) = make_spaces(data.X, options.space, gammas, n_solves, options.n_jobs)
+        self.model_ = fit_svm(data, space, options, params, self.model_.decider if warm else None)
         return self
-
-    def _earlier(self, n_problems: int, n_features: int) -> Earlier | None:
-        """Return the last fit, if it is wanted and still fits."""
-        if not check_flag("warm_start", self.warm_start) or not hasattr(self, "support_"):
-            return None
-        coef = getattr(self, "coef_", None)
-        if self.dual_coef_.shape[0] != n_problems or not len(self.support_):
-            return None
-        if self.kernel == "linear" and (coef is None or coef.shape[1] != n_features):
-            return None
-        return Earlier(coef, self.support_, self.dual_coef_)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.estimators.labels import Targets
-from marginfold.estimators.svm.multi_class import BinarySplit, Votes, pick
+from marginfold.estimators.svm.multi_class import BinarySplit, pick
 from marginfold.estimators.svm.spaces import Space
 from marginfold.estimators.svm.tallies import new_tally
+from marginfold.models.classes import Votes
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks, thread_count
 from marginfold.svm.kernel_solver import KernelSolver

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from marginfold.estimators.base import linear_values
 from marginfold.estimators.svm.kernels import as_kernel_matrix
+from marginfold.models.deciders import linear_values
 from marginfold.rows.build import take
 from marginfold.rows.kernel.matrix import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from marginfold.estimators.svm.multi_class import BinarySplit, Votes
+from marginfold.estimators.svm.multi_class import BinarySplit
+from marginfold.models.classes import Votes
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.held_out import Need
 

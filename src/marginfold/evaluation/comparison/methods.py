@@ -8,9 +8,14 @@ from sklearn.base import BaseEstimator
 
 import marginfold
 from marginfold.estimators.labels import encode_targets
-from marginfold.estimators.per_class import PerClassClassifier, select_features, take_columns
+from marginfold.estimators.per_class import PerClassClassifier, select_features
 from marginfold.evaluation.comparison.clock import work_time
 from marginfold.ho_kashyap.basis import TooLargeError
+from marginfold.models.attributes import with_model
+from marginfold.models.classes import Classes
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.columns import Columns
+from marginfold.models.composite import PerClass, take_columns
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tuning.splits import stratified_splits
 
@@ -102,7 +107,7 @@ class Panel(BaseEstimator):
 
     def scores(self, X: Matrix) -> Array:
         """Return scores shaped (n_methods, n_samples, n_classes), with NaN for a missing fit."""
-        return self.gather(X, lambda method, part, columns: part.classifier._decide(columns))
+        return self.gather(X, lambda method, part, columns: part.classifier.model_.scores(columns))
 
     def gather(self, X: Matrix, values_of: Callable[[int, Part, Matrix], Array]) -> Array:
         """Arrange as `scores` does the decision values that `values_of` gives for each part."""
@@ -124,9 +129,9 @@ class Panel(BaseEstimator):
         whole = PerClassClassifier(
             marginfold.OFRSelector() if self.select else None, parts[0].classifier
         )
-        whole.classes_, whole.n_features_in_ = self.classes_, self.n_features_in_
-        whole.features_, whole.classifiers_ = self.features_, [part.classifier for part in parts]
-        return whole
+        decider = PerClass(self.n_features_in_, self.features_, [part.classifier for part in parts])
+        columns, classes = Columns(self.n_features_in_), Classes(self.classes_)
+        return with_model(whole, ClassifierModel(columns, decider, classes))
 
     def settings(self, method: int) -> list[dict[str, Any]]:
         """Return what each of a method's classifiers chose, or how its training ended."""

@@ -75,6 +75,6 @@ def _refit_without(job: _Job, test: Array) -> Array:
     # A class that the fold lacks loses to all others.
     scores = np.tile(np.where(known, 1.0, -np.inf), (len(test), 1))
     if known.sum() > 1:
-        values = plain.fit(job.X, y, weights)._decide(job.X[test])
+        values = plain.fit(job.X, y, weights).model_.scores(job.X[test])
         scores[:, known] = np.hstack([-values, values]) if known.sum() == 2 else values
     return scores[:, 1:] if len(known) == 2 else scores

@@ -1,7 +1,7 @@
 """Compare the Ho–Kashyap rule with the SVMs, as in Table 1 of Lauer et al. (2004)."""
 
-import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from marginfold.evaluation.comparison.paper import check_paper_size, left_out_sc
 from marginfold.evaluation.comparison.result import Comparison, MethodResult, table_column
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import outer_folds
+from marginfold.models.attributes import with_model
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.dataset import Dataset, take_rows
@@ -113,8 +114,8 @@ def _method_result(found: _Outcome, index: int, y: Array) -> MethodResult:
         scores = found.held_out[index]
         estimate = Estimate(classes, y, scores, found.groups, found.n_folds, found.n_copies)
     if (classifier := panel.classifier(index)) is not None:
-        model = copy.copy(found.model)
-        model.classifier, model.classifier_ = clone(classifier), classifier
+        model = with_model(found.model, replace(found.model.model_, classifier=classifier))
+        model.classifier = clone(classifier)
     return MethodResult(
         method.name,
         method.heading,

@@ -31,6 +31,8 @@ from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks, thread_count
 
+KERNELS = ("linear", "rbf", "poly", "precomputed")
+
 # Costs are rough nanoseconds on one core. Only their ratios matter.
 COST_OF_READING = 0.25
 COST_WORTH_KEEPING = 1.5
@@ -48,6 +50,26 @@ class KernelFunction(NamedTuple):
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the kernel is one of ours, or a function."""
+        return callable(self.kernel) or (isinstance(self.kernel, str) and self.kernel in KERNELS)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is a plane among the features themselves."""
+        return self.kernel == "linear"
+
+    @property
+    def is_precomputed(self) -> bool:
+        """Whether a row is its kernel values with the training rows."""
+        return self.kernel == "precomputed"
+
+    @property
+    def has_gamma(self) -> bool:
+        """Whether gamma is a parameter of this kernel."""
+        return self.kernel in ("rbf", "poly")
 
     @property
     def formula(self) -> Formula:

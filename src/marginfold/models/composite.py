@@ -1,0 +1,58 @@
+"""Models whose parts are fitted estimators, which users can take out and use by themselves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from marginfold.models.checks import require, require_indices
+from marginfold.runtime.arrays import Array, Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class PerClass:
+    """A decider with a two-class classifier for each problem, on some of `n_features` columns."""
+
+    n_features: int
+    features: list[Array]
+    classifiers: list[Any]
+
+    def __post_init__(self) -> None:
+        require(len(self.features) == len(self.classifiers), "columns for each classifier")
+        for kept, classifier in zip(self.features, self.classifiers, strict=True):
+            require_indices("each class's columns", kept, self.n_features)
+            fits = classifier.model_.decider.shape == (1, len(kept))
+            require(fits, "each class's classifier to match its columns")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of problems and of features."""
+        return len(self.classifiers), self.n_features
+
+    def values(self, X: Matrix, n_jobs: int | None) -> Array:
+        """Return the values of checked rows, shaped (n_samples, n_problems)."""
+        pairs = zip(self.features, self.classifiers, strict=True)
+        return np.hstack([one.model_.scores(take_columns(X, kept), n_jobs) for kept, one in pairs])
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The steps of a chain, each as wide as the next expects. Only windows have `features`."""
+
+    features: Any
+    preparation: Any
+    classifier: Any
+
+    def __post_init__(self) -> None:
+        if self.features is not None:
+            fits = self.features.model_.n_outputs == self.preparation.n_features_in_
+            require(fits, "its preparation to match its features")
+        fits = self.preparation.model_.n_outputs == self.classifier.n_features_in_
+        require(fits and len(self.classifier.classes_), "its classifier to match its preparation")
+
+
+def take_columns(X: Matrix, features: Array) -> Matrix:
+    """Return the columns with the given sorted indices, with no copy if that is all of them."""
+    if len(features) == X.shape[1]:
+        return X
+    return X.take(features, axis=1) if isinstance(X, np.ndarray) else X[:, features]
