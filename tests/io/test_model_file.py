@@ -142,8 +142,8 @@ def test_kept_estimator_gives_its_results(expected):
 @pytest.mark.parametrize("expected", sorted(KEPT.glob("*/*.expected.csv")), ids=lambda p: p.name)
 def test_kept_chain_gives_its_predictions(expected, tmp_path):
     model = str(expected).replace("expected.csv", "model")
-    source = {"table": "table.csv", "libsvm": "rows.libsvm", "windows": "windows.npz"}
-    data = expected.with_name(source[load_model(model).layout["kind"]])
+    source = {"a table": "table.csv", "LIBSVM rows": "rows.libsvm", "sensor windows": "windows.npz"}
+    data = expected.with_name(source[load_model(model).layout.holds])
     assert main(["predict", model, str(data), "-o", str(tmp_path / "out.csv")]) == 0
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "out.csv"), pd.read_csv(expected), atol=1e-4

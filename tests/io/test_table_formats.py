@@ -172,9 +172,9 @@ def test_ambiguous_numbers_and_dates_need_an_option(tmp_path):
         tmp_path,
         'x,when,y\n"1,234",01/02/2024,a\n"2,500",03/04/2024,b\n7,01/01/2024,a\n7,01/01/2024,b',
     )
-    with pytest.raises(ValueError, match=r"'x' holds '1,234' in data row 1.*--decimal"):
+    with pytest.raises(ValueError, match=r"'x' holds '1,234' in data row 1.*two ways"):
         read(path)
-    with pytest.raises(ValueError, match=r"'when' holds '01/02/2024' in data row 1.*--dates"):
+    with pytest.raises(ValueError, match=r"'when' holds '01/02/2024' in data row 1.*two ways"):
         read(path, decimal="point")
     one = read(path, decimal="point", dates="day-first").X.iloc[0].tolist()
     other = read(path, decimal="comma", dates="month-first").X.iloc[0].tolist()

@@ -51,7 +51,7 @@ FEATURES = {
 def test_id_is_left_out_and_reported(tmp_path, name):
     data = with_column(tmp_path, name, IDS[name])
     assert list(data.X) == ["x"]
-    assert data.layout["ids"] == [name or "column 1"]
+    assert data.layout.ids == [name or "column 1"]
     assert f"Left out {name or 'column 1'!r}" in data.notes[-1]
 
 

@@ -234,7 +234,6 @@ def test_a_faulty_file_is_named(folder, edit, message):
         (lambda f: f.assign(run=range(60)), {}, "has one row"),
         (lambda f: f[["run", "at", "state"]], {}, "no column that is a signal: 'at'"),
         (lambda f: f, {"order": "at", "keep": ["at"]}, "cannot make 'at' a channel"),
-        (lambda f: f, {"order": "at", "window": None}, "--order needs --window"),
     ],
 )
 def test_a_faulty_long_table_is_explained(save_long, edit, options, message):

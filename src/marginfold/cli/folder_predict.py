@@ -10,10 +10,10 @@ from marginfold.cli.cluster import cluster
 from marginfold.cli.inputs import read_options
 from marginfold.cli.predict import Answers, answer
 from marginfold.estimators.chain import Chain
-from marginfold.io.new_data import Unseen, check_kind, table_block, unseen_notes
+from marginfold.io.new_data import Unseen, layout_of, table_block, unseen_notes
 from marginfold.io.parquet_folder import Piece, Reader, open_folder
 from marginfold.rows.blocks import Blocks
-from marginfold.tables.text import Spelling
+from marginfold.tables.layout import TableLayout
 
 # Results wait on the workers until they are written, so only a few pieces are started early.
 _AHEAD_FOR_EACH_THREAD = 2
@@ -21,9 +21,8 @@ _AHEAD_FOR_EACH_THREAD = 2
 
 def folder_answers(args: Namespace, model: Chain, notes: list[str]) -> Iterator[Answers]:
     """Yield the answers for each block of rows. `notes` is complete after the last."""
-    layout: Any = model.layout
-    check_kind(args.data, "table", layout)
-    folder = open_folder(args.data, read_options(args), Spelling(**layout["spelling"]))
+    layout = layout_of(model, TableLayout, args.data)
+    folder = open_folder(args.data, read_options(args), layout.spelling)
     tasks = Blocks(folder.pieces()).then(_answer_piece, (folder.reader, model)).delayed()
     unseen: Unseen = Counter()
     with cluster(args.scheduler) as client:

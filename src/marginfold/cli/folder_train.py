@@ -27,7 +27,7 @@ from marginfold.models.columns import Columns
 from marginfold.models.composite import Steps
 from marginfold.svm.out_of_core.passes import MAX_FEATURES
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
+from marginfold.tables.encoder import ColumnEncoder, Summary, kinds_of, summarise
 from marginfold.tables.text import Spelling, counted, listing
 from marginfold.tuning.block_folds import FEW_GROUPS, BlockFolds, scheme_for
 
@@ -45,6 +45,7 @@ def train_on_folder(
     folder = open_folder(args.data, read_options(args), Spelling())
     with cluster(args.scheduler, args.jobs):
         data, reader, groups = sample_of(folder)
+        layout: Any = data.layout
         grouped, classes = groups is not None, np.unique(data.y)
         svm = SVMClassifierCV(
             class_weight=args.class_weight,
@@ -53,11 +54,11 @@ def train_on_folder(
         )
         if args.taus:
             svm.set_params(taus=args.taus)
-        seen = summarise(data.X)
+        seen = summarise(data.X, kinds_of(data.X))
         few = None if groups is None or len(pd.unique(groups)) > FEW_GROUPS else np.unique(groups)
         # With the search's own seed, one of its folds would be empty.
         split = BlockFolds(scheme_for("auto", grouped)._replace(seed=1), np.ones(len(classes)), few)
-        examples = Examples(reader, data.layout["target"], classes, seen.kinds, split)
+        examples = Examples(reader, layout.target, classes, seen.kinds, split)
         pieces = folder.pieces(_encoder(seen, data).model_.n_outputs)
         advance(_N_STAGES)
 
@@ -104,7 +105,8 @@ def _refuse_unsuited(args: Namespace) -> None:
 
 
 def _encoder(summary: Summary, data: Dataset) -> ColumnEncoder:
-    encoder = ColumnEncoder(data.layout["spelling"]).fit_summary(summary)
+    layout: Any = data.layout
+    encoder = ColumnEncoder(summary.kinds, layout.spelling).fit_summary(summary)
     if (width := encoder.model_.n_outputs) > MAX_FEATURES:
         widest = sorted(encoder.levels_, key=lambda name: -len(encoder.levels_[name]))[:3]
         raise ValueError(

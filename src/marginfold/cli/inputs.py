@@ -4,15 +4,15 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
-import pandas as pd
-
 import marginfold
 from marginfold.cli.terminal import tell
 from marginfold.estimators.chain import Chain
 from marginfold.io.options import ReadOptions
 from marginfold.io.training_data import read_training_data
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.encoder import ColumnEncoder
+from marginfold.tables.encoder import ColumnEncoder, kinds_of
+from marginfold.tables.layout import TableLayout
 from marginfold.tables.scaler import Scaler
 
 
@@ -41,10 +41,11 @@ def make_chain(data: Dataset, classifier: Any, args: Namespace) -> Chain:
         )
         return Chain(Scaler(), classifier, features, data.layout)
     if args.features or args.channels:
-        raise ValueError(
+        raise InputError(
             f"--features and --channels apply to sensor windows, which {data.name} does not hold; "
             "for a table with a row for each sample, give --window."
         )
-    is_table = isinstance(data.X, pd.DataFrame)
-    preparation = ColumnEncoder(data.layout.get("spelling")) if is_table else Scaler()
-    return Chain(preparation, classifier, layout=data.layout)
+    if isinstance(data.layout, TableLayout):
+        encoder = ColumnEncoder(kinds_of(data.X), data.layout.spelling)
+        return Chain(encoder, classifier, layout=data.layout)
+    return Chain(Scaler(), classifier, layout=data.layout)

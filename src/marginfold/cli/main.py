@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,8 +12,13 @@ from types import ModuleType
 from marginfold.cli.arguments import build_parser
 from marginfold.cli.interrupt import interrupted, watch_for_interrupt
 from marginfold.cli.terminal import tell
+from marginfold.runtime.errors import InputError
 
-BAD_INPUT, PIPE_CLOSED = 1, 141
+BAD_INPUT, OUR_FAULT, PIPE_CLOSED = 1, 70, 141
+_OUR_FAULT = (
+    "internal error. This is a bug in marginfold, not a fault in your data; please report it with "
+    "the traceback above."
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,9 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes once more on exit, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
-    except (ValueError, OSError, MemoryError) as error:
-        tell(f"marginfold: {_sentence(error)}")
-        return BAD_INPUT
+    except Exception as error:
+        is_bad_input = isinstance(error, ValueError | OSError | MemoryError)
+        if not is_bad_input or os.environ.get("MARGINFOLD_TRACEBACK"):
+            tell(*"".join(traceback.format_exception(error)).splitlines())
+        tell(f"marginfold: {_sentence(error) if is_bad_input else _OUR_FAULT}")
+        return BAD_INPUT if is_bad_input else OUR_FAULT
     return 0
 
 
@@ -54,7 +63,11 @@ def _sentence(error: Exception) -> str:
         return "There is not enough memory for this data."
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
-    return " ".join(str(error).split())
+    sentence = " ".join(str(error).split())
+    if isinstance(error, InputError) and error.remedies:
+        *others, last = (f"--{remedy}" for remedy in error.remedies)
+        sentence += f" Correct it, or use {', '.join(others)}{' or ' * bool(others)}{last}."
+    return sentence
 
 
 def _show_each_warning_once() -> None:

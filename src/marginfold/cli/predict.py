@@ -16,6 +16,7 @@ from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
 from marginfold.io.new_data import read_new_data
 from marginfold.io.predictions import PredictionWriter, prediction_table
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.text import counted
 
@@ -28,7 +29,7 @@ def run(args: Namespace) -> None:
     check_outputs([args.output], [args.model, args.data])
     model = load_model(args.model)
     if not isinstance(model, Chain) or not model.layout:
-        raise ValueError(
+        raise InputError(
             f"{args.model} holds a {type(model).__name__} saved from Python, which does not say "
             "how to read a file; apply it with marginfold.load_model."
         )

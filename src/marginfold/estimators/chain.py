@@ -10,6 +10,7 @@ from marginfold.estimators.labels import plain_labels
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.composite import Steps
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.tables.layout import Layout
 from marginfold.tuning.held_out import predicted_codes
 
 _WINDOWS_IN_BLOCK = 16_384
@@ -26,7 +27,7 @@ class Chain(ClassifierMixin, BaseEstimator):
         Fitted on the prepared rows.
     features : transformer or None
         Turns each window into a row, before the preparation.
-    layout : dict or None
+    layout : Layout or None
         How the training file was laid out, for `marginfold predict`.
 
     Attributes
@@ -48,7 +49,7 @@ class Chain(ClassifierMixin, BaseEstimator):
         preparation: Any,
         classifier: Any,
         features: Any = None,
-        layout: dict[str, Any] | None = None,
+        layout: Layout | None = None,
     ) -> None:
         self.preparation = preparation
         self.classifier = classifier

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from marginfold.runtime.errors import InputError
+
 _drafts: set[Path] = set()
 
 
@@ -53,15 +55,15 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
         target = output.resolve()
         for other, role in taken.items():
             if _same_file(target, other):
-                raise ValueError(f"{output} is also {role}; choose another name for the output.")
+                raise InputError(f"{output} is also {role}; choose another name for the output.")
             if other.is_dir() and other.resolve() in target.parents:
-                raise ValueError(f"{output} is inside the data folder {other}; write it elsewhere.")
+                raise InputError(f"{output} is inside the data folder {other}; write it elsewhere.")
         if target.is_dir():
-            raise ValueError(f"{output} is a folder; give the name of a file to write.")
+            raise InputError(f"{output} is a folder; give the name of a file to write.")
         if not target.parent.is_dir():
-            raise ValueError(f"Cannot write {output}: the folder {output.parent} does not exist.")
+            raise InputError(f"Cannot write {output}: the folder {output.parent} does not exist.")
         if not all(os.access(p, os.W_OK) for p in (target.parent, target) if p.exists()):
-            raise ValueError(f"Cannot write {output}: permission denied.")
+            raise InputError(f"Cannot write {output}: permission denied.")
         taken[output] = "another output"
 
 

@@ -1,16 +1,21 @@
 """What the reader of each table format gives: names, and blocks of cells."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, groupby
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from marginfold.io.delimited_rows import Dialect
+from marginfold.io.header import Expected, Head, column_names
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.tables.numbers import are_numbers
-from marginfold.tables.text import counted, shorten
+from marginfold.tables.text import counted, listing, match_names, shorten
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
@@ -19,38 +24,93 @@ _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average", re.
 class Cells:
     """A table as its file has it. A column of a block is text unless the format gives a type.
 
-    `separator` is that of a text file, and `categories` are the columns declared to be such.
+    The file declares the columns in `categories` to be such, and those in `row_labels` to name its
+    rows. `descriptions` were under the names, and `dialect` is that of a text file.
     """
 
     names: list[str]
     blocks: Iterable[pa.Table]
     has_header: bool = True
-    separator: str | None = None
-    categories: frozenset[str] = frozenset()
+    categories: Collection[str] = ()
+    row_labels: Collection[str] = ()
+    descriptions: Sequence[dict[str, str]] = ()
+    dialect: Dialect | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def data_rows(
-    blocks: Iterable[pa.Table], header: Sequence[str], notes: list[str]
+def sheet_cells(head: Head, blocks: Iterable[pa.Table], expected: Expected, path: Path) -> Cells:
+    """Take the table out of a sheet or text file, which may hold other things around it."""
+    blocks = (block for block in blocks if block.num_rows)
+    if (first := next(blocks, None)) is None:
+        raise InputError(f"{path} has no rows of data.")
+    names, notes = column_names(head.names, first.num_columns), head.notes
+    titles = [*head.names, *[""] * len(names)][: len(names)]
+    if legend := _legend(first, titles, expected):
+        beside = [names[j] for j in legend if titles[j].strip() or _n_filled(first, j)]
+        notes.append(f"Left out {listing(beside)} (notes beside the table).")
+    kept = [j for j in range(len(names)) if j not in legend]
+    tables = (block.select(kept) if legend else block for block in chain([first], blocks))
+    header = [titles[j] for j in kept] if head.names else []
+    return Cells(
+        [names[j] for j in kept],
+        _data_rows(tables, header, expected, notes),
+        has_header=bool(head.names),
+        descriptions=[dict(zip(names, row, strict=False)) for row in head.descriptions],
+        notes=notes,
+    )
+
+
+def _n_filled(block: pa.Table, j: int) -> int:
+    return block.num_rows - block.column(j).null_count
+
+
+def _legend(block: pa.Table, titles: list[str], expected: Expected) -> list[int]:
+    """Return the columns of a few lines that empty columns set apart, and those empty columns."""
+    gaps = [not title.strip() and not _n_filled(block, j) for j, title in enumerate(titles)]
+    if not any(gaps) or (not any(titles) and len(titles) in expected.widths):
+        return []
+    runs = [list(run) for gap, run in groupby(range(len(gaps)), gaps.__getitem__) if not gap]
+    heights = [max(_n_filled(block, j) for j in run) for run in runs]
+    needed = match_names(list(expected.names), titles)
+    aside = [
+        run
+        for run, height in zip(runs, heights, strict=True)
+        if height <= max(heights) / 2 and not np.isin(run, needed).any()
+    ]
+    return sorted(chain(np.flatnonzero(gaps).tolist(), *aside)) if aside else []
+
+
+def _data_rows(
+    blocks: Iterable[pa.Table], header: Sequence[str], expected: Expected, notes: list[str]
 ) -> Iterator[pa.Table]:
-    """Drop from a sheet or text file blank rows, repeats of the header, and totals or footnotes."""
-    last, n_blank = None, 0
+    """Drop blank rows, repeats of the header, and totals or footnotes."""
+    last, n_skipped = None, 0
     for block in blocks:
-        # In a single column, a blank row is a missing value.
-        skipped = _rows_like(block, [""] * block.num_columns) & (block.num_columns > 1)
-        skipped |= _rows_like(block, header)
-        n_blank += int(skipped.sum())
+        skipped = _rows_like(block, header)
+        if not expected.keeps_blank_rows and block.num_columns > 1:
+            skipped |= _rows_like(block, [""] * block.num_columns)
+        n_skipped += int(skipped.sum())
         if not skipped.all():
             if last is not None:
                 yield last
             last = block.filter(~skipped) if skipped.any() else block
-    if n_blank:
-        notes.append(f"Skipped {counted(n_blank, 'row')} with no values or with the names again.")
-    if last is not None:
-        while word := _summary_word(last) or _footnote(last):
-            notes.append(f"Skipped the row {shorten(word)!r} below the data.")
+    below = []
+    while last:
+        blank = _rows_like(last, [""] * last.num_columns)
+        if last.num_columns == 1:
+            blank = np.asarray(pc.is_null(last.column(0)))
+        if blank[-1]:
+            n_blank = len(blank) if blank.all() else int(blank[::-1].argmin())
+            last, n_skipped = last.slice(0, len(blank) - n_blank), n_skipped + n_blank
+        elif word := _closing_word(last, expected):
+            below.append(f"Skipped the row {shorten(word)!r} below the data.")
             last = last.slice(0, last.num_rows - 1)
-        yield last
+        else:
+            yield last
+            break
+    if n_skipped:
+        notes.append(f"Skipped {counted(n_skipped, 'row')} with no values or with the names again.")
+    notes += below
 
 
 def _rows_like(block: pa.Table, row: Sequence[str]) -> Array:
@@ -67,26 +127,20 @@ def _rows_like(block: pa.Table, row: Sequence[str]) -> Array:
     return alike
 
 
-def _footnote(block: pa.Table) -> str | None:
-    """A footnote is a lone phrase under a column of numbers."""
-    cells = block.column(0)
-    if block.num_rows < 10 or block.num_columns < 2 or cells.type != pa.string():
+def _closing_word(block: pa.Table, expected: Expected) -> str | None:
+    """Return the first cell of the last row, if that row is a total or a footnote."""
+    firsts = ((j, block.column(j)[-1].as_py()) for j in range(min(3, block.num_columns)))
+    j, word = next(((j, cell) for j, cell in firsts if cell is not None), (0, None))
+    if not isinstance(word, str) or not (" " in word.strip() or _SUMMARY.match(word.strip())):
         return None
-    text = cells[-1].as_py() or ""
-    if " " not in text.strip() or any(other[-1].is_valid for other in block.columns[1:]):
+    row = [cells[-1].as_py() for cells in block.columns]
+    if expected.has_category(row) or pc.sum(pc.equal(block.column(j), word)).as_py() > 1:
         return None
-    are_values = are_numbers(pc.utf8_trim_whitespace(cells[-20:]))
-    return text if are_values.mean() > 0.5 and not are_values[-1] else None
-
-
-def _summary_word(block: pa.Table) -> str | None:
-    """A row of totals starts with such a word, which its column has nowhere else, and has gaps."""
-    for j in range(min(3, block.num_columns) if block.num_rows else 0):
-        first = block.column(j)[-1].as_py()
-        if first is not None:
-            if not _SUMMARY.fullmatch(str(first).strip(" :")):
-                return None
-            has_gaps = any(not cells[-1].is_valid for cells in block.columns)
-            alone = pc.sum(pc.equal(block.column(j), first)).as_py() == 1
-            return str(first) if alone and (has_gaps or "total" in first.lower()) else None
-    return None
+    if _SUMMARY.fullmatch(word.strip(" :")):
+        return word if None in row or "total" in word.lower() else None
+    # A footnote is a lone phrase under numbers or, in training, under any column.
+    if block.num_rows < 10 or row.count(None) != len(row) - 1 or len(row) < 2:
+        return None
+    are_values = are_numbers(pc.utf8_trim_whitespace(block.column(j)[-20:]))
+    is_misplaced = are_values.mean() > 0.5 or (expected.layout is None and len(row) > 2)
+    return word if is_misplaced and not are_values[-1] else None

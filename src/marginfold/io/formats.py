@@ -3,16 +3,18 @@
 import re
 from pathlib import Path
 
+from marginfold.io.arff import read_arff
 from marginfold.io.cells import Cells
 from marginfold.io.delimited import first_lines, read_delimited
 from marginfold.io.header import Expected
 from marginfold.io.libsvm import is_libsvm
 from marginfold.io.options import ReadOptions
+from marginfold.io.parquet import SIGNATURE, read_parquet
 from marginfold.io.text import encoding_of, first_bytes
-from marginfold.io.typed_formats import read_arff, read_parquet
 from marginfold.io.workbook import read_workbook
+from marginfold.runtime.errors import InputError
 
-_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_SIGNATURES = {SIGNATURE: "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 _ARFF = re.compile(r"\s*@(relation|attribute)\s", re.IGNORECASE)
 
 
@@ -20,7 +22,7 @@ def format_of(path: Path, options: ReadOptions) -> str:
     """Return "parquet", "workbook", "arff", "libsvm" or "delimited"."""
     start = first_bytes(path, 4)
     if not start:
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     if start in _SIGNATURES:
         return _SIGNATURES[start]
     lines = first_lines(path, encoding_of(path, options.encoding))
@@ -33,7 +35,7 @@ def open_cells(path: Path, options: ReadOptions, expected: Expected, whole: bool
     """Open a table in any format."""
     form = format_of(path, options)
     if form == "libsvm":
-        raise ValueError(f"{path} is in LIBSVM format, but a table with columns is needed.")
+        raise InputError(f"{path} is in LIBSVM format, but a table with columns is needed.")
     if form == "workbook":
         options.refuse("a workbook", "encoding")
         return read_workbook(path, options.sheet, expected)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from marginfold.tables.dates import are_dates
-from marginfold.tables.encoder import unnamed
+from marginfold.tables.layout import TableLayout
 from marginfold.tables.numbers import are_numbers
-from marginfold.tables.text import MISSING, loose_key, tidy
+from marginfold.tables.text import MISSING, loose_key, name_key, shorten, tidy, unnamed
 
 HEAD_ROWS = 200
 _MAX_TITLE_ROWS = 60
+_MAX_DESCRIPTIONS = 3  # Units, types and roles.
 _COLUMNS_JUDGED = 100
 
 Rows = Sequence[Sequence[str]]
@@ -26,40 +27,70 @@ class Expected:
     """What is known of a table before it is read.
 
     `header` is "yes", "no" or None. `names` are some that its header should hold, if it has one.
-    `missing` are the user's own marks for a missing value.
+    `missing` are the user's own marks for a missing value. Rows to predict have the `layout` of the
+    training file, and `categories` are the loose keys of the values that the model knows.
     """
 
     header: str | None = None
     names: Collection[str] = ()
     missing: Collection[str] = ()
+    layout: TableLayout | None = None
+    categories: Collection[str] = ()
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """How many columns the training file had, with and without the class."""
+        return (len(self.layout.columns), len(self.layout.columns) - 1) if self.layout else ()
+
+    @property
+    def keeps_blank_rows(self) -> bool:
+        """With no IDs, only its position ties an answer to its row, so every row needs one."""
+        return self.layout is not None and not self.layout.ids
+
+    def has_category(self, row: Iterable[object]) -> bool:
+        """Whether a row holds a category that the model knows, which makes it data."""
+        cells = (str(cell) for cell in row if cell and self.categories)
+        return any(loose_key(cell) in self.categories for cell in cells)
 
     def count_names(self, rows: Rows) -> list[int]:
         """Count the expected names in each of the rows that could be a header."""
-        keys = set(map(loose_key, self.names))
+        keys = set(map(name_key, self.names))
         counts = []
         for row in rows[:_MAX_TITLE_ROWS] if keys else ():
-            counts.append(len(keys.intersection(map(loose_key, row))))
+            counts.append(len(keys.intersection(map(name_key, row))))
             if counts[-1] > len(keys) / 2:
                 break
         return counts
 
 
-def find_header(rows: Rows, expected: Expected) -> tuple[int | None, int]:
-    """Return the position of the header, or None if there is none, and of the first data row."""
+@dataclass(frozen=True)
+class Head:
+    """The names, if any, the rows that describe the columns, and the position of the first row."""
+
+    names: list[str]
+    descriptions: Rows
+    start: int
+    notes: list[str]
+
+
+def find_header(rows: Rows, expected: Expected) -> Head:
+    """Divide the first rows into those above the data and the data."""
     view = _View(rows, expected)
-    header = None
-    if expected.header != "no":
-        counts = expected.count_names(rows)
-        if counts and max(counts) > min(1, len(expected.names) - 1):
-            header = int(np.argmax(counts))
-        else:
-            header = view.likeliest_header(sure=expected.header == "yes")
+    header = view.header()
     if header is None:
-        return None, next((i for i in range(len(rows)) if not view.is_title(i)), 0)
+        start = next((i for i in range(len(rows)) if not view.is_title(i)), 0)
+        return Head([], [], start, _skipped_note(rows[:start]))
     start = header + 1
-    while start < min(len(rows), header + 3) and view.is_units(start):
+    while start < min(len(rows), header + 1 + _MAX_DESCRIPTIONS) and view.describes(start, header):
         start += 1
-    return header, start
+    below = rows[header + 1 : start]
+    return Head(list(rows[header]), below, start, _skipped_note([*rows[:header], *below]))
+
+
+def _skipped_note(rows: Rows) -> list[str]:
+    texts = [text for row in rows if (text := " ".join(" ".join(row).split()))]
+    more = f" and {len(texts) - 1} more" if len(texts) > 1 else ""
+    return [f"Skipped the row {shorten(texts[0])!r}{more} above the data."] if texts else []
 
 
 def column_names(header: Sequence[str], width: int) -> list[str]:
@@ -82,19 +113,36 @@ class _View:
     def __init__(self, rows: Rows, expected: Expected) -> None:
         width = max(map(len, rows))
         judged = [j for j in range(width) if min(j, width - 1 - j) < _COLUMNS_JUDGED // 2]
-        self.rows = rows
+        self.rows, self.expected = rows, expected
         self.cells = [[row[j].strip() if j < len(row) else "" for j in judged] for row in rows]
         flat = [cell for row in self.cells for cell in row]
         missing = MISSING | {mark.lower() for mark in expected.missing}
         text, shape = pa.array(flat, pa.string()), (len(rows), len(judged))
-        self.values = (are_numbers(text) | are_dates(text)).reshape(shape)
-        self.words = np.reshape([c.lower() not in missing for c in flat], shape) & ~self.values
-        self.filled = np.reshape([bool(cell) for cell in flat], shape).sum(axis=1)
+        self.values = are_numbers(text).reshape(shape)
+        self.values[~self.values] = are_dates(text.filter(~self.values.ravel()))
+        self.words = ~self.values
+        self.words[self.words] = [
+            flat[k].lower() not in missing for k in np.flatnonzero(self.words)
+        ]
+        self.filled = np.array([len(row) - row.count("") for row in self.cells])
         self.usual = median(self.filled[self.filled > 0][-max(1, len(rows) // 2) :].tolist() or [0])
         later = slice(len(rows) // 2, None)
         self.numeric = self.values[later].sum(axis=0) > 3 * self.words[later].sum(axis=0)
 
-    def likeliest_header(self, sure: bool) -> int | None:
+    def header(self) -> int | None:
+        """Return the position of the names. A model's layout says whether there are any."""
+        given, layout = self.expected.header, self.expected.layout
+        if given == "no":
+            return None
+        if given is None and layout and not layout.has_header:
+            first = next((i for i in range(len(self.rows)) if not self.is_title(i)), 0)
+            return first if self._cannot_be_data(first) else None
+        counts = self.expected.count_names(self.rows)
+        if counts and max(counts) > min(1, len(self.expected.names) - 1):
+            return int(np.argmax(counts))
+        return self._likeliest_header(sure=given == "yes")
+
+    def _likeliest_header(self, sure: bool) -> int | None:
         """Of the rows above the data that could be a header, take the one with most names."""
         top = range(min(len(self.rows), _MAX_TITLE_ROWS))
         wide = [i for i in top if self.filled[i] > self.usual / 2 or self.filled[i] > 2]
@@ -113,12 +161,47 @@ class _View:
 
     def is_title(self, i: int) -> bool:
         """Whether a row above a table with no header is blank, a comment or a title."""
+        if self.expected.has_category(self.cells[i]):
+            return False
+        is_short = len(self.rows[i]) < min(self.expected.widths, default=0)
+        if not self.filled[i]:
+            return is_short or not self.rows[i] or not self.expected.keeps_blank_rows
         lone_words = self.filled[i] == 1 and self.usual > 2 and self.words[i].any()
-        return bool(not self.filled[i] or lone_words or self.cells[i][0].startswith("# "))
+        if self.expected.layout and not is_short:
+            lone_words = lone_words and self.words[i, self.numeric].any()
+        return bool(lone_words or self.cells[i][0].startswith("# "))
 
-    def is_units(self, i: int) -> bool:
-        """Whether a row has words, and nothing else, in the columns of numbers."""
-        return bool(self.words[i, self.numeric].any() and not self.values[i].any())
+    def describes(self, i: int, header: int) -> bool:
+        """Whether a row under the names gives units, types or roles."""
+        if layout := self.expected.layout:
+            found = dict(zip(map(name_key, self.rows[header]), self.rows[i], strict=False))
+            for cells in layout.descriptions:
+                pairs = [(found.get(name_key(name)), cell) for name, cell in cells.items()]
+                if {own.strip() == cell.strip() for own, cell in pairs if own is not None} == {
+                    True
+                }:
+                    return True
+            return self._cannot_be_data(i)
+        if self.values[i].any():
+            return False
+        return bool(self.words[i, self.numeric].any()) or self._is_unlike_the_rest(i)
+
+    def _cannot_be_data(self, i: int) -> bool:
+        """One word among numbers may be a slip, which must be reported and not skipped."""
+        if self.values[i].any() or self.expected.has_category(self.cells[i]):
+            return False
+        return bool(self.words[i, self.numeric].sum() > 1)
+
+    def _is_unlike_the_rest(self, i: int) -> bool:
+        """Whether most cells of a row never recur, in columns whose other values do."""
+        row, new = self.cells[i], []
+        for j in (j for j, cell in enumerate(row) if cell):
+            below = [cells[j].lower() for cells in self.cells[i + _MAX_DESCRIPTIONS :] if cells[j]]
+            if below and len(set(below)) <= len(below) / 2:
+                new.append(row[j].lower() not in below)
+        if len(set(row) - {""}) == 1:  # Such as a dash for every unit.
+            return any(new)
+        return sum(new) > max(1, len(new) / 2)
 
     def _n_names(self, i: int) -> int:
         return len(set(self.cells[i]) - {""})
@@ -132,7 +215,7 @@ class _View:
         new = []
         for j in np.flatnonzero(~self.numeric & self.words[i]):
             below = [cells[j].lower() for cells in self.cells[i + 1 :]]
-            if len(set(below)) <= len(below) / 3:
+            if len(set(below)) <= len(below) / 3 and below.count("") <= len(below) / 2:
                 new.append(self.cells[i][j].lower() not in below)
         if self.values[i].any():
             # Numbers name columns, as wavelengths do, only in order.

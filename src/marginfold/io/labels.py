@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.tables.numbers import are_numbers
 from marginfold.tables.text import (
     SPREADSHEET_ERRORS,
@@ -54,19 +55,19 @@ def check_classes(y: Array | pd.Categorical, source: str) -> None:
     n_classes, n_alone = len(counts), int((counts == 1).sum())
     if n_classes < 2:
         found = f"only the class {listing(counts.index)}" if n_classes else "no labels"
-        raise ValueError(f"{source} has {found}, and training needs at least two classes.")
+        raise InputError(f"{source} has {found}, and training needs at least two classes.")
     names = pa.array([str(name) for name in counts.index[:2000]])
     if are_numbers(names).all():
         whole = all(_as_integer(name) is not None for name in names.to_pylist())
         if n_classes > (30 if whole else 10) and n_alone > 0:
-            raise ValueError(
+            raise InputError(
                 f"{source} looks continuous ({n_classes:,} different numbers), but a classifier "
                 "needs classes; choose another column with --target, or put the values in bands."
             )
     if n_classes > MAX_CLASSES:
-        raise ValueError(f"{source} has {n_classes:,} classes, past the limit of {MAX_CLASSES:,}.")
+        raise InputError(f"{source} has {n_classes:,} classes, past the limit of {MAX_CLASSES:,}.")
     if n_alone > len(y) / 2:
-        raise ValueError(
+        raise InputError(
             f"{source} has {n_classes:,} different values in {len(y):,} rows, too few of each to "
             "learn a class; choose another column with --target."
         )

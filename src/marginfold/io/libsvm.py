@@ -11,6 +11,7 @@ from scipy import sparse
 
 from marginfold.io.text import open_text, reading
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.tables.numbers import LARGEST
 from marginfold.tables.text import shorten
 
@@ -55,11 +56,11 @@ def _parse(lines: list[str]) -> tuple[Any, Array]:
     if X.shape[1] > MAX_INDEX + 1:
         raise OverflowError
     if not (np.all(np.abs(X.data) <= LARGEST) and np.isfinite(y).all()):
-        raise ValueError(f"a value is not finite, or is past the limit of {LARGEST:g}")
+        raise InputError(f"a value is not finite, or is past the limit of {LARGEST:g}")
     return X, y
 
 
-def _first_fault(path: Path, lines: list[str], n_before: int) -> ValueError:
+def _first_fault(path: Path, lines: list[str], n_before: int) -> InputError:
     """Halve the block until one line is left, since the reader does not say where it failed."""
     while len(lines) > 1:
         half = len(lines) // 2
@@ -68,7 +69,7 @@ def _first_fault(path: Path, lines: list[str], n_before: int) -> ValueError:
         else:
             lines, n_before = lines[half:], n_before + half
     start = shorten(lines[0].strip())
-    return ValueError(f"Line {n_before + 1} of {path}, {start!r}, {_fault(lines)}.")
+    return InputError(f"Line {n_before + 1} of {path}, {start!r}, {_fault(lines)}.")
 
 
 def _fault(lines: list[str]) -> str | None:

@@ -38,14 +38,18 @@ RECORDS = {
     "FeaturePlan": "features.family",
     "Iterations": "models.fitting",
     "KernelFunction": "rows.kernel.matrix",
+    "LibsvmLayout": "tables.layout",
     "PerClass": "models.composite",
     "Planes": "models.deciders",
     "Scaling": "tables.scaler",
     "Search": "models.fitting",
     "Selection": "models.features",
+    "Spelling": "tables.text",
     "Steps": "models.composite",
     "Support": "models.deciders",
+    "TableLayout": "tables.layout",
     "WindowShape": "models.features",
+    "WindowsLayout": "tables.layout",
 }
 # Prediction never uses these, so a splitter or a function there is kept only as its description.
 _FOR_TUNING = ("cv", "scoring")

@@ -21,17 +21,35 @@ from marginfold.models.features import Descriptors, FamilyFeatures, Selection, W
 from marginfold.models.fitting import Certificate, Iterations, Search
 from marginfold.rows.kernel.matrix import KernelFunction
 from marginfold.tables.encoder import Encoding
+from marginfold.tables.layout import Layout, LibsvmLayout, TableLayout, WindowsLayout
 from marginfold.tables.scaler import Scaling
+from marginfold.tables.text import Spelling
 
 Parameters = dict[str, Any]
 
 
 def migrate(name: str, parameters: Parameters, fitted: dict[str, Any]) -> tuple[Parameters, Any]:
     """Return the parameters and the model, or None, of an estimator of the class `name`."""
+    if parameters.get("spelling"):
+        parameters["spelling"] = Spelling(**parameters["spelling"])
+    if parameters.get("layout"):
+        parameters["layout"] = _layout(**parameters["layout"])
+    if "kinds_" in fitted:
+        parameters["columns"] = fitted["kinds_"]
+    if name == "Chain" and hasattr(fitted.get("preparation_"), "kinds_"):
+        parameters["preparation"].columns = fitted["preparation_"].kinds_
     if not fitted:
         return parameters, None
     old = SimpleNamespace(**{key.removesuffix("_"): value for key, value in fitted.items()})
     return parameters, _MODEL_OF[name](parameters, old)
+
+
+def _layout(kind: str, **fields: Any) -> Layout:
+    if kind == "libsvm":
+        return LibsvmLayout(**fields)
+    if kind == "windows":
+        return WindowsLayout(*fields.pop("shape"), **fields)
+    return TableLayout(spelling=Spelling(**fields.pop("spelling")), **fields)
 
 
 def _columns(old: Any) -> Columns:

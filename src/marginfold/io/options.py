@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from marginfold.runtime.errors import InputError
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -22,11 +24,16 @@ class ReadOptions:
     dates: str | None = None
     missing: Sequence[str] = ()
 
+    @property
+    def group_column(self) -> str | None:
+        """The column that `group` names. The word "none" asks for no groups at all."""
+        return None if str(self.group).lower() == "none" else self.group
+
     def refuse(self, source: str, *names: str) -> None:
         """Raise if one of these options was given, since it means nothing for `source`."""
         for name in names:
-            if getattr(self, name):
-                raise ValueError(f"--{name} does not apply to {source}.")
+            if getattr(self, "group_column" if name == "group" else name):
+                raise InputError(f"--{name} does not apply to {source}.")
 
 
 # The options that only make sense where there are columns.
@@ -34,7 +41,7 @@ COLUMN_OPTIONS = (
     "target",
     "group",
     "drop",
-    "keep",
+    "order",
     "category",
     "sheet",
     "header",

@@ -16,10 +16,12 @@ from marginfold.io.header import Expected
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dates import date_order
 from marginfold.tables.kinds import CATEGORY, read_column
+from marginfold.tables.layout import TableLayout
 from marginfold.tables.numbers import as_numbers, decimal_mark
-from marginfold.tables.text import Column, Spelling, listing, look_up
+from marginfold.tables.text import Column, Spelling, listing, look_up, loose_key, match_names
 
 _TARGET_NAMES = ["label", "class", "target"]
 _CELLS_SAMPLED = 10_000
@@ -27,16 +29,23 @@ _CELLS_SAMPLED = 10_000
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of a file. `rows` numbers them from 1, not counting the header or blank rows."""
+    """Rows of a file. `rows` numbers them from 1, not counting the header or blank rows.
+
+    `origin` is what the file's reader found, without the blocks.
+    """
 
     source: str
     names: list[str]
     cells: pa.Table
     rows: Array
     spelling: Spelling
-    has_header: bool
-    categories: frozenset[str]
+    origin: Cells
     notes: list[str]
+
+    @property
+    def has_header(self) -> bool:
+        """Whether the file names its columns."""
+        return self.origin.has_header
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,7 +56,7 @@ class Table:
 
     def find(self, wanted: str) -> str:
         """Return the name of the column with this name, or else at this position from 1."""
-        if (j := look_up([wanted], self.names)[0]) >= 0:
+        if (j := match_names([wanted], self.names)[0]) >= 0:
             return self.names[j]
         if wanted.removeprefix("-").isdecimal() and 0 < abs(int(wanted)) <= len(self.names):
             return self.names[int(wanted) - (int(wanted) > 0)]
@@ -55,16 +64,18 @@ class Table:
             known = f"its columns are {listing(self.names, 20)}"
         else:
             known = f"it has no header, so give a position from 1 to {len(self.names)}"
-        raise ValueError(f"{self.source} has no column {wanted!r}; {known}.")
+        raise InputError(f"{self.source} has no column {wanted!r}; {known}.")
 
     def target(self, options: ReadOptions) -> str:
         """Return the column of classes: the one given, one named like it, or the last."""
         if options.target is not None:
             return self.find(options.target)
-        taken = {self.find(name) for name in (options.group, options.window, options.order) if name}
+        given = (name for name in (options.group_column, options.window, options.order) if name)
+        taken = set(map(self.find, given))
         free = [name for name in self.names if name not in taken] or self.names
         named = [free[j] for j in look_up(_TARGET_NAMES, free) if j >= 0]
-        filled = (name for name in reversed(free) if self.column(name).present().drop_null())
+        columns = (name for name in reversed(free) if name not in self.origin.row_labels)
+        filled = (name for name in columns if self.column(name).present().drop_null())
         name = named[0] if named else next(filled, free[-1])
         self.notes.append(f"Took {name!r} as the class; --target takes another column.")
         return name
@@ -84,7 +95,7 @@ class Table:
 
     def values(self, name: str, kind: str | None = None) -> Any:
         """Return floats, times or a `Categorical`: the given kind, or else the one that fits."""
-        declared = CATEGORY if name in self.categories else None
+        declared = CATEGORY if name in self.origin.categories else None
         return read_column(self.column(name), kind or declared)
 
     def where(self, kept: Array) -> "Table":
@@ -101,29 +112,32 @@ def read_table(path: Path, options: ReadOptions, names: Collection[str] = ()) ->
 
 
 def read_blocks(
-    path: Path, options: ReadOptions, names: Collection[str], usual: Spelling
+    path: Path, options: ReadOptions, layout: TableLayout, categories: Collection[str]
 ) -> Iterator[Table]:
-    """Read a table in blocks. Where it does not show its spelling, the `usual` one holds."""
-    cells = open_cells(path, options, _expected(options, names), whole=False)
-    return tables_of(cells, str(path), options, usual)
+    """Read in blocks a table like a model's training file, whose `categories` the model knows."""
+    names = layout.columns if layout.has_header else ()
+    known = set(map(loose_key, categories)) - {""}
+    expected = Expected(options.header, names, options.missing, layout, known)
+    cells = open_cells(path, options, expected, whole=False)
+    return tables_of(cells, str(path), options, layout.spelling)
 
 
 def tables_of(cells: Cells, source: str, options: ReadOptions, usual: Spelling) -> Iterator[Table]:
     """Number the rows of each block, and give all blocks the spelling that the first one shows."""
-    n_rows, spelling = 0, None
+    n_rows, spelling, origin = 0, None, replace(cells, blocks=())
+    separator = cells.dialect.separator if cells.dialect else None
     for block in cells.blocks:
         if block.num_rows:
-            spelling = spelling or _spelling(block, cells.separator, options, usual)
+            spelling = spelling or _spelling(block, separator, options, usual)
             rows = np.arange(n_rows + 1, n_rows + block.num_rows + 1)
             n_rows += block.num_rows
-            described = cells.has_header, cells.categories, cells.notes
-            yield Table(source, cells.names, block, rows, spelling, *described)
+            yield Table(source, cells.names, block, rows, spelling, origin, cells.notes)
     if n_rows == 0:
-        raise ValueError(f"{source} has no rows of data.")
+        raise InputError(f"{source} has no rows of data.")
 
 
 def _expected(options: ReadOptions, names: Collection[str]) -> Expected:
-    given = [n for n in (options.target, options.group, options.window, options.order) if n]
+    given = [n for n in (options.target, options.group_column, options.window, options.order) if n]
     named = [name for name in given if not name.removeprefix("-").isdecimal()]
     return Expected(options.header, names or named, options.missing)
 
@@ -134,7 +148,8 @@ def _spelling(
     head = block.slice(0, max(5, _CELLS_SAMPLED // block.num_columns))
     chunks = [c for cells in head.columns if cells.type == pa.string() for c in cells.chunks]
     text = pc.utf8_trim_whitespace(pa.concat_arrays(chunks or [pa.array([], pa.string())]))
-    had_points = separator is not None and pa.float64() in block.schema.types
+    numbers = (cells for cells in head.columns if separator and cells.type == pa.float64())
+    had_points = any(np.any(np.modf(cells.to_numpy())[0] > 0) for cells in numbers)
     decimal = decimal_mark(text) or ("point" if had_points else _likely_decimal(separator, usual))
     return Spelling(
         options.decimal or decimal,

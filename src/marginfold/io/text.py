@@ -12,6 +12,8 @@ from typing import Any, TextIO
 import chardet
 import pyarrow as pa
 
+from marginfold.runtime.errors import InputError
+
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Data files hold too few letters to tell more encodings apart than these.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -21,7 +23,7 @@ _SAMPLE_BYTES = 1 << 20
 def open_bytes(path: Path) -> Any:
     """Return an Arrow stream of the file's uncompressed bytes."""
     if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is not an ordinary file; save the data to one first.")
+        raise InputError(f"{path} is not an ordinary file; save the data to one first.")
     open(path, "rb").close()  # Python's errors carry the file's name, and Arrow's do not.
     source = pa.OSFile(os.fsencode(path))
     return pa.input_stream(source, compression=_COMPRESSION.get(path.suffix.lower()))
@@ -37,14 +39,14 @@ def encoding_of(path: Path, given: str | None) -> str:
     """Return Python's name for the given encoding, or else for the one that the file shows."""
     found = given or _detect(first_bytes(path, _SAMPLE_BYTES))
     if found is None:
-        raise ValueError(
+        raise InputError(
             f"{path} is not CSV, Excel, Parquet, ARFF, LIBSVM or .npz data; if it is text, "
             "give --encoding."
         )
     try:
         "a".encode(found)
     except LookupError:
-        raise ValueError(f"{found!r} is not an encoding; try utf-8, utf-16 or cp1252.") from None
+        raise InputError(f"{found!r} is not an encoding; try utf-8, utf-16 or cp1252.") from None
     # Letters beyond ASCII may come later in the file.
     return codecs.lookup(found).name.replace("ascii", "utf-8")
 
@@ -66,10 +68,10 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except (UnicodeError, pa.ArrowException, OSError) as error:
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-            raise ValueError(
+            raise InputError(
                 f"{path} holds bytes that do not fit its encoding; name the right one with "
                 "--encoding, such as cp1252."
             ) from None
         if isinstance(error, MemoryError) or getattr(error, "filename", None):
             raise
-        raise ValueError(f"{path} is damaged or cut short ({str(error)[:150]}).") from None
+        raise InputError(f"{path} is damaged or cut short ({str(error)[:150]}).") from None

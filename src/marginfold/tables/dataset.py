@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from marginfold.runtime.arrays import Array
+from marginfold.tables.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Dataset:
         Columns that identify the rows, to be copied beside their predictions.
     channels : list of str or None
         The names of the windows' channels.
-    layout : dict
+    layout : Layout or None
         What a model must remember to read later files in the same way.
     notes : list of str
         Sentences for the user on what was left out or assumed.
@@ -48,7 +49,7 @@ class Dataset:
     row_names: Array | None = None
     ids: dict[str, Array] = field(default_factory=dict)
     channels: list[str] | None = None
-    layout: dict[str, Any] = field(default_factory=dict)
+    layout: Layout | None = None
     notes: list[str] = field(default_factory=list)
 
     @property

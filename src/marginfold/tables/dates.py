@@ -29,7 +29,7 @@ def are_dates(text: Any) -> Array:
     return matches(text, f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}")
 
 
-def are_times_of_day(texts: list[str]) -> bool:
+def are_times_of_day(texts: Any) -> bool:
     """Whether all of these are such as 9:30, which `as_dates` puts on one day."""
     return bool(matches(pa.array(texts, pa.string()), _CLOCK).all())
 
@@ -56,9 +56,7 @@ def as_dates(column: Column) -> Array:
     days = np.asarray(pc.cast(text.filter(serial), pa.float64()))
     dates[serial] = _SERIAL_START + np.round(days * 86_400).astype("timedelta64[s]")
     if (bad := np.isnat(dates) & np.asarray(pc.is_valid(text))).any():
-        raise column.refuse(
-            int(bad.argmax()), "is not a date; correct it, or use --missing or --drop"
-        )
+        raise column.refuse(int(bad.argmax()), "is not a date", "missing", "drop")
     return dates
 
 
@@ -79,8 +77,8 @@ def _is_day_first(column: Column, text: Any, year_last: Array) -> bool:
     dotted = matches(text, r"\d+\..*")[year_last].all()
     order = date_order(text) or ("day-first" if dotted else column.spelling.dates)
     if order is None:
-        problem = "can be read in two ways; give --dates day-first or --dates month-first"
-        raise column.refuse(int(year_last.argmax()), problem)
+        orders = "dates day-first", "dates month-first"
+        raise column.refuse(int(year_last.argmax()), "can be read in two ways", *orders)
     against = year_last & _prove(text, "month-first" if order == "day-first" else "day-first")
     if against.any():
         raise column.refuse(int(against.argmax()), f"is not {order} like the other dates")

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.checks import require, require_finite, require_indices
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dates import DATE_PARTS, date_features
 from marginfold.tables.kinds import (
     CATEGORY,
@@ -33,6 +34,7 @@ from marginfold.tables.text import (
     listing,
     look_up,
     match_names,
+    unnamed,
     value_key,
 )
 
@@ -56,16 +58,16 @@ class Summary:
         return Summary(self.kinds, self.n_rows + other.n_rows, self.moments + other.moments, levels)
 
 
-def summarise(
-    frame: pd.DataFrame, kinds: dict[str, str] | None = None, spelling: Spelling = PLAIN
-) -> Summary:
-    """Summarise a block of rows, whose columns have the given kinds or those that they show."""
-    if kinds is None:
-        kinds = {
-            name: kind_of_dtype(dtype)
-            or kind_of(Column.of_series(name, frame.iloc[:, j], spelling))
-            for j, (name, dtype) in enumerate(zip(_names(frame), frame.dtypes, strict=True))
-        }
+def kinds_of(frame: pd.DataFrame, spelling: Spelling = PLAIN) -> dict[str, str]:
+    """Return the kind of each column, from its type or else from its cells."""
+    return {
+        name: kind_of_dtype(dtype) or kind_of(Column.of_series(name, frame.iloc[:, j], spelling))
+        for j, (name, dtype) in enumerate(zip(_names(frame), frame.dtypes, strict=True))
+    }
+
+
+def summarise(frame: pd.DataFrame, kinds: dict[str, str], spelling: Spelling = PLAIN) -> Summary:
+    """Summarise a block of rows, whose columns have the given kinds."""
     numbers, categories = _split(frame, kinds, spelling)
     levels = {}
     for name, values in categories.items():
@@ -107,9 +109,11 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    spelling : dict or None
-        For cells that are still as a file wrote them: "decimal" ("point" or "comma"), "dates"
-        ("day-first" or "month-first") and "missing" (further marks for a missing value).
+    columns : dict of str to {"number", "date", "category"}, or None
+        The columns to use, and how to read each. None takes them all, as what they show.
+    spelling : Spelling or None
+        For cells that are still as a file wrote them: the decimal mark, the order of the day and
+        the month, and further marks for a missing value.
 
     Attributes
     ----------
@@ -133,7 +137,10 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     levels_ = View("levels")
     sparse_ = View("sparse")
 
-    def __init__(self, spelling: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, columns: dict[str, str] | None = None, spelling: Spelling | None = None
+    ) -> None:
+        self.columns = columns
         self.spelling = spelling
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
@@ -142,11 +149,12 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame
-            The training rows. Every column is used.
+            The training rows.
         y : None
             Unused; pipelines pass it.
         """
-        return self.fit_summary(summarise(X, spelling=Spelling(**self.spelling or {})))
+        spelling = self.spelling or PLAIN
+        return self.fit_summary(summarise(X, self.columns or kinds_of(X, spelling), spelling))
 
     def fit_summary(self, summary: Summary) -> Self:
         """Fit from the summed summaries of all blocks.
@@ -174,7 +182,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             Rows with the training columns, in any order and among any others.
         """
         check_is_fitted(self)
-        numbers, categories = _split(X, self.kinds_, Spelling(**self.spelling or {}))
+        numbers, categories = _split(X, self.kinds_, self.spelling or PLAIN)
         n_numbers, n_dense = len(self.mean_), len(self.mean_) + len(self.flagged_)
         n_levels = sum(map(len, self.levels_.values()))
         out = np.zeros((len(X), n_dense + (0 if self.sparse_ else n_levels)))
@@ -233,22 +241,17 @@ def locate(wanted: list[str], names: list[str], source: str) -> Array:
     found = match_names(wanted, names)
     if lacking := [name for name, j in zip(wanted, found, strict=True) if j < 0]:
         columns = "column" if len(lacking) == 1 else "columns"
-        raise ValueError(f"{source} lacks the {columns} {listing(lacking)}, which the model needs.")
+        raise InputError(f"{source} lacks the {columns} {listing(lacking)}, which the model needs.")
     return found
-
-
-def unnamed(position: int) -> str:
-    """Return the name of a column that has none, from its position from 0."""
-    return f"column {position + 1}"
 
 
 def _names(frame: pd.DataFrame) -> list[str]:
     if not isinstance(frame, pd.DataFrame):
-        raise ValueError(f"This model needs a pandas DataFrame, not {type(frame).__name__}.")
+        raise InputError(f"This model needs a pandas DataFrame, not {type(frame).__name__}.")
     names = [unnamed(c) if isinstance(c, int) else str(c) for c in frame.columns.tolist()]
     if len(set(names)) < len(names):
         twice = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"The frame has more than one column named {listing(twice)}.")
+        raise InputError(f"The frame has more than one column named {listing(twice)}.")
     return names
 
 

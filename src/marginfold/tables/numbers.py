@@ -93,16 +93,14 @@ def _spelled(column: Column, text: Any) -> Array:
     bare = _bare(text)
     point, comma = matches(bare, _WITH_POINT), matches(bare, _WITH_COMMA)
     if (bad := np.asarray(pc.is_valid(text)) & ~(point | comma | matches(bare, _INFINITE))).any():
-        raise column.refuse(
-            int(bad.argmax()), "is not a number; correct it, or use --missing, --drop or --category"
-        )
+        raise column.refuse(int(bad.argmax()), "is not a number", "missing", "drop", "category")
     either = point & comma & matches(bare, ".*[.,].*")
     mark = (decimal_mark(text) or column.spelling.decimal) if either.any() else "point"
     if mark is None and not (either & matches(bare, ".*,.*")).any():
         mark = "point"
     if mark not in ("point", "comma"):
         raise column.refuse(
-            int(either.argmax()), "can be read in two ways; give --decimal point or --decimal comma"
+            int(either.argmax()), "can be read in two ways", "decimal point", "decimal comma"
         )
     standard = pc.if_else(
         comma & (~point | (mark == "comma")),

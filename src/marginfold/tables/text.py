@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV")
 _NO_VALUE = ("", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null")
@@ -20,6 +21,8 @@ MISSING = frozenset([*_NO_VALUE, "none", "missing", "\\n", *map(str.lower, SPREA
 
 _WHOLE = re.compile(r"\+?(-?)0*(\d+)(?:[.,]0{1,2})?")
 _FRACTION = re.compile(r"-?\d+,\d+")
+# Between digits such a mark matters: 1.5 is not 15.
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])[ _.-]+(?=\w)|(?<=\d)[ _.-]+(?=[^\W\d])")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 
 
@@ -30,6 +33,12 @@ class Spelling:
     decimal: str | None = None
     dates: str | None = None
     missing: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, "point", "comma", "unclear"):
+            raise InputError(f"The decimal mark is 'point' or 'comma', not {self.decimal!r}.")
+        if self.dates not in (None, "day-first", "month-first"):
+            raise InputError(f"Dates are 'day-first' or 'month-first', not {self.dates!r}.")
 
     @property
     def marks(self) -> frozenset[str]:
@@ -71,9 +80,10 @@ class Column:
                     return pc.cast(pc.cast(self.cells, pa.int64()), pa.string())
             return self.cells if self.is_text else pc.cast(self.cells, pa.string())
         except pa.ArrowException:
-            raise ValueError(
+            raise InputError(
                 f"Column {self.name!r} holds {self.cells.type}, which is not a number, a date or "
-                "text; leave it out with --drop."
+                "text.",
+                "drop",
             ) from None
 
     def present(self) -> Any:
@@ -87,11 +97,13 @@ class Column:
         coded = pc.dictionary_encode(pc.fill_null(self.text(), "")).combine_chunks()
         return coded.indices.to_numpy(), coded.dictionary.to_pylist()
 
-    def refuse(self, position: int, problem: str) -> ValueError:
+    def refuse(self, position: int, problem: str, *remedies: str) -> InputError:
         """Return the error for one cell."""
         value = shorten(str(self.cells[position].as_py()))
         where = f"in data row {self.rows[position]}"
-        return ValueError(f"Column {self.name!r} holds {value!r} {where}, which {problem}.")
+        return InputError(
+            f"Column {self.name!r} holds {value!r} {where}, which {problem}.", *remedies
+        )
 
 
 def matches(text: Any, pattern: str) -> Array:
@@ -137,12 +149,26 @@ def value_key(text: str) -> str:
     return tidy(text) if len(key) <= 2 and key.isalpha() and key not in ("no", "ok") else key
 
 
-def look_up(texts: Iterable[str], known: Sequence[str]) -> Array:
+def name_key(text: str) -> str:
+    """Like `loose_key`, for the names of columns: Part Id, part_id and partId are one name."""
+    return _BETWEEN_WORDS.sub("", loose_key(text))
+
+
+def unnamed(position: int) -> str:
+    """Return the name of a column that has none, from its position from 0."""
+    return f"column {position + 1}"
+
+
+def look_up(
+    texts: Iterable[str],
+    known: Sequence[str],
+    keys: Sequence[Callable[[str], str]] = (value_key, loose_key),
+) -> Array:
     """Return the position of each text among the known ones, or -1. Closer spellings win."""
     exact = {text: i for i, text in enumerate(known)}
     texts = list(texts)
     found = np.array([exact.get(text, -1) for text in texts], np.intp)
-    for key in (value_key, loose_key):
+    for key in keys:
         if (lost := np.flatnonzero(found < 0)).size:
             position = {key(text): i for text, i in reversed(exact.items())}
             found[lost] = [position.get(key(texts[i]), -1) for i in lost]
@@ -151,7 +177,7 @@ def look_up(texts: Iterable[str], known: Sequence[str]) -> Array:
 
 def match_names(wanted: Sequence[str], names: Sequence[str]) -> Array:
     """Return the position of each wanted column among `names`, or -1. None is used twice."""
-    found = look_up(wanted, names)
+    found = look_up(wanted, names, (value_key, loose_key, name_key))
     inexact = np.array([i >= 0 and names[i] != w for i, w in zip(found, wanted, strict=True)], bool)
     shared = np.bincount(found + 1, minlength=1)[found + 1] > 1
     return np.where(inexact & shared, -1, found)

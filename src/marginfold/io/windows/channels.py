@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from marginfold.io.windows.clock import is_clock, is_in_order
 from marginfold.io.windows.found import FoundWindows, channel_positions
 from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
-from marginfold.tables.text import listing, look_up, match_names
+from marginfold.runtime.errors import InputError
+from marginfold.tables.layout import WindowsLayout
+from marginfold.tables.text import listing, match_names
 
 _CLOCK = "time or position"
 _REASONS_SHOWN = 12
@@ -21,17 +22,18 @@ _REASONS_SHOWN = 12
 def windows_of(
     samples: Samples,
     options: ReadOptions,
-    layout: dict[str, Any] | None,
+    layout: WindowsLayout | None,
     taken: Sequence[str | None] = (),
 ) -> FoundWindows:
     """Order the samples and read the channels. The `taken` columns have other roles."""
     table = samples.table
-    order = table.find(options.order) if options.order else known_column(table, layout, "order")
-    group = table.find(options.group) if options.group else None
+    known = known_column(table, layout.order) if layout else None
+    order = table.find(options.order) if options.order else known
+    group = table.find(options.group_column) if options.group_column else None
     roles = {*taken, order, group}
     kept = [table.find(name) for name in options.keep]
     if clash := roles.intersection(kept):
-        raise ValueError(f"--keep cannot make {listing(clash)} a channel: it has another role.")
+        raise InputError(f"--keep cannot make {listing(clash)} a channel: it has another role.")
     left_out = roles.union(map(table.find, options.drop))
     free = [name for name in table.names if name not in left_out]
 
@@ -49,27 +51,26 @@ def windows_of(
         channels if table.has_header else None,
         samples.names,
         groups=None if group is None else samples.groups(group),
-        columns={"order": order, "n_columns": len(table.names), "positions": positions},
+        roles={"order": order, "n_columns": len(table.names), "positions": positions},
         notes=table.notes,
     )
 
 
-def known_column(table: Table, layout: dict[str, Any] | None, role: str) -> str | None:
-    """Return the column that had this role in training, if the table has it."""
-    name = (layout or {}).get(role)
-    position = look_up([name], table.names)[0] if name else -1
+def known_column(table: Table, name: str | None) -> str | None:
+    """Return the column that had this name in training, if the table has it."""
+    position = match_names([name], table.names)[0] if name else -1
     return table.names[position] if position >= 0 else None
 
 
-def _model_channels(table: Table, free: list[str], layout: dict[str, Any] | None) -> list[str]:
+def _model_channels(table: Table, free: list[str], layout: WindowsLayout | None) -> list[str]:
     """Return the columns that a model reads, by name or else by position, where it can say."""
     if layout is None:
         return []
-    if layout["channels"] and table.has_header:
-        return [free[j] for j in channel_positions(layout["channels"], free, table.source)]
-    if layout.get("n_columns") == len(table.names):
-        return [table.names[j] for j in layout["positions"]]
-    return free if len(free) == layout["shape"][0] else []
+    if layout.channels and table.has_header:
+        return [free[j] for j in channel_positions(layout.channels, free, table.source)]
+    if layout.n_columns == len(table.names):
+        return [table.names[j] for j in layout.positions]
+    return free if len(free) == layout.n_channels else []
 
 
 def _signals(samples: Samples, free: list[str], kept: list[str]) -> list[str]:
@@ -81,7 +82,7 @@ def _signals(samples: Samples, free: list[str], kept: list[str]) -> list[str]:
     others = [f"{listing([name])} ({why})" for name, why in reasons.items() if why]
     described = f"{', '.join(others[:_REASONS_SHOWN])}; --keep overrules this" if others else ""
     if not channels:
-        raise ValueError(
+        raise InputError(
             f"{samples.table.source} has no column that is a signal: {described or 'none is left'}."
         )
     if others:
@@ -102,7 +103,7 @@ def _shuffled_clock(samples: Samples, free: list[str], channels: list[str]) -> s
     """Return a column of times whose order the rows do not follow, unless they follow another."""
     shuffled = None
     for name in (name for name in free if name not in channels):
-        with suppress(ValueError):  # A fault in a column that is not used does no harm.
+        with suppress(InputError):  # A fault in a column that is not used does no harm.
             values = samples.numbers(name)
             if values is not None and _why_no_signal(name, values) == _CLOCK:
                 if np.all(np.diff(values) != 0) and is_in_order(values):

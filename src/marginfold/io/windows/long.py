@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,26 +12,26 @@ from marginfold.io.windows.channels import known_column, windows_of
 from marginfold.io.windows.found import FoundWindows
 from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.text import tidy
 
 
-def read_long(path: Path, options: ReadOptions, layout: dict[str, Any] | None) -> FoundWindows:
+def read_long(path: Path, options: ReadOptions, layout: WindowsLayout | None) -> FoundWindows:
     """Read a long table. To predict, a table with no window column is a single window."""
-    table = read_table(path, options, (layout or {}).get("channels") or ())
+    table = read_table(path, options, (layout.channels if layout else None) or ())
     window: str | None
     target: str | None
     if layout is None:
-        if options.window is None:
-            raise ValueError("--order needs --window, the column that names each row's window.")
-        window, target = table.find(options.window), table.target(options)
+        window, target = table.find(str(options.window)), table.target(options)
     else:
         window = (
-            table.find(options.window) if options.window else known_column(table, layout, "window")
+            table.find(options.window) if options.window else known_column(table, layout.window)
         )
-        target = known_column(table, layout, "target")
-        if window is None and len(table) > layout["shape"][1]:
-            raise ValueError(
-                f"{path} has {len(table):,} rows, but a window has {layout['shape'][1]:,} samples; "
+        target = known_column(table, layout.target)
+        if window is None and len(table) > layout.n_times:
+            raise InputError(
+                f"{path} has {len(table):,} rows, but a window has {layout.n_times:,} samples; "
                 "if it holds several, give the column that names them with --window."
             )
     if window is None:
@@ -41,8 +40,8 @@ def read_long(path: Path, options: ReadOptions, layout: dict[str, Any] | None) -
         samples = Samples.arrange(table, *_number_windows(table, window))
     labels = None if target is None else samples.labels(target)
     found = windows_of(samples, options, layout, taken=[window, target])
-    columns = {**found.columns, "window": window, "target": target}
-    return replace(found, labels=labels, name_heading=window or "file", columns=columns)
+    roles = {**found.roles, "window": window, "target": target}
+    return replace(found, labels=labels, name_heading=window or "file", roles=roles)
 
 
 def _number_windows(table: Table, window: str) -> tuple[Array, Array]:
@@ -51,7 +50,7 @@ def _number_windows(table: Table, window: str) -> tuple[Array, Array]:
     codes, texts = column.distinct()
     merged, names = pd.factorize(np.array([tidy(text) or None for text in texts], object))
     if merged.min() < 0:
-        raise ValueError(
+        raise InputError(
             f"Data row {table.rows[merged[codes].argmin()]} of {table.source} has nothing in "
             f"{window!r}; every row must name its window."
         )

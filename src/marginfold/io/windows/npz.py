@@ -12,6 +12,8 @@ from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows.found import FoundWindows
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.text import Column, listing, look_up
 
 _TABLE_OPTIONS = ("window", "order", "keep", "sheet", "header", "encoding", "decimal", "dates")
@@ -19,14 +21,14 @@ _TABLE_OPTIONS = ("window", "order", "keep", "sheet", "header", "encoding", "dec
 _SUSPICIOUS_CHANNELS = 20
 
 
-def read_npz(path: Path, options: ReadOptions, layout: dict[str, Any] | None) -> FoundWindows:
+def read_npz(path: Path, options: ReadOptions, layout: WindowsLayout | None) -> FoundWindows:
     """Read an archive. `--target` and `--group` name arrays, and `--drop` names channels."""
     options.refuse("an .npz file", *_TABLE_OPTIONS, "missing")
     training = layout is None
-    target = options.target or (layout or {}).get("target_array") or "y"
+    target = options.target or (layout.target_array if layout else None) or "y"
     wanted = {"X": "X", "y": target, "channels": "channels"}
     needed = {"X", "y"} if training else {"X"}
-    if training:
+    if training and options.group == options.group_column:
         wanted["groups"] = options.group or "groups"
         needed |= {"groups"} if options.group else set()
     arrays = _load(path, wanted, needed)
@@ -41,7 +43,7 @@ def read_npz(path: Path, options: ReadOptions, layout: dict[str, Any] | None) ->
         for key in ("y", "groups")
     )
     if groups is not None and groups.codes.min() < 0:
-        raise ValueError(f"Window {groups.codes.argmin() + 1} of {path} has no group.")
+        raise InputError(f"Window {groups.codes.argmin() + 1} of {path} has no group.")
     codes = None if groups is None else groups.codes.astype(np.intp)
     names = np.arange(1, len(X) + 1)
     return FoundWindows(
@@ -58,12 +60,12 @@ def _load(path: Path, wanted: dict[str, str], needed: set[str]) -> dict[str, Arr
                 if j >= 0:
                     arrays[key] = _array(archive, archive.files[j], path)
                 elif key in needed:
-                    raise ValueError(
+                    raise InputError(
                         f"{path} has no array {wanted[key]!r}, only {listing(archive.files)}; "
                         "write it with numpy.savez(file, X=windows, y=labels)."
                     )
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise ValueError(f"{path} is damaged, cut short or no .npz file ({error}).") from None
+        raise InputError(f"{path} is damaged, cut short or no .npz file ({error}).") from None
     return arrays
 
 
@@ -72,8 +74,8 @@ def _array(archive: Any, name: str, path: Path) -> Array:
         return np.asarray(archive[name])
     except ValueError as error:
         if "allow_pickle" not in str(error):
-            raise ValueError(f"The array {name!r} in {path} is damaged ({error}).") from None
-        raise ValueError(
+            raise InputError(f"The array {name!r} in {path} is damaged ({error}).") from None
+        raise InputError(
             f"The array {name!r} in {path} holds Python objects, which could run code; save text "
             "with numpy.array(values, dtype=str), and windows with one length."
         ) from None
@@ -83,11 +85,11 @@ def _as_windows(
     X: Array,
     channels: list[str] | None,
     path: Path,
-    layout: dict[str, Any] | None,
+    layout: WindowsLayout | None,
     notes: list[str],
 ) -> tuple[Array, list[str] | None]:
     if X.dtype.kind not in "biufc" or X.ndim not in (2, 3) or X.size == 0:
-        raise ValueError(
+        raise InputError(
             f"X in {path} must be numbers shaped (windows, channels, samples), not {X.dtype} "
             f"shaped {X.shape}."
         )
@@ -98,16 +100,19 @@ def _as_windows(
     if channels is not None:
         swapped = n_channels != len(channels) == n_times
     elif layout is not None:
-        swapped = [n_channels, n_times] != layout["shape"] == [n_times, n_channels]
+        swapped = n_channels != n_times and (n_times, n_channels) == (
+            layout.n_channels,
+            layout.n_times,
+        )
     else:
         swapped = n_channels >= _SUSPICIOUS_CHANNELS and n_channels > n_times
     if swapped:
-        raise ValueError(
+        raise InputError(
             f"X in {path} is shaped {X.shape}, which looks like (windows, samples, channels); save "
             "X.transpose(0, 2, 1) or, if it is right, add an array 'channels' of their names."
         )
     if channels is not None and not len(channels) == len(set(channels)) == n_channels:
-        raise ValueError(f"'channels' in {path} must be {n_channels} different names.")
+        raise InputError(f"'channels' in {path} must be {n_channels} different names.")
     if X.dtype.kind == "c":
         X = np.stack([X.real, X.imag], axis=2).reshape(len(X), -1, n_times)
         channels = channels and [f"{c} {part}" for c in channels for part in ("real", "imaginary")]
@@ -119,17 +124,17 @@ def _without(
     X: Array, channels: list[str] | None, dropped: list[str], path: Path
 ) -> tuple[Array, list[str]]:
     if channels is None:
-        raise ValueError(f"--drop needs an array 'channels' of names in {path}.")
+        raise InputError(f"--drop needs an array 'channels' of names in {path}.")
     positions = look_up(dropped, channels)
     kept = [j for j in range(len(channels)) if j not in positions]
     if positions.min() < 0 or not kept:
-        raise ValueError(f"--drop must name some, and not all, of {listing(channels, 20)}.")
+        raise InputError(f"--drop must name some, and not all, of {listing(channels, 20)}.")
     return X[:, kept], [channels[j] for j in kept]
 
 
 def _per_window(values: Array, name: str, n_windows: int, path: Path) -> Column:
     if values.shape not in ((n_windows,), (n_windows, 1), (1, n_windows)):
-        raise ValueError(
+        raise InputError(
             f"{name!r} in {path} must hold one value for each of the {n_windows:,} windows, but "
             f"is shaped {values.shape}."
         )

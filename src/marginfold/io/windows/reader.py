@@ -2,42 +2,46 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from marginfold.io.labels import label_array
 from marginfold.io.options import ReadOptions
+from marginfold.io.parquet_folder import is_parquet_folder
 from marginfold.io.windows.folder import read_folder
 from marginfold.io.windows.found import FoundWindows, channel_positions
 from marginfold.io.windows.long import read_long
 from marginfold.io.windows.npz import read_npz
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
+from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.text import listing
 
 
 def holds_windows(path: Path, options: ReadOptions) -> bool:
     """Whether the data are sensor windows. A folder of Parquet files is one large table."""
     if path.is_dir():
-        return not any(path.rglob("*.parquet"))
-    return path.suffix.lower() == ".npz" or bool(options.window or options.order)
+        return not is_parquet_folder(path)
+    return path.suffix.lower() == ".npz" or bool(options.window)
 
 
-def read_windows(path: Path, options: ReadOptions, layout: dict[str, Any] | None = None) -> Dataset:
+def read_windows(path: Path, options: ReadOptions, layout: WindowsLayout | None = None) -> Dataset:
     """Read windows to train on or, given the `layout` of those that were, windows to predict."""
     options.refuse("sensor windows", "category")
     reader = (
         read_folder if path.is_dir() else read_npz if path.suffix.lower() == ".npz" else read_long
     )
     found = reader(path, options, layout)
-    return _for_training(found, path) if layout is None else _for_prediction(found, path, layout)
+    if layout is not None:
+        return _for_prediction(found, path, layout)
+    return replace(_for_training(found, path), group_name=options.group_column)
 
 
 def _for_training(found: FoundWindows, path: Path) -> Dataset:
     assert found.labels is not None
     labelled = found.labels.codes >= 0
     if not labelled.any():
-        raise ValueError(f"No window in {path} has a label.")
+        raise InputError(f"No window in {path} has a label.")
     if not labelled.all():
         found = replace(
             found,
@@ -49,7 +53,7 @@ def _for_training(found: FoundWindows, path: Path) -> Dataset:
         )
     y = label_array(found.labels)
     _check_complete(found, path)
-    shape = list(found.X.shape[1:])
+    _, n_channels, n_times = found.X.shape
     return Dataset(
         found.X,
         y,
@@ -57,23 +61,24 @@ def _for_training(found: FoundWindows, path: Path) -> Dataset:
         name=path.resolve().name,
         row_names=found.names,
         channels=found.channels,
-        layout={"shape": shape, "channels": found.channels, **found.columns},
+        layout=WindowsLayout(n_channels, n_times, found.channels, **found.roles),
         notes=found.notes,
     )
 
 
-def _for_prediction(found: FoundWindows, path: Path, layout: dict[str, Any]) -> Dataset:
-    (n_channels, n_times), wanted = layout["shape"], layout["channels"]
+def _for_prediction(found: FoundWindows, path: Path, layout: WindowsLayout) -> Dataset:
+    n_channels, n_times = layout.n_channels, layout.n_times
+    wanted = None if layout.channels is None else list(layout.channels)
     if wanted is not None and found.channels is not None and found.channels != wanted:
         positions = channel_positions(wanted, found.channels, path)
         found = replace(found, X=found.X[:, positions], channels=wanted)
     if found.X.shape[1] != n_channels:
         named = f" ({listing(found.channels)})" if found.channels else ""
-        raise ValueError(
+        raise InputError(
             f"{path} has {found.X.shape[1]} channel(s){named}, but the model needs {n_channels}."
         )
     if found.X.shape[2] != n_times:
-        raise ValueError(
+        raise InputError(
             f"The windows in {path} have {found.X.shape[2]:,} samples, but the model needs "
             f"{n_times:,}."
         )
@@ -106,7 +111,7 @@ def _check_complete(found: FoundWindows, path: Path) -> None:
     window, channel = np.argwhere(broken)[0]
     sample = np.isfinite(found.X[window, channel]).argmin()
     name = repr(found.channels[channel]) if found.channels else channel
-    raise ValueError(
+    raise InputError(
         f"{broken.any(axis=1).sum():,} window(s) in {path} have missing or infinite values, first "
         f"{listing([found.names[window]])} in channel {name} at sample {sample + 1}; fill the gaps "
         "or remove those windows."

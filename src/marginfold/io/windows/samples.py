@@ -9,6 +9,7 @@ import pandas as pd
 from marginfold.io.labels import as_labels
 from marginfold.io.tables import Table
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.tables.text import listing, matches
 
 _TIME_OF_DAY = r"\d+:\d\d:\d\d(?:[.,]\d+)?"
@@ -29,13 +30,13 @@ class Samples:
         lengths = np.bincount(windows, minlength=len(names))
         usual = int(np.bincount(lengths).argmax())
         if len(odd := np.flatnonzero(lengths != usual)):
-            raise ValueError(
+            raise InputError(
                 f"Windows must have one length. In {table.source} {len(names) - len(odd):,} have "
                 f"{usual:,} samples but {len(odd):,} do not: {listing([names[odd[0]]])} has "
                 f"{lengths[odd[0]]:,}."
             )
         if usual < 2:
-            raise ValueError(
+            raise InputError(
                 f"Each window in {table.source} has one row; it needs one for each sample."
             )
         return cls(table, names, np.argsort(windows, kind="stable").reshape(len(names), usual))
@@ -52,7 +53,7 @@ class Samples:
         if (mixed := ((codes != own[:, None]) & (codes >= 0)).any(axis=1)).any():
             window = mixed.argmax()
             found = values.categories[pd.unique(codes[window][codes[window] >= 0])]
-            raise ValueError(
+            raise InputError(
                 f"Column {name!r} must have one value in a window, but {self.quoted(window)} has "
                 f"{listing(found, 3)}; check --target and --group, and that no two windows share "
                 "a name."
@@ -63,7 +64,7 @@ class Samples:
         """Return a number for each window's value of a column, which every window must have."""
         codes = self.labels(name).codes
         if codes.min() < 0:
-            raise ValueError(f"Window {self.quoted(codes.argmin())} has no value in {name!r}.")
+            raise InputError(f"Window {self.quoted(codes.argmin())} has no value in {name!r}.")
         return codes.astype(np.intp)
 
     def numbers(self, name: str) -> Array | None:
@@ -85,14 +86,14 @@ class Samples:
         """Sort each window's samples by a column of times or positions."""
         times = self.numbers(name)
         if times is None or np.isnan(times).any():
-            raise ValueError(
+            raise InputError(
                 f"To order the samples, {name!r} needs a number or a time in every row."
             )
         if (np.diff(times) >= 0).all():
             return self
         order = np.argsort(times, kind="stable")
         if (tied := (np.diff(np.take_along_axis(times, order, 1)) == 0).any(axis=1)).any():
-            raise ValueError(
+            raise InputError(
                 f"{name!r} repeats a value within window {self.quoted(tied.argmax())}, so the "
                 "order of its samples is unclear."
             )

@@ -1,0 +1,136 @@
+"""Give each column of a training table its role: a feature, an ID, the group or the order."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from marginfold.io.labels import as_labels
+from marginfold.io.options import ReadOptions
+from marginfold.io.tables import Table
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.tables.dates import are_times_of_day
+from marginfold.tables.groups import UNRELATED, Grouping, group_by_ids
+from marginfold.tables.ids import INDEX, find_ids, is_constant, renames
+from marginfold.tables.kinds import CATEGORY, DATE
+from marginfold.tables.names import is_named_id, names_a_thing, shares_a_word
+from marginfold.tables.text import listing, loose_key, unnamed
+
+_CONSTANT, _DROPPED, _COPY = "the same in every row", "--drop", "the class again"
+
+
+class Chosen(NamedTuple):
+    """The features, the columns to copy beside predictions, and the reasons of those recognised."""
+
+    features: dict[str, Any]
+    ids: list[str]
+    recognised: dict[str, str]
+
+
+def choose_columns(
+    table: Table, options: ReadOptions, target: str, labels: pd.Categorical
+) -> Chosen:
+    """Read the features, and note why each other column is left out."""
+    drop, keep, coded = (_named(table, n) for n in (options.drop, options.keep, options.category))
+    keep |= coded
+    given = {table.find(name) for name in (options.group_column, options.order) if name}
+    if target in drop | keep | given:
+        raise InputError(f"Column {target!r} is the class, so it cannot have another role.")
+    if both := keep & (drop | given):
+        raise InputError(f"Column {listing(sorted(both))} cannot be both used and left out.")
+    free = [name for name in table.names if name != target and name not in given]
+    columns = {name: _values(table, name, name in coded, name in drop) for name in free}
+    judged = {name: values for name, values in columns.items() if name not in keep}
+    recognised = _index_of(table, judged) | find_ids(judged, labels.codes)
+    left_out = {name: _CONSTANT for name, values in judged.items() if is_constant(values)}
+    left_out |= recognised | {name: _DROPPED for name in free if name in drop}
+    used = {name: values for name, values in judged.items() if name not in left_out}
+    for name in (name for name, values in used.items() if renames(values, labels.codes)):
+        if len(left_out) < len(columns) - 1 and _is_copy(table, name, target):
+            left_out[name] = _COPY
+        else:
+            table.notes.append(
+                f"Column {name!r} gives the class away; --drop it unless new rows will have it."
+            )
+    if len(left_out) == len(columns):
+        reasons = " ".join(left_out_notes(left_out)) or "Only the class was found."
+        raise InputError(f"{table.source} has no column to learn from. {reasons}")
+    table.notes.extend(left_out_notes(left_out))
+    features = {name: values for name, values in columns.items() if name not in left_out}
+    return Chosen(features, [n for n in table.names if n in given or n in recognised], recognised)
+
+
+def left_out_notes(reasons: dict[str, str]) -> list[str]:
+    """Return a sentence for each reason to leave columns out."""
+    names = defaultdict(list)
+    for name, why in reasons.items():
+        names[why if why in (_CONSTANT, _DROPPED) else f"{why}; --keep overrules this"].append(name)
+    return [f"Left out {listing(own)} ({why})." for why, own in names.items()]
+
+
+def grouping_of(
+    table: Table, options: ReadOptions, chosen: Chosen, labels: pd.Categorical
+) -> Grouping:
+    """Return the groups that the user named, or by default those of the IDs that repeat."""
+    if options.group is None:
+        ids = {name: why for name, why in chosen.recognised.items() if why not in UNRELATED}
+        columns = {name: table.column(name).present().to_pandas() for name in ids}
+        return group_by_ids(columns, ids, labels.codes)
+    if options.group_column is None:
+        return Grouping()
+    name = table.find(options.group)
+    groups = as_labels(table.column(name))
+    if (lacking := groups.codes < 0).any():
+        row = table.rows[lacking.argmax()]
+        raise InputError(f"Column {name!r} is empty in data row {row}, but each row needs a group.")
+    return Grouping(np.asarray(groups.codes, np.intp), name)
+
+
+def order_of(table: Table, name: str) -> Array:
+    """Return a column of numbers, dates or times of day as floats."""
+    values = _values(table, name)
+    if isinstance(values, pd.Categorical):
+        raise InputError(f"To order the rows, column {name!r} must hold numbers, dates or times.")
+    if values.dtype.kind == "M":
+        values = (values - np.datetime64("1970-01-01")) / np.timedelta64(1, "s")
+    if (lacking := np.isnan(values)).any():
+        row = table.rows[lacking.argmax()]
+        raise InputError(f"Column {name!r} is empty in data row {row}, but it orders the rows.")
+    return values
+
+
+def _named(table: Table, given: Sequence[str]) -> set[str]:
+    """Resolve an option that may be repeated, or list several columns between commas."""
+    whole = {loose_key(name) for name in table.names} if given else set()
+    parts = (p for text in given for p in ([text] if loose_key(text) in whole else text.split(",")))
+    return {table.find(part.strip()) for part in parts}
+
+
+def _values(table: Table, name: str, coded: bool = False, unused: bool = False) -> Any:
+    try:
+        values = table.values(name, CATEGORY if coded else None)
+    except InputError:
+        if table.column(name).is_text and (unused or is_named_id(name) or names_a_thing(name)):
+            return table.values(name, CATEGORY)  # Such as 7b among numbers.
+        if unused:
+            return np.zeros(len(table))
+        raise
+    is_text = isinstance(values, pd.Categorical) and not coded and len(values.categories) > 1
+    return table.values(name, DATE) if is_text and are_times_of_day(values.categories) else values
+
+
+def _index_of(table: Table, columns: dict[str, Any]) -> dict[str, str]:
+    """Return the columns that label the rows, by the file's word or as R and pandas write CSV."""
+    labels = [name for name in table.origin.row_labels if name in columns]
+    first = columns.get(unnamed(0)) if table.has_header and table.names[0] == unnamed(0) else None
+    if isinstance(first, np.ndarray) and first.dtype == float and np.all(first == np.round(first)):
+        labels += [unnamed(0)] * pd.Index(first).is_unique
+    return dict.fromkeys(labels, INDEX)
+
+
+def _is_copy(table: Table, name: str, target: str) -> bool:
+    same_text = table.column(name).text().equals(table.column(target).text())
+    return same_text or shares_a_word(name, target)
