@@ -18,10 +18,10 @@ from marginfold import FourierDescriptors, SignalFeatures, SVMClassifier
 from marginfold.cli.arguments import build_parser
 from marginfold.cli.train import train_chain
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.nested import outer_folds
 from marginfold.features.simulator import simulate_rail_defects
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
+from marginfold.tuning.structure import find_structure
 
 SIX = (
     "rail_corrugation",
@@ -69,7 +69,7 @@ def default_chain(X, y):
 def our_accuracy(X, y, groups, splits):
     right = []
     for train, test in splits:
-        related = outer_folds(X[train], y[train], None if groups is None else groups[train]).groups
+        related = find_structure(X[train], y[train], None if groups is None else groups[train])
         model = default_chain(X, y).fit(X[train], y[train], related)
         right.extend(model.predict(X[test]) == y[test])
     return float(np.mean(right))

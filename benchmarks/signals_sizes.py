@@ -13,7 +13,7 @@ from harness import header, row, timed
 
 from marginfold import FourierDescriptors, SignalFeatures, SVMClassifierCV
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.estimate import Estimate
+from marginfold.evaluation.nested import HeldOut
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows.reader import read_windows
 from marginfold.report.page import write_train_report
@@ -75,7 +75,8 @@ def report_inputs(n_rows, n_classes, shape):
     search = SVMClassifierCV(Cs=10, taus=(0, 0.5), cv=2)
     model = Chain(Scaler(), search, features).fit(X[:130], y[:130])
     scores = noise(n_rows, n_classes) + 2 * (y[:, None] == model.classes_)
-    return Dataset(X, y, name="simulated"), model, Estimate(model.classes_, y, scores, n_folds=5)
+    held_out = HeldOut(model.classes_, np.arange(n_rows), model.classes_.searchsorted(y), scores)
+    return Dataset(X, y, name="simulated"), model, held_out, [], {}
 
 
 def reports():

@@ -1,6 +1,8 @@
 """`marginfold train`, and how any command ends."""
 
 import json
+import queue
+import re
 import subprocess
 import sys
 
@@ -8,8 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from people_table import as_frame, as_text, people, save
+from sklearn import metrics
+from sklearn.base import clone
 
 from marginfold import load_model
+from marginfold.runtime.progress import advance
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +73,58 @@ def test_score_of_one_class_is_that_of_the_rarer(command, rare, select):
     assert (tuned.classifiers_[0] if select else tuned).best_score_ < 0.5
 
 
+@pytest.mark.parametrize("name", ["f1", "precision", "recall", "average_precision"])
+def test_a_saved_model_refits_with_scikit_learns_score(command, name):
+    rare = np.arange(100) % 5 == 0
+    frame = pd.DataFrame(
+        {"x": np.random.default_rng(0).normal(rare), "y": np.where(rare, "a", "m")}
+    )
+    frame.to_csv("x.csv", index=False)
+    command(f"train x.csv -o m --scoring {name}")
+    method = "decision_function" if name == "average_precision" else "predict"
+    options = {"zero_division": 0} if method == "predict" else {}
+    scorer = metrics.make_scorer(
+        getattr(metrics, f"{name}_score"), pos_label="a", response_method=method, **options
+    )
+    ours, theirs = (
+        clone(load_model("m")).set_params(**change).fit(frame, frame["y"]).classifier_.cv_results_
+        for change in ({}, {"classifier__scoring": scorer})
+    )
+    np.testing.assert_allclose(ours["mean_test_score"], theirs["mean_test_score"])
+
+
+def drifting(seed):
+    """A random walk, with labels in ten runs that have nothing to do with it."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(1000, 20)).cumsum(axis=0)).add_prefix("x")
+    return frame.assign(y=np.repeat(rng.permutation(10) % 2, 100))
+
+
+def test_a_log_gets_blocks_and_scores_chance(command):
+    drifting(0).to_csv("x.csv", index=False)
+    record = json.loads(command("train x.csv -o m --json").out)
+    assert "contiguous blocks with gaps" in record["folds"]
+    assert record["interval"][0] < 0.5 < record["interval"][1]
+    assert record["accuracy"] < 0.7
+
+
+def test_a_separate_file_gets_the_figures_of_predict(command):
+    for seed, name in enumerate(["x.csv", "new.csv"]):
+        drifting(seed).to_csv(name, index=False)
+    train = "train x.csv -o m --method ho-kashyap --test new.csv"
+    lines = command(train).out.replace("new.csv, ", "").splitlines()
+    assert lines[-6:-1] == command("predict m new.csv -o out.csv").out.splitlines()[1:]
+    figures, new = json.loads(command(f"{train} --json").out)["test"], drifting(1)
+    assert figures["accuracy"] == load_model("m").score(new, new["y"])
+    assert np.ptp(figures["interval"]) > 0.3  # Ten runs say little.
+
+
+def test_a_column_that_gives_the_class_alone_is_named(command):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "fee", "c"])
+    frame.assign(y=frame["fee"] > 0).to_csv("x.csv", index=False)
+    assert "Column 'fee' alone gives" in command("train x.csv -o m").out
+
+
 def test_sorted_noise_with_row_numbers_scores_chance(command):
     frame = pd.DataFrame(np.random.default_rng(1).normal(size=(100, 3)), columns=list("abc"))
     frame.assign(y=np.repeat([0, 1], 50)).to_csv("x.csv")
@@ -94,6 +151,8 @@ def test_groups_and_report(command, tmp_path):
         ("train data.csv -o m --method ho-kashyap --taus 1", "needs --method svm"),
         ("train data.csv -o m --taus -1", "--taus must be a number in [0, inf)"),
         ("train data.csv -o m --channels complex", "apply to sensor windows"),
+        ("train data.csv -o m --test none.csv", "none.csv: No such file"),
+        ("train data.csv -o m --test data.csv", "is the training data"),
         ("train data.csv -o m --jobs 0", "must not be 0"),
         ("predict data.csv data.csv", "not a marginfold model"),
     ],
@@ -112,7 +171,7 @@ def test_usage_error_is_one_line(command):
 
 
 def test_interrupt_keeps_the_old_model(command, tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("marginfold.estimators.chain.Chain.fit", interrupt)
@@ -138,3 +197,17 @@ def test_compiling_is_announced_once(capsys):
     with progress("Working"):
         assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
     assert capsys.readouterr().err.count("Compiling") == 1
+
+
+def test_redirected_progress_moves_by_itself_with_the_time_left(monkeypatch):
+    from marginfold.cli import progress
+
+    lines = queue.Queue()
+    monkeypatch.setattr(progress, "tell", lines.put)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0.01)
+    with progress.progress("Working"):
+        assert lines.get(timeout=30).endswith("so far")
+        advance(0.25)
+        while "so far" in (line := lines.get(timeout=30)):
+            pass
+    assert re.fullmatch(r"Working: 25% after \d+ s, about \d+ s left", line)

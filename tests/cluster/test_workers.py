@@ -11,6 +11,7 @@ from linear_reference import clouds
 from marginfold import HoKashyapClassifierCV, SVMClassifier, SVMClassifierCV
 from marginfold.estimators.chain import Chain
 from marginfold.evaluation.nested import fit_and_estimate
+from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
@@ -65,9 +66,9 @@ def test_searches_are_equal_and_send_the_rows_once(client, sent, model):
 def test_outer_folds_are_equal_and_send_the_rows_once(client, sent):
     data = Dataset(*three_classes())
     chain = Chain(Scaler(), SVMClassifierCV([0.01, 1.0], taus=[0], cv=2))
-    _, local = fit_and_estimate(chain, data)
+    _, local = fit_and_estimate(chain, data, outer_folds(data))
     with joblib.parallel_config("dask", client=client):
-        _, remote = fit_and_estimate(chain, data)
+        _, remote = fit_and_estimate(chain, data, outer_folds(data))
     np.testing.assert_array_equal(remote.scores, local.scores)
     assert (sent["tasks"], sent["bytes"].count(data.X.nbytes)) == (6, 1)
 

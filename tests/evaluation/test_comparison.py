@@ -13,12 +13,12 @@ from marginfold import HoKashyapClassifierCV, OFRSelector, SVMClassifierCV
 from marginfold.cli.main import main
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.per_class import PerClassClassifier
-from marginfold.evaluation.comparison.clock import work_time
 from marginfold.evaluation.comparison.result import Comparison, MethodResult, table_column
 from marginfold.evaluation.comparison.study import compare
-from marginfold.evaluation.estimate import Estimate
-from marginfold.evaluation.nested import fit_and_estimate
+from marginfold.evaluation.nested import HeldOut, fit_and_estimate
+from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.ho_kashyap import basis
+from marginfold.runtime.clock import work_time
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
 
@@ -55,10 +55,10 @@ def test_nested_columns_equal_the_estimates_of_train(select, groups):
         (methods[3], SVMClassifierCV(taus=[0])),
     ]:
         classifier = PerClassClassifier(OFRSelector(), tuned) if select else tuned
-        model, estimate = fit_and_estimate(Chain(Scaler(), classifier), data)
-        np.testing.assert_allclose(method.estimate.scores, estimate.scores, atol=1e-9)
+        model, held_out = fit_and_estimate(Chain(Scaler(), classifier), data, outer_folds(data))
+        np.testing.assert_allclose(method.answers.scores, held_out.scores, atol=1e-9)
         np.testing.assert_array_equal(method.model.predict(data.X), model.predict(data.X))
-        assert method.held_out[-1] == estimate.accuracy
+        assert method.held_out[-1] == held_out.estimate.accuracy
         assert method.training[-1] == model.score(data.X, data.y)
 
 
@@ -77,7 +77,7 @@ def test_the_papers_protocol_equals_refits_with_fixed_choices(groups):
         expected = cross_val_predict(
             plain, rows[:, kept], y == "b", cv=folds, method="decision_function"
         )
-        np.testing.assert_allclose(method.estimate.scores[:, 1], expected, atol=1e-2)
+        np.testing.assert_allclose(method.answers.scores[:, 1], expected, atol=1e-2)
     assert comparison.how_estimated.startswith("Optimistic")
 
 
@@ -104,12 +104,12 @@ def test_rows_of_the_table():
     ],
 )
 def test_verdict(errors, groups, words):
-    classes, y, methods = np.arange(2), np.arange(100) % 2, []
+    classes, rows, y, methods = np.arange(2), np.arange(100), np.arange(100) % 2, []
     for number, count in enumerate(errors):
-        estimate = Estimate(classes, y, np.eye(2)[y ^ (np.arange(100) < count)], groups)
-        column = np.array([estimate.accuracy])
-        methods.append(MethodResult("", ("m", number), column, column, "", estimate, None, [], 0))
-    assert words in Comparison(classes, methods, "nested", 1, None).verdict
+        answers = HeldOut(classes, rows, y, np.eye(2)[y ^ (rows < count)], groups)
+        column = np.array([answers.estimate.accuracy])
+        methods.append(MethodResult("", ("m", number), column, column, "", answers, None, [], 0))
+    assert words in Comparison(classes, methods, "nested", 100, 1, None, 5, "").verdict
 
 
 def test_data_too_large_for_one_method_still_compare_the_others(monkeypatch):

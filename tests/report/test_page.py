@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+import warnings
 from html.parser import HTMLParser
 
 import numpy as np
@@ -9,7 +9,8 @@ import pytest
 from marginfold import HoKashyapClassifier
 from marginfold.cli.main import main
 from marginfold.estimators.chain import Chain
-from marginfold.evaluation.nested import fit_and_estimate
+from marginfold.evaluation.nested import HeldOut, fit_and_estimate
+from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.report.page import write_train_report
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
@@ -66,6 +67,27 @@ def test_train_keeps_names_as_text_and_finds_a_wrong_label(tmp_path, capsys):
     assert "Iteration" in page.sections["Tuning"]
 
 
+def test_the_report_says_all_that_the_terminal_says(tmp_path, capsys, monkeypatch):
+    def warning_fit(self, X, y, groups):
+        warnings.warn("Something stalled.", stacklevel=1)
+        return fit(self, X, y, groups)
+
+    fit, rng = Chain.fit, np.random.default_rng(0)
+    monkeypatch.setattr(Chain, "fit", warning_fit)
+    for name in ("a.csv", "b.csv"):
+        frame = pd.DataFrame({"x": rng.normal(size=60), "k": 1, "label": np.arange(60) % 4 == 0})
+        frame.to_csv(tmp_path / name, index=False)
+    options = "-o", tmp_path / "m", "--method", "ho-kashyap", "--test", tmp_path / "b.csv"
+    page = report_of(tmp_path, "train", tmp_path / "a.csv", *options)
+    printed = capsys.readouterr()
+    assert "not clearly better" in printed.out
+    assert page.sections["Summary"] == printed.out.splitlines()
+    for note in ("Left out 'k'", "Something stalled."):
+        assert note in printed.err
+        assert note in " ".join(page.sections[""])
+    assert "60 labelled rows" in page.sections["Accuracy on a separate file"][0]
+
+
 def test_the_demo_says_that_it_is_simulated_and_shows_the_whole_study(tmp_path, capsys):
     page = report_of(tmp_path, "demo")
     printed = capsys.readouterr().out
@@ -94,9 +116,10 @@ def test_compare_shows_a_margin_that_does_not_exist(tmp_path):
 def test_a_report_stays_small_with_many_classes_and_rows(tmp_path):
     y = np.arange(520) % 26
     data = Dataset(np.random.default_rng(0).normal(size=(520, 30)) + 2 * np.eye(30)[y], y)
-    model, estimate = fit_and_estimate(Chain(Scaler(), HoKashyapClassifier(max_iter=1)), data)
+    chain = Chain(Scaler(), HoKashyapClassifier(max_iter=1))
+    model, few = fit_and_estimate(chain, data, outer_folds(data))
     many = np.tile(np.arange(520), 200)
-    estimate = replace(estimate, y=y[many], scores=estimate.scores[many])
-    write_train_report(tmp_path / "report.html", Dataset(data.X[many], y[many]), model, estimate)
+    held_out = HeldOut(few.classes, few.rows[many], few.truth[many], few.scores[many])
+    write_train_report(tmp_path / "report.html", data, model, held_out, [], {})
     assert (tmp_path / "report.html").stat().st_size < 200_000
     assert len(Page(tmp_path / "report.html").sections["Most confidently wrong"]) == 5 + 15 * 4

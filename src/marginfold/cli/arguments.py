@@ -43,6 +43,9 @@ def _train(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="MODEL", help="model file to write"
     )
+    parser.add_argument(
+        "--test", type=Path, metavar="FILE", help="also score on this labelled file"
+    )
     add = _method(parser)
     add("--method", choices=["svm", "ho-kashyap"], default="svm", help="default: svm")
     add("--kernel", choices=["linear", "rbf", "poly"], default="linear", help="default: linear")
@@ -92,7 +95,11 @@ def _labelled_data(parser: ArgumentParser) -> None:
     )
     add = parser.add_argument_group("columns, by name or by position from 1").add_argument
     add("--target", metavar="COL", help="the class; default: one named so, or else the last")
-    add("--group", metavar="COL", help="rows with the same value here stay in one fold")
+    add(
+        "--group",
+        metavar="COL",
+        help="rows of one value stay in one fold; default: an ID that repeats; or none",
+    )
     add("--drop", metavar="COL", action="append", default=[], help="leave out; may be repeated")
     add(
         "--keep", metavar="COL", action="append", default=[], help="use, though it looks like an ID"
@@ -107,7 +114,11 @@ def _labelled_data(parser: ArgumentParser) -> None:
 def _long_table(parser: ArgumentParser) -> Any:
     add = parser.add_argument_group("sensor windows").add_argument
     add("--window", metavar="COL", help="in a table with a row for each sample, names the window")
-    add("--order", metavar="COL", help="the time or position of each sample")
+    add(
+        "--order",
+        metavar="COL",
+        help="the time of each sample; without --window, of each row, to test on the future",
+    )
     return add
 
 

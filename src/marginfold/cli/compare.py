@@ -6,11 +6,13 @@ import textwrap
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from marginfold.cli.figures import estimate_record
 from marginfold.cli.inputs import load_data, make_chain
 from marginfold.cli.progress import progress
-from marginfold.cli.terminal import safe, say
+from marginfold.cli.terminal import noting_warnings, safe, say
 from marginfold.evaluation.comparison.result import Comparison, MethodResult
 from marginfold.evaluation.comparison.study import compare
 from marginfold.io.atomic import check_outputs
@@ -24,34 +26,34 @@ def run(args: Namespace) -> None:
     """Compare the methods as the options say."""
     start = time.perf_counter()
     check_outputs([args.report], [args.data])
-    with progress("Comparing") as advance:
+    with noting_warnings() as warned, progress("Comparing"):
         data = load_data(args)
         options = {"select": args.select, "protocol": args.protocol, "n_jobs": args.jobs}
-        comparison = compare(make_chain(data, None, args), data, on_fit=advance, **options)
-    present(data, comparison, args, time.perf_counter() - start)
+        comparison = compare(make_chain(data, None, args), data, **options)
+    present(replace(data, notes=data.notes + warned), comparison, args, time.perf_counter() - start)
 
 
 def present(data: Dataset, comparison: Comparison, args: Namespace, seconds: float) -> None:
     """Print a comparison as a table or as JSON, and write the report if one is wanted."""
-    if args.json:
-        say(json.dumps(comparison_record(comparison, seconds) | {"notes": data.notes}))
-    else:
-        say(*comparison_lines(comparison, seconds))
+    lines = comparison_lines(comparison, seconds)
+    record = comparison_record(comparison, seconds) | {"notes": data.notes}
+    say(*([json.dumps(record)] if args.json else lines))
     if args.report is not None:
         from marginfold.report.page import write_compare_report  # matplotlib is slow to load.
 
-        write_compare_report(args.report, data, comparison)
+        write_compare_report(args.report, data, comparison, lines)
 
 
 def comparison_record(comparison: Comparison, seconds: float) -> dict[str, Any]:
     """Return the results as plain data. A figure that does not exist is None."""
-    estimate = comparison.estimate
+    estimate = comparison.answers.estimate
     return {
         "protocol": comparison.protocol,
         "optimistic": comparison.protocol == "paper",
-        "n_samples": len(estimate.y),
+        "n_samples": comparison.n_samples,
         "n_features": comparison.n_features,
-        "n_folds": estimate.n_folds,
+        "n_folds": comparison.n_folds,
+        "folds": comparison.how_estimated,
         "classes": comparison.classes.tolist(),
         "counts": estimate.counts.tolist(),
         "majority_accuracy": estimate.majority_accuracy,
@@ -72,7 +74,7 @@ def _method_record(method: MethodResult) -> dict[str, Any]:
         "accuracy": estimate and estimate.accuracy,
         "interval": estimate and estimate.interval,
         "balanced_accuracy": estimate and estimate.balanced_accuracy,
-        "recalls": estimate and estimate.recalls.tolist(),
+        "recalls": estimate and estimate_record(estimate)["recalls"],
         "training": [None if math.isnan(share) else share for share in method.training.tolist()],
         "held_out": [None if math.isnan(share) else share for share in method.held_out.tolist()],
         "missing": None if estimate else method.missing,
@@ -83,7 +85,7 @@ def _method_record(method: MethodResult) -> dict[str, Any]:
 
 def comparison_lines(comparison: Comparison, seconds: float) -> list[str]:
     """Return the table and its summary for a person."""
-    estimate, methods = comparison.estimate, comparison.methods
+    estimate, methods = comparison.answers.estimate, comparison.methods
     table: list[Sequence[str]] = [
         ["", *(method.heading[0] for method in methods)],
         ["", *(method.heading[1] for method in methods)],
@@ -95,10 +97,13 @@ def comparison_lines(comparison: Comparison, seconds: float) -> list[str]:
     if estimate.uneven:
         table += [[""], ["Held-out recall, %"]]
         for k, (label, count) in enumerate(zip(comparison.classes, estimate.counts, strict=True)):
-            recalls = (f"{100 * m.estimate.recalls[k]:.1f}" if m.estimate else "-" for m in methods)
+            recalls = (
+                f"{100 * m.estimate.recalls[k]:.1f}" if m.estimate and count else "-"
+                for m in methods
+            )
             table.append([f"{shorten(str(label))} ({count:,} rows)", *recalls])
     lines = [
-        f"{len(estimate.y):,} rows, {comparison.n_features:,} features, "
+        f"{comparison.n_samples:,} rows, {comparison.n_features:,} features, "
         f"{len(comparison.classes)} classes; compared in {seconds:.1f} s",
         "",
         *_aligned(table),

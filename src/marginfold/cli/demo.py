@@ -31,6 +31,6 @@ def run(args: Namespace) -> None:
     if not args.json:
         say(*_NOTES, "")
     chain = Chain(Scaler(), None, FourierDescriptors(channels="complex", channel_names=channels))
-    with progress("Comparing") as advance:
-        comparison = compare(chain, data, select=True, on_fit=advance)
+    with progress("Comparing"):
+        comparison = compare(chain, data, select=True)
     present(data, comparison, args, time.perf_counter() - start)

@@ -1,7 +1,6 @@
 """`marginfold train` on a folder of Parquet files, which may be larger than memory."""
 
 from argparse import Namespace
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +11,12 @@ from sklearn.base import clone
 from marginfold.cli.cluster import cluster
 from marginfold.cli.inputs import read_options
 from marginfold.cli.scoring import scoring_for
+from marginfold.cli.summary import Trained
 from marginfold.cli.terminal import tell
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.svm.cv import SVMClassifierCV
 from marginfold.estimators.svm.dask import fit_point
 from marginfold.estimators.svm.dask_search import check_search, search
-from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.split_estimate import estimate_on
 from marginfold.io.folder_data import EVERY, HELD_OUT, TRAINING, Examples, sample_of
 from marginfold.io.parquet_folder import open_folder
@@ -25,6 +24,7 @@ from marginfold.models.attributes import with_model
 from marginfold.models.classes import Classes
 from marginfold.models.columns import Columns
 from marginfold.models.composite import Steps
+from marginfold.runtime.progress import advance
 from marginfold.svm.out_of_core.passes import MAX_FEATURES
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.encoder import ColumnEncoder, Summary, kinds_of, summarise
@@ -34,13 +34,8 @@ from marginfold.tuning.block_folds import FEW_GROUPS, BlockFolds, scheme_for
 _N_STAGES = 5
 
 
-def train_on_folder(
-    args: Namespace, advance: Callable[[int], None]
-) -> tuple[Dataset, Chain, Estimate, dict[str, Any]]:
-    """Prepare and tune on four fifths, test on the rest, and fit the chosen setting to all rows.
-
-    Return a sample of the data, the model, the estimate, and the figures that a sample lacks.
-    """
+def train_on_folder(args: Namespace) -> Trained:
+    """Prepare and tune on four fifths, test on the rest, and fit the chosen setting to all rows."""
     _refuse_unsuited(args)
     folder = open_folder(args.data, read_options(args), Spelling())
     with cluster(args.scheduler, args.jobs):
@@ -60,7 +55,7 @@ def train_on_folder(
         split = BlockFolds(scheme_for("auto", grouped)._replace(seed=1), np.ones(len(classes)), few)
         examples = Examples(reader, layout.target, classes, seen.kinds, split)
         pieces = folder.pieces(_encoder(seen, data).model_.n_outputs)
-        advance(_N_STAGES)
+        advance(1 / _N_STAGES)
 
         (training, held_out), counts = examples.totals(pieces)
         if not counts[1].any() or np.count_nonzero(counts[0]) < 2:
@@ -69,22 +64,30 @@ def train_on_folder(
         for note in data.notes:
             tell(note)
         encoder, final = _encoder(training, data), _encoder(training + held_out, data)
-        advance(_N_STAGES)
+        advance(1 / _N_STAGES)
 
         blocks = examples.blocks(pieces, encoder, TRAINING)
         tuned = search(svm, Columns(encoder.model_.n_outputs), blocks, check_search(svm, grouped))
         svm = with_model(svm, tuned)
-        advance(_N_STAGES)
-        estimate = estimate_on(examples.blocks(pieces, encoder, HELD_OUT), svm, classes, grouped)
-        advance(_N_STAGES)
+        advance(1 / _N_STAGES)
+        estimate = estimate_on(examples.blocks(pieces, encoder, HELD_OUT), svm, classes)
+        advance(1 / _N_STAGES)
         blocks = examples.blocks(pieces, final, EVERY)
         refit = fit_point(svm, Columns(final.model_.n_outputs), blocks, svm.C_, svm.tau_)
-        advance(_N_STAGES)
+        advance(1 / _N_STAGES)
 
     svm = with_model(svm, replace(refit, classes=Classes(classes), search=tuned.search))
     model = with_model(Chain(clone(final), clone(svm), layout=data.layout), Steps(None, final, svm))
-    figures = {"n_samples": int(counts.sum()), "n_held_out": int(counts[1].sum())}
-    return data, model, estimate, figures | {"n_groups": None, "grouped": grouped}
+    whole = "; groups kept whole" * grouped
+    figures = {
+        "n_samples": int(counts.sum()),
+        "n_folds": 1,
+        "folds": f"one held-out split of {counted(estimate.n_rows, 'row')}{whole}",
+        "n_groups": None,
+        "n_copies": 0,
+        "grouped": grouped,
+    }
+    return Trained(data, model, estimate, figures)
 
 
 def _refuse_unsuited(args: Namespace) -> None:

@@ -7,11 +7,13 @@ from contextlib import closing, nullcontext
 from typing import Any, TypeAlias
 
 from marginfold.cli.cluster import needs_cluster
+from marginfold.cli.figures import file_lines
 from marginfold.cli.inputs import read_options
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
 from marginfold.estimators.chain import Chain, winners
-from marginfold.evaluation.tally import Tally
+from marginfold.evaluation.estimate import Estimate
+from marginfold.evaluation.new_rows import estimate_of_block
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
 from marginfold.io.new_data import read_new_data
@@ -21,7 +23,7 @@ from marginfold.tables.dataset import Dataset
 from marginfold.tables.text import counted
 
 # A block's table of predictions, and how they compare with its labels.
-Answers: TypeAlias = tuple[Any, Tally]
+Answers: TypeAlias = tuple[Any, Estimate]
 
 
 def run(args: Namespace) -> None:
@@ -35,25 +37,26 @@ def run(args: Namespace) -> None:
         )
     to_file = args.output is not None
     notes: list[str] = []
-    tally = Tally.empty(len(model.classes_))
+    estimate = Estimate.empty(model.classes_)
     with (
         atomic_write(args.output) if to_file else nullcontext(sys.stdout.buffer) as file,
-        progress("Predicting", bar=to_file or not sys.stdout.isatty()),
+        progress("Predicting", shown=sys.stderr.isatty() and (to_file or not sys.stdout.isatty())),
     ):
         writer = PredictionWriter(file, for_spreadsheets=to_file)
-        with closing(_answers(args, model, notes)) as answers:
+        with closing(answers_for(args, model, notes)) as answers:
             for table, own in answers:
                 writer.write(table)
-                tally += own
+                estimate += own
         file.flush()
     for note in notes:
         tell(note)
     written = [f"Wrote {counted(writer.n_rows, 'row')} to {args.output}."] if to_file else []
-    for line in written + score_lines(tally):
+    for line in written + file_lines(estimate):
         (say if to_file else tell)(line)
 
 
-def _answers(args: Namespace, model: Chain, notes: list[str]) -> Generator[Answers, None, None]:
+def answers_for(args: Namespace, model: Chain, notes: list[str]) -> Generator[Answers, None, None]:
+    """Predict the data block by block. `notes` is complete after the last."""
     if needs_cluster(args.data, args.scheduler):
         from marginfold.cli.folder_predict import folder_answers  # Dask is optional.
 
@@ -66,21 +69,5 @@ def _answers(args: Namespace, model: Chain, notes: list[str]) -> Generator[Answe
 def answer(model: Chain, block: Dataset) -> Answers:
     """Predict one block of rows."""
     scores, classes = model.decision_function(block.X), model.classes_
-    labelled = block.y is not None
-    tally = Tally.of(block.y, winners(scores), classes) if labelled else Tally.empty(len(classes))
-    return prediction_table(block.ids, classes, scores), tally
-
-
-def score_lines(tally: Tally) -> list[str]:
-    """Say how the predictions compare with the labels that the file had."""
-    lines = []
-    if tally.rows.any():
-        lines.append(
-            f"Accuracy on {counted(tally.n_labelled, 'labelled row')}: {tally.accuracy:.1%} "
-            f"(balanced: {tally.balanced_accuracy:.1%})"
-        )
-    if tally.n_unknown:
-        unknown = counted(tally.n_unknown, "row")
-        effect = "they count as wrong" if tally.rows.any() else "there is no score"
-        lines.append(f"The labels of {unknown} are not among the model's classes, so {effect}.")
-    return lines
+    estimate = estimate_of_block(block, classes, winners(scores))
+    return prediction_table(block.ids, classes, scores), estimate

@@ -2,63 +2,89 @@
 
 import math
 from argparse import Namespace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.chain import Chain
+from marginfold.cli.figures import (
+    CLASSES_SHOWN,
+    accuracy_line,
+    estimate_record,
+    file_lines,
+    recall_lines,
+)
 from marginfold.evaluation.estimate import Estimate
+from marginfold.evaluation.nested import HeldOut
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.text import counted, shorten
+from marginfold.tables.text import counted
 
-_CLASSES_SHOWN = 30
+# Above this balanced accuracy a model is of use, even if a class is so rare that accuracy hides it.
+_USEFUL = 0.75
 
 
-def summary_record(
-    data: Dataset, model: Chain, estimate: Estimate, args: Namespace, seconds: float
-) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Trained:
+    """A model and what is known of it.
+
+    `figures` join the JSON, with at least `n_samples` and `folds`. Data that were never in memory
+    are only sampled in `data`, and have no `held_out` scores. `test` is from a separate file.
+    """
+
+    data: Dataset
+    model: Any
+    estimate: Estimate
+    figures: dict[str, Any]
+    held_out: HeldOut | None = None
+    test: Estimate | None = None
+
+
+def summary_record(trained: Trained, args: Namespace, seconds: float) -> dict[str, Any]:
     """Return the results as plain data."""
-    return {
-        "accuracy": estimate.accuracy,
-        "interval": list(estimate.interval),
-        "balanced_accuracy": estimate.balanced_accuracy,
-        "majority_accuracy": estimate.majority_accuracy,
-        "n_samples": len(data.y),
-        "n_features": len(model.preparation_.get_feature_names_out()),
-        "n_folds": estimate.n_folds,
-        "n_groups": None if data.groups is None else len(np.unique(data.groups)),
-        "n_copies": estimate.n_copies,
-        "classes": estimate.classes.tolist(),
-        "counts": estimate.counts.tolist(),
-        "recalls": [None if math.isnan(r) else r for r in estimate.recalls.tolist()],
-        "confusion": estimate.confusion.tolist(),
+    record = {
+        **estimate_record(trained.estimate),
+        "n_features": len(trained.model.preparation_.get_feature_names_out()),
+        "n_held_out": trained.estimate.n_rows,
+        **trained.figures,
+        "classes": trained.estimate.classes.tolist(),
         "method": args.method,
         "kernel": args.kernel,
-        "settings": _settings(model.classifier_),
-        "notes": data.notes,
+        "settings": _settings(trained.model.classifier_),
+        "notes": trained.data.notes,
         "model": str(args.output),
         "seconds": round(seconds, 3),
     }
+    if trained.test is not None:
+        sizes = {"n_samples": trained.test.n_rows, "n_unknown": trained.test.n_unknown}
+        record["test"] = {"file": str(args.test), **sizes, **estimate_record(trained.test)}
+    return record
 
 
-def summary_lines(record: dict[str, Any], estimate: Estimate) -> list[str]:
-    """Return the summary for a person."""
-    low, high = estimate.shown_interval
+def summary_lines(trained: Trained, record: dict[str, Any]) -> list[str]:
+    """Return the summary for a person, which the terminal and the report both show."""
+    estimate = trained.estimate
     lines = [
         f"{record['n_samples']:,} rows, {counted(record['n_features'], 'feature')}, "
         f"{len(record['classes'])} classes",
         *_method_lines(record),
-        f"Accuracy on new data: {record['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})",
-        f"  {_how_estimated(record)}",
+        accuracy_line("new data", estimate),
+        f"  from {record['folds']}",
     ]
     if estimate.uneven:
         lines += [
-            f"Always answering with the largest class scores {record['majority_accuracy']:.1%}.",
-            f"Balanced accuracy: {record['balanced_accuracy']:.1%}",
-            *_recall_lines(record, estimate),
+            f"Always answering with the largest class scores {estimate.majority_accuracy:.1%}.",
+            *recall_lines(estimate),
         ]
-    if low <= record["majority_accuracy"] and record["balanced_accuracy"] < 0.75:
+    may_be_no_better = estimate.shown_interval[0] <= estimate.majority_accuracy
+    if may_be_no_better and estimate.balanced_accuracy < _USEFUL:
         lines.append("This accuracy is not clearly better than always giving the same answer.")
+    if sole := record.get("sole_column"):
+        lines.append(
+            f"Column {sole['name']!r} alone gives {sole['accuracy']:.1%}. Check that it is known "
+            "before the class is."
+        )
+    if trained.test is not None:
+        lines += file_lines(trained.test, record["test"]["file"])
     return [*lines, f"Saved {record['model']} after {record['seconds']:.1f} s."]
 
 
@@ -92,27 +118,4 @@ def _method_lines(record: dict[str, Any]) -> list[str]:
     ]
     if "class" not in record["settings"][0]:
         return [f"{method} with {texts[0]}"]
-    return [f"{method}, with features selected", *(f"  {t}" for t in texts[:_CLASSES_SHOWN])]
-
-
-def _how_estimated(record: dict[str, Any]) -> str:
-    if "n_held_out" in record:
-        whole = "; groups kept whole" * record["grouped"]
-        return f"from one held-out split of {counted(record['n_held_out'], 'row')}{whole}"
-    together = []
-    if record["n_groups"]:
-        together.append(f"each of {record['n_groups']:,} groups kept whole")
-    if record["n_copies"]:
-        together.append(f"{counted(record['n_copies'], 'repeated row')} kept with the original")
-    return "; ".join([f"from {record['n_folds']} folds, each prepared and tuned anew", *together])
-
-
-def _recall_lines(record: dict[str, Any], estimate: Estimate) -> list[str]:
-    """With very many classes, show those that are recognised least."""
-    shown = sorted(np.argsort(estimate.recalls, kind="stable")[:_CLASSES_SHOWN])
-    names = [shorten(str(record["classes"][k])) for k in shown]
-    width = max(map(len, ["class", *names]))
-    return [f"  {'class':<{width}} {'rows':>9} {'recall':>7}"] + [
-        f"  {name:<{width}} {record['counts'][k]:>9,} {estimate.recalls[k]:>7.1%}"
-        for name, k in zip(names, shown, strict=True)
-    ]
+    return [f"{method}, with features selected", *(f"  {t}" for t in texts[:CLASSES_SHOWN])]

@@ -3,22 +3,30 @@
 import json
 import time
 from argparse import Namespace
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import marginfold
+from marginfold.cli.arguments import build_parser
 from marginfold.cli.cluster import needs_cluster
 from marginfold.cli.inputs import load_data, make_chain
+from marginfold.cli.predict import answers_for
 from marginfold.cli.progress import progress
 from marginfold.cli.scoring import scoring_for
-from marginfold.cli.summary import summary_lines, summary_record
-from marginfold.cli.terminal import say
+from marginfold.cli.summary import Trained, summary_lines, summary_record
+from marginfold.cli.terminal import noting_warnings, say, tell
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.parameters import check_numbers
 from marginfold.estimators.per_class import PerClassClassifier
 from marginfold.estimators.signals import SIGNAL_SEARCH
+from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import fit_and_estimate
+from marginfold.evaluation.outer_folds import outer_folds
+from marginfold.evaluation.sole_column import find_sole_column
 from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
 
 _KERNEL_TAUS = (0.0, 0.5)
@@ -27,28 +35,75 @@ _KERNEL_TAUS = (0.0, 0.5)
 def run(args: Namespace) -> None:
     """Train as the options say."""
     start = time.perf_counter()
-    check_outputs([args.output, args.report], [args.data])
-    if args.method != "svm" and args.kernel != "linear":
-        raise ValueError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
-    if args.taus:
-        check_numbers("--taus", args.taus, 0.0)
-        if args.method != "svm":
-            raise ValueError("--taus needs --method svm; it sets the SVM's loss.")
-    with progress("Training") as advance:
+    _check_options(args)
+    with noting_warnings() as warned, progress("Training"):
         if needs_cluster(args.data, args.scheduler):
             from marginfold.cli.folder_train import train_on_folder  # Dask is optional.
 
-            data, model, estimate, figures = train_on_folder(args, advance)
+            trained = train_on_folder(args)
         else:
-            data, figures = load_data(args), {}
-            model, estimate = fit_and_estimate(train_chain(data, args), data, args.jobs, advance)
-    save_model(model, args.output)
-    record = summary_record(data, model, estimate, args, time.perf_counter() - start) | figures
-    say(*([json.dumps(record)] if args.json else summary_lines(record, estimate)))
-    if args.report is not None:
+            trained = _train_in_memory(args)
+        save_model(trained.model, args.output)
+        if args.test is not None:
+            trained = replace(trained, test=_test(trained, args))
+    trained.data.notes.extend(warned)
+    record = summary_record(trained, args, time.perf_counter() - start)
+    lines = summary_lines(trained, record)
+    say(*([json.dumps(record)] if args.json else lines))
+    if args.report is not None and trained.held_out is not None:
         from marginfold.report.page import write_train_report  # matplotlib is slow to load.
 
-        write_train_report(args.report, data, model, estimate)
+        tests = {} if trained.test is None else {args.test.name: trained.test}
+        write_train_report(args.report, trained.data, trained.model, trained.held_out, lines, tests)
+
+
+def _check_options(args: Namespace) -> None:
+    inputs = [args.data] if args.test is None else [args.data, args.test]
+    check_outputs([args.output, args.report], inputs)
+    if args.test is not None and args.test.samefile(args.data):
+        raise InputError(f"--test {args.test} is the training data, so it would show nothing.")
+    if args.method != "svm" and args.kernel != "linear":
+        raise InputError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
+    if args.taus:
+        check_numbers("--taus", args.taus, 0.0)
+        if args.method != "svm":
+            raise InputError("--taus needs --method svm; it sets the SVM's loss.")
+
+
+def _train_in_memory(args: Namespace) -> Trained:
+    data = load_data(args)
+    chain, folds = train_chain(data, args), outer_folds(data)
+    model, held_out = fit_and_estimate(chain, data, folds, args.jobs)
+    sole = find_sole_column(data, folds, held_out.estimate)
+    figures = {
+        "n_samples": len(data.y),
+        "n_folds": len(folds.splits),
+        "folds": folds.describe(),
+        "n_groups": folds.structure.n_groups or None,
+        "n_copies": folds.structure.n_copies,
+        "sole_column": sole and sole._asdict(),
+    }
+    return Trained(data, model, held_out.estimate, figures, held_out)
+
+
+def _test(trained: Trained, args: Namespace) -> Estimate:
+    """Score the separate file as `predict` does. What was said of a like file's form holds."""
+    options = build_parser().parse_args(["predict", "--", str(args.output), str(args.test)])
+    if args.test.suffixes == args.data.suffixes:
+        vars(options).update({name: getattr(args, name) for name in vars(options) if name in args})
+        options.data, options.order = args.test, args.order if args.window else None
+    notes: list[str] = []
+    with closing(answers_for(options, trained.model, notes)) as answers:
+        estimate = sum((own for _, own in answers), Estimate.empty(trained.model.classes_))
+    for note in notes:
+        trained.data.notes.append(f"{args.test.name}: {note}")
+        tell(trained.data.notes[-1])
+    if not estimate.counts.any():
+        raise InputError(
+            f"--test {args.test} has no row labelled with one of the model's classes. "
+            f"The model is saved as {args.output}."
+        )
+    return estimate
 
 
 def train_chain(data: Dataset, args: Namespace) -> Chain:

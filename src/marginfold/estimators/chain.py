@@ -10,10 +10,13 @@ from marginfold.estimators.labels import plain_labels
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.composite import Steps
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.progress import portion
 from marginfold.tables.layout import Layout
 from marginfold.tuning.held_out import predicted_codes
 
 _WINDOWS_IN_BLOCK = 16_384
+# Roughly their part of a fit's time, for the progress display.
+_SHARE_OF_FEATURES = 0.2
 
 
 class Chain(ClassifierMixin, BaseEstimator):
@@ -56,7 +59,7 @@ class Chain(ClassifierMixin, BaseEstimator):
         self.features = features
         self.layout = layout
 
-    def fit(self, X: Any, y: Any, groups: Array | None = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit each step.
 
         Parameters
@@ -68,15 +71,22 @@ class Chain(ClassifierMixin, BaseEstimator):
         groups : array of shape (n_samples,) or None
             Rows with equal values stay in one fold while the classifier tunes itself.
         """
+        with portion(0.0 if self.features is None else _SHARE_OF_FEATURES):
+            features, preparation, rows = self.fit_preparation(X)
+        tunes = groups is not None and has_fit_parameter(self.classifier, "groups")
+        with portion(1.0 if features is None else 1 - _SHARE_OF_FEATURES):
+            classifier = clone(self.classifier).fit(
+                rows, y, **({"groups": groups} if tunes else {})
+            )
+        self.model_ = Steps(features, preparation, classifier)
+        return self
+
+    def fit_preparation(self, X: Any) -> tuple[Any, Any, Matrix]:
+        """Return fitted copies of `features` and `preparation`, and the rows that they make."""
         features = None if self.features is None else clone(self.features).fit(X)
         rows = X if features is None else features.transform(X)
         preparation = clone(self.preparation).fit(rows)
-        tunes = groups is not None and has_fit_parameter(self.classifier, "groups")
-        classifier = clone(self.classifier).fit(
-            preparation.transform(rows), y, **({"groups": groups} if tunes else {})
-        )
-        self.model_ = Steps(features, preparation, classifier)
-        return self
+        return features, preparation, preparation.transform(rows)
 
     def prepare(self, X: Any) -> Matrix:
         """Return the matrix that the classifier sees.

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from marginfold.estimators.base import MarginClassifier
-from marginfold.estimators.labels import Targets
+from marginfold.estimators.labels import Targets, encode_targets
 from marginfold.estimators.parameters import check_n_jobs
 from marginfold.models.attributes import View
 from marginfold.models.classes import Classes
@@ -25,8 +25,8 @@ class PerClassClassifier(MarginClassifier):
 
     Parameters
     ----------
-    selector : selector or None
-        Chooses each class's features. None keeps them all.
+    selector : selector, list of arrays or None
+        Chooses each class's features, or lists them. None keeps them all.
     classifier : classifier
         Is fitted to each class's features, with label 1 for the class and 0 for the rest.
     n_jobs : int, default=None
@@ -43,6 +43,8 @@ class PerClassClassifier(MarginClassifier):
     """
 
     class_weight = None
+    # Errors that leave a class without a classifier, and with scores of NaN.
+    passes_over: tuple[type[Exception], ...] = ()
 
     features_ = View("decider.features")
     classifiers_ = View("decider.classifiers")
@@ -76,31 +78,52 @@ class PerClassClassifier(MarginClassifier):
                 "Each class is set against the rest, so class_weight must be None or 'balanced'."
             )
         X, columns, targets = self._training_set(X, y, sample_weight)
-        job = _Job(self, X, targets, groups if hasattr(self.classifier, "cv") else None)
-        fits = map_tasks(_fit_class, job, range(targets.n_problems), check_n_jobs(self.n_jobs))
-        decider = PerClass(columns.count, [kept for kept, _ in fits], [one for _, one in fits])
+        n_jobs, features = check_n_jobs(self.n_jobs), self.selector
+        if not isinstance(features, list):
+            features = _select(self.selector, X, targets, n_jobs)
+        job = _Job(self, X, targets, features, groups if hasattr(self.classifier, "cv") else None)
+        classifiers = map_tasks(_fit_class, job, range(targets.n_problems), n_jobs, share=1.0)
+        decider = PerClass(columns.count, features, classifiers)
         self.model_ = ClassifierModel(columns, decider, Classes(targets.classes))
         return self
 
 
-def select_features(selector: Any, X: Matrix, y: Array, **fit_params: Any) -> Array:
-    """Return the indices of the columns that a fresh copy of `selector` keeps."""
+def select_for_each_class(selector: Any, X: Matrix, y: Array) -> list[Array]:
+    """Return the columns that `PerClassClassifier` would choose, for several of them to share."""
+    return _select(selector, X, encode_targets(y, X.shape[0]), None)
+
+
+def _select(selector: Any, X: Matrix, targets: Targets, n_jobs: int | None) -> list[Array]:
     if selector is None:
-        return np.arange(X.shape[1])
-    return clone(selector).fit(X, y, **fit_params).get_support(indices=True)
+        return [np.arange(X.shape[1])] * targets.n_problems
+    return map_tasks(_select_class, (selector, X, targets), range(targets.n_problems), n_jobs)
+
+
+def _select_class(job: tuple[Any, Matrix, Targets], problem: int) -> Array:
+    selector, X, targets = job
+    return clone(selector).fit(X, **_against_rest(targets, problem)).get_support(indices=True)
+
+
+def _against_rest(targets: Targets, problem: int) -> dict[str, Array]:
+    weights = {} if targets.sample_weight is None else {"sample_weight": targets.sample_weight}
+    return {"y": (targets.signs(problem) > 0).astype(int), **weights}
 
 
 class _Job(NamedTuple):
     parent: PerClassClassifier
     X: Matrix
     targets: Targets
+    features: list[Array]
     groups: Any
 
 
-def _fit_class(job: _Job, problem: int) -> tuple[Array, Any]:
-    y, weights = (job.targets.signs(problem) > 0).astype(int), job.targets.sample_weight
-    params = {} if weights is None else {"sample_weight": weights}
-    features = select_features(job.parent.selector, job.X, y, **params)
+def _fit_class(job: _Job, problem: int) -> Any:
+    params = _against_rest(job.targets, problem)
     if job.groups is not None:
         params["groups"] = job.groups
-    return features, clone(job.parent.classifier).fit(take_columns(job.X, features), y, **params)
+    try:
+        return clone(job.parent.classifier).fit(
+            take_columns(job.X, job.features[problem]), **params
+        )
+    except job.parent.passes_over:
+        return None

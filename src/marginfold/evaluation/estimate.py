@@ -1,52 +1,75 @@
-"""Held-out scores for every row, and the figures that follow from them."""
+"""How a classifier fared on rows that it had not seen, as counts that add up block by block."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from marginfold.evaluation.interval import accuracy_interval
+from marginfold.evaluation.interval import effective_size, wilson
 from marginfold.runtime.arrays import Array
+
+# Units are pooled by their number or hash. Pools are as independent of each other as units are.
+_N_POOLS = 4093
+# Folds train on each other's test rows, so their errors go together and the variance exceeds that
+# of independent rows. Without this factor, "95%" covers chance on pure noise about 85% of the time.
+_SHARED_TRAINING = 1.5
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """How each row fared under a model that had not seen it.
+    """Counts of answers, and the figures that follow from them.
 
     Attributes
     ----------
     classes : array of shape (n_classes,)
         The sorted labels.
-    y : array of shape (n_samples,)
-        The true class of each row.
-    scores : array of shape (n_samples, n_classes)
-        Held-out scores, with two columns for two classes; -inf for a class that the fold lacked.
-    groups : array of shape (n_samples,) or None
-        The groups that the folds kept together, copies included.
-    n_folds : int
-        The number of outer folds.
-    n_copies : int
-        The rows that are copies of an earlier one.
+    confusion : array of shape (n_classes, n_classes)
+        Counts of rows, by true class and then by predicted class.
+    pools : array of shape (2, n_pools)
+        The right rows and all the rows of each pool of related rows.
+    n_unknown : int
+        The rows whose label is none of the classes. They count as wrong.
+    cross_validated : bool
+        Whether the answers came from models of folds, which stand in for the model of all rows.
     """
 
     classes: Array
-    y: Array
-    scores: Array
-    groups: Array | None = None
-    n_folds: int = 1
-    n_copies: int = 0
+    confusion: Array
+    pools: Array
+    n_unknown: int = 0
+    cross_validated: bool = False
 
-    @cached_property
-    def predictions(self) -> Array:
-        """The held-out class of each row."""
-        return self.classes[self.scores.argmax(axis=1)]
+    @classmethod
+    def of(
+        cls,
+        classes: Array,
+        truth: Array,
+        predicted: Array,
+        units: Array | None = None,
+        cross_validated: bool = False,
+    ) -> "Estimate":
+        """Count positions in `classes`, with a truth of -1 for none. Equal `units` are related."""
+        n = len(classes)
+        cells = np.bincount((truth.astype(np.intp) + 1) * n + predicted, minlength=(n + 1) * n)
+        pools = np.zeros((2, _N_POOLS), int)
+        if units is not None:
+            pool = (units % _N_POOLS).astype(np.intp)
+            pools[:] = [
+                np.bincount(p, minlength=_N_POOLS) for p in (pool[truth == predicted], pool)
+            ]
+        return cls(classes, cells[n:].reshape(n, n), pools, int(cells[:n].sum()), cross_validated)
 
-    @cached_property
-    def confusion(self) -> Array:
-        """Counts of rows, by true class and then by predicted class."""
-        n = len(self.classes)
-        cells = np.searchsorted(self.classes, self.y) * n + self.scores.argmax(axis=1)
-        return np.bincount(cells, minlength=n * n).reshape(n, n)
+    @classmethod
+    def empty(cls, classes: Array) -> "Estimate":
+        """Return the counts of no rows."""
+        return cls.of(classes, np.zeros(0, int), np.zeros(0, int))
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return replace(
+            self,
+            confusion=self.confusion + other.confusion,
+            pools=self.pools + other.pools,
+            n_unknown=self.n_unknown + other.n_unknown,
+        )
 
     @property
     def counts(self) -> Array:
@@ -54,14 +77,20 @@ class Estimate:
         return self.confusion.sum(axis=1)
 
     @property
+    def n_rows(self) -> int:
+        """The number of rows that were counted."""
+        return int(self.confusion.sum()) + self.n_unknown
+
+    @property
     def accuracy(self) -> float:
         """The share of rows predicted rightly."""
-        return float(self.confusion.trace() / self.counts.sum())
+        return float(self.confusion.trace() / self.n_rows)
 
-    @cached_property
+    @property
     def interval(self) -> tuple[float, float]:
-        """A 95% interval for the accuracy."""
-        return accuracy_interval(self.predictions == self.y, self.groups, self.n_folds > 1)
+        """A 95% interval for the accuracy: Wilson's, at the effective number of rows."""
+        n = effective_size(self.confusion.trace(), self.n_rows, *self.pools)
+        return wilson(self.accuracy, n / _SHARED_TRAINING if self.cross_validated else n)
 
     @property
     def shown_interval(self) -> tuple[float, float]:
@@ -71,18 +100,18 @@ class Estimate:
 
     @property
     def recalls(self) -> Array:
-        """The share of each class that was recognised."""
-        return self.confusion.diagonal() / self.counts
+        """The share of each class that was recognised, or NaN if it had no rows."""
+        return self.confusion.diagonal() / np.where(self.counts > 0, self.counts, np.nan)
 
     @property
     def balanced_accuracy(self) -> float:
-        """The mean of the recalls."""
-        return float(self.recalls.mean())
+        """The mean recall of the classes that had rows."""
+        return float(np.nanmean(self.recalls))
 
     @property
     def majority_accuracy(self) -> float:
         """The accuracy of always answering with the largest class."""
-        return float(self.counts.max() / self.counts.sum())
+        return float(self.counts.max() / self.n_rows)
 
     @property
     def uneven(self) -> bool:

@@ -11,7 +11,10 @@ from marginfold.runtime.arrays import Array, Matrix
 
 @dataclass(frozen=True, eq=False)
 class PerClass:
-    """A decider with a two-class classifier for each problem, on some of `n_features` columns."""
+    """A decider with a two-class classifier for each problem, on some of `n_features` columns.
+
+    A problem that has no solution has None, and values of NaN.
+    """
 
     n_features: int
     features: list[Array]
@@ -21,7 +24,7 @@ class PerClass:
         require(len(self.features) == len(self.classifiers), "columns for each classifier")
         for kept, classifier in zip(self.features, self.classifiers, strict=True):
             require_indices("each class's columns", kept, self.n_features)
-            fits = classifier.model_.decider.shape == (1, len(kept))
+            fits = classifier is None or classifier.model_.decider.shape == (1, len(kept))
             require(fits, "each class's classifier to match its columns")
 
     @property
@@ -31,8 +34,11 @@ class PerClass:
 
     def values(self, X: Matrix, n_jobs: int | None) -> Array:
         """Return the values of checked rows, shaped (n_samples, n_problems)."""
-        pairs = zip(self.features, self.classifiers, strict=True)
-        return np.hstack([one.model_.scores(take_columns(X, kept), n_jobs) for kept, one in pairs])
+        values = np.full((X.shape[0], len(self.classifiers)), np.nan)
+        for k, (kept, one) in enumerate(zip(self.features, self.classifiers, strict=True)):
+            if one is not None:
+                values[:, [k]] = one.model_.scores(take_columns(X, kept), n_jobs)
+        return values
 
 
 @dataclass(frozen=True, eq=False)

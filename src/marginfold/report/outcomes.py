@@ -24,6 +24,7 @@ from marginfold.report.canvas import (
     styled_axes,
 )
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.structure import given_structure
 
 _N_ERRORS_WRITTEN = 150
 _SHADES = LinearSegmentedColormap.from_list("shades", [ORANGE, "#fbfcfd", BLUE], N=255)
@@ -50,8 +51,10 @@ def plot_accuracy(
     Axes
     """
     classes = unique_labels(y_true, *predictions.values())
+    truth = classes.searchsorted(y_true)
+    units = given_structure(groups, len(truth)).groups
     estimates = {
-        name: Estimate(classes, np.asarray(y_true), np.asarray(y)[:, None] == classes, groups)
+        name: Estimate.of(classes, truth, classes.searchsorted(y), units)
         for name, y in predictions.items()
     }
     return draw_accuracies(estimates, ax)
@@ -113,7 +116,9 @@ def draw_confusion(confusion: Array, classes: Array, ax: Axes | None = None) -> 
     _write_counts(ax, counts, np.abs(shades) > 0.7, size=min(10.0, max(6.0, 130 / n)))
     for draw_lines in (ax.hlines, ax.vlines):
         draw_lines(np.arange(n - 1) + 0.5, -0.5, n - 0.5, "white", linewidth=1.5)
-    recalls = (f"{recall:.0%}" for recall in counts.diagonal() / totals)
+    recalls = (
+        f"{confusion[k, k] / confusion[k].sum():.0%}" if confusion[k].any() else "–" for k in shown
+    )
     for row, recall in enumerate(recalls):
         ax.text(1.015, row, recall, transform=ax.get_yaxis_transform(), va="center", size=9)
     ax.text(1.015, 1.01, "Recall", transform=ax.transAxes, va="bottom", size=9, color=MUTED)

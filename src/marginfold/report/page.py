@@ -1,10 +1,12 @@
 """The reports: one HTML file each, which needs no network and runs no script."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from marginfold.estimators.chain import Chain
 from marginfold.evaluation.comparison.result import Comparison
 from marginfold.evaluation.estimate import Estimate
+from marginfold.evaluation.nested import HeldOut
 from marginfold.io.atomic import atomic_write
 from marginfold.report import comparison as compared
 from marginfold.report import sections
@@ -14,33 +16,42 @@ from marginfold.report.tuning import has_results
 from marginfold.tables.dataset import Dataset
 
 
-def write_train_report(path: Path, data: Dataset, model: Chain, estimate: Estimate) -> None:
-    """Write the report on one model, fitted to `data`, and its nested estimate."""
-    split = f"{estimate.n_folds} folds" if estimate.n_folds > 1 else "One split"
-    together = "" if estimate.groups is None else " Related and repeated rows stayed together."
+def write_train_report(
+    path: Path,
+    data: Dataset,
+    model: Chain,
+    held_out: HeldOut,
+    summary: Sequence[str],
+    tests: Mapping[str, Estimate],
+) -> None:
+    """Write the report on a model of `data`: its nested estimate, and those on named files."""
+    estimate = held_out.estimate
     _write(
         path,
         data,
         sections.heading("train", data, len(estimate.classes), data.notes),
+        sections.summary(summary),
         section(
             "Accuracy on new data",
-            f"{split}: rows were predicted by a model that was prepared and tuned without "
-            f"them.{together}",
+            "Rows were predicted by a model that was prepared and tuned without them.",
             sections.tiles(estimate),
             figure("Accuracy and its interval", draw_accuracies, {"This model": estimate}),
         ),
+        *(sections.separate_file(name, test) for name, test in tests.items()),
         sections.confusion(estimate),
         sections.windows(data),
         sections.features(data, model),
-        sections.mistakes(data, estimate),
+        sections.mistakes(data, held_out),
         sections.tuning({"": model}),
         sections.screening(model),
     )
 
 
-def write_compare_report(path: Path, data: Dataset, comparison: Comparison) -> None:
+def write_compare_report(
+    path: Path, data: Dataset, comparison: Comparison, summary: Sequence[str]
+) -> None:
     """Write the report on every method, with details for the one that scored highest."""
-    best, estimate = comparison.best, comparison.estimate
+    best, estimate = comparison.best, comparison.answers.estimate
     models = {method.title: method.model for method in comparison.methods if method.model}
     screened = [title for title, model in models.items() if has_results(model, "screened")]
     whose = f": {best.title}"
@@ -54,9 +65,10 @@ def write_compare_report(path: Path, data: Dataset, comparison: Comparison) -> N
         sections.windows(data),
         sections.NOTHING if best.model is None else sections.features(data, best.model, whose),
         compared.selection(comparison),
-        sections.mistakes(data, estimate, whose),
+        sections.mistakes(data, comparison.answers, whose),
         sections.tuning(models),
         *(sections.screening(models[title], f": {title}") for title in screened[-1:]),
+        sections.summary(summary),
     )
 
 

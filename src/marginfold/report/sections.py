@@ -7,6 +7,7 @@ import numpy as np
 
 from marginfold.estimators.chain import Chain
 from marginfold.evaluation.estimate import Estimate
+from marginfold.evaluation.nested import HeldOut
 from marginfold.report.canvas import MAX_CLASSES, number, shortened
 from marginfold.report.features import plot_features
 from marginfold.report.markup import Markup, figure, section, table, tag
@@ -15,9 +16,9 @@ from marginfold.report.outcomes import draw_confusion
 from marginfold.report.tuning import has_results, plot_screening, plot_tuning
 from marginfold.report.windows import plot_windows
 from marginfold.tables.dataset import Dataset
+from marginfold.tables.text import counted
 
 _N_MISTAKES = 15
-_N_NOTES = 30
 _SETTINGS = {"max_iter": "Iterations", "alpha": "Ridge", "tau": "τ", "gamma": "γ"}
 NOTHING = Markup()
 
@@ -30,13 +31,28 @@ def heading(command: str, data: Dataset, n_classes: int, notes: Sequence[str]) -
     else:
         size = f"{n_rows:,} rows of {width:,} column(s)"
     groups = "" if data.groups is None else f", {len(np.unique(data.groups)):,} groups"
-    items = (tag("li", shortened(note, 1000)) for note in notes[:_N_NOTES])
+    items = (tag("li", note) for note in notes)
     return tag(
         "header",
         tag("div", f"marginfold {command}", class_="brand"),
         tag("h1", data.name),
         tag("p", f"{size}, {n_classes:,} classes{groups}"),
         tag("ul", *items, class_="notes") if notes else NOTHING,
+    )
+
+
+def summary(lines: Sequence[str]) -> Markup:
+    """Return the very lines that the command printed."""
+    printed = tag("pre", *(tag("div", line or " ") for line in lines))
+    return tag("section", tag("h2", "Summary"), printed)
+
+
+def separate_file(name: str, estimate: Estimate) -> Markup:
+    return section(
+        f"Accuracy on a separate file: {name}",
+        f"The saved model's answers for {counted(estimate.n_rows, 'labelled row')}.",
+        tiles(estimate),
+        figure("Confusion matrix", draw_confusion, estimate.confusion, estimate.classes),
     )
 
 
@@ -126,24 +142,26 @@ def screening(model: Any, whose: str = "") -> Markup:
     )
 
 
-def mistakes(data: Dataset, estimate: Estimate, whose: str = "") -> Markup:
+def mistakes(data: Dataset, held_out: HeldOut, whose: str = "") -> Markup:
     title = f"Most confidently wrong{whose}"
-    wrong = np.flatnonzero(estimate.predictions != estimate.y)
+    wrong = np.flatnonzero(held_out.predicted != held_out.truth)
     if not len(wrong):
         return section(title, "No held-out row was predicted wrongly.")
-    own = estimate.scores[wrong, np.searchsorted(estimate.classes, estimate.y[wrong])]
+    own = held_out.scores[wrong, held_out.truth[wrong]]
     # With two classes the scores are s and −s, and the lead is |s|.
-    leads = (estimate.scores.max(axis=1)[wrong] - own) / (2 if len(estimate.classes) == 2 else 1)
+    leads = (held_out.scores.max(axis=1)[wrong] - own) / (2 if len(held_out.classes) == 2 else 1)
     # A class that its fold never saw has no score, which says nothing about the row.
     worst = np.argsort(np.where(np.isfinite(leads), -leads, np.inf), kind="stable")[:_N_MISTAKES]
     rows = (
         [
             row + 1 if data.row_names is None else shortened(data.row_names[row], 80),
-            shortened(estimate.y[row], 60),
-            shortened(estimate.predictions[row], 60),
+            shortened(data.y[row], 60),
+            shortened(held_out.classes[held_out.predicted[at]], 60),
             f"{lead:.2f}" if np.isfinite(lead) else "class not in its fold",
         ]
-        for row, lead in zip(wrong[worst], leads[worst], strict=True)
+        for at, row, lead in zip(
+            wrong[worst], held_out.rows[wrong[worst]], leads[worst], strict=True
+        )
     )
     return section(
         title,

@@ -40,11 +40,11 @@ def named_metric(name: str, truth: Truth, one_is_positive: bool) -> Metric | Non
     """Return the quick form of a scorer, if there is one.
 
     scikit-learn's scores of one class are of the label 1. `one_is_positive` says that there are
-    two classes, and that this is the second.
+    two classes, and that this is the second. Ours, such as "f1_of_first", take any two labels.
     """
     formulas = _ANY_CLASSES
     if truth.n_classes == 2:
-        formulas = formulas | _TWO_CLASSES | (_SECOND_CLASS if one_is_positive else {})
+        formulas = formulas | _TWO_CLASSES | (OF_ONE_CLASS if one_is_positive else {})
     return Metric(*formulas[name], truth) if name in formulas else None
 
 
@@ -127,6 +127,12 @@ def _average_precision(negative: _Side, positive: _Side) -> float:
     return positive.mean(hits / (hits + negative.weight_from(positive.values))) if len(hits) else 0
 
 
+def _swapped(formula: Callable[[Array, Truth], Array], outcomes: Array, truth: Truth) -> Array:
+    """Score with the two classes in each other's place."""
+    others = -outcomes if outcomes.ndim == 3 else 1 - outcomes
+    return formula(others, truth._replace(codes=1 - truth.codes))
+
+
 _Formulas = dict[str, tuple[Need, Callable[[Array, Truth], Array]]]
 _RECALL_SHARES = {"precision": 0.0, "f1": 0.5, "recall": 1.0}
 _ANY_CLASSES: _Formulas = {
@@ -139,8 +145,14 @@ _ANY_CLASSES: _Formulas = {
         for average in ("macro", "weighted")
     },
 }
-_TWO_CLASSES: _Formulas = {"roc_auc": (Need.VALUES, partial(_ranking_score, _roc_auc))}
-_SECOND_CLASS: _Formulas = {
+OF_ONE_CLASS: _Formulas = {
     "average_precision": (Need.VALUES, partial(_ranking_score, _average_precision)),
     **{name: (Need.CLASS, partial(_f_score, s, "binary")) for name, s in _RECALL_SHARES.items()},
+}
+_TWO_CLASSES: _Formulas = {
+    "roc_auc": (Need.VALUES, partial(_ranking_score, _roc_auc)),
+    **{f"{name}_of_second": metric for name, metric in OF_ONE_CLASS.items()},
+    **{
+        f"{name}_of_first": (need, partial(_swapped, f)) for name, (need, f) in OF_ONE_CLASS.items()
+    },
 }

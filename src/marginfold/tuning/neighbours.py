@@ -35,12 +35,13 @@ def find_reach(X: Any, classes: Array, rows: Array, target: Array | None = None)
     n_rows, rows = len(rows), _stretches(rows)
     if n_rows < _TREND_ROWS:
         return 0
-    values, is_time = _as_numbers(X, rows)
     codes = np.unique(classes[rows], return_inverse=True)[1]
-    keys = _are_sorted(values, codes) & ~is_time
-    by_target = target is not None and _are_sorted(target[rows, None], codes)[0]
-    values = _standardised(values[:, ~keys], codes)
-    if not _are_alike(_without_trend(values) if keys.any() or by_target else values):
+    values, is_time = _as_numbers(X, rows, codes)
+    is_key = _are_sorted(values, codes) & ~is_time
+    keys, values = values[:, is_key], _standardised(values[:, ~is_key], codes)
+    if target is not None and _are_sorted(target[rows, None], codes)[0]:
+        keys = target[rows, None]
+    if not _are_alike(_without_trend(values, keys) if keys.size else values):
         return 0
     outcomes = codes[:, None] == np.unique(codes)[:_N_BANDS] if target is None else target[rows]
     outcomes = _standardised(outcomes.reshape(len(rows), -1).astype(float), 0 * codes)
@@ -56,7 +57,7 @@ def _stretches(rows: Array) -> Array:
     return rows[(starts[:, None] + np.arange(_STRETCH)).ravel()]
 
 
-def _as_numbers(X: Any, rows: Array) -> tuple[Array, Array]:
+def _as_numbers(X: Any, rows: Array, codes: Array) -> tuple[Array, Array]:
     """Return some rows as a matrix of floats, and which of its columns are dates."""
     width = _MAX_CELLS // len(rows)
     if sparse.issparse(X):
@@ -68,18 +69,23 @@ def _as_numbers(X: Any, rows: Array) -> tuple[Array, Array]:
         values = np.vstack([_window_summaries(X[part])[:, :width] for part in parts])
     elif isinstance(X, pd.DataFrame):
         frame = X.iloc[:, :: 1 + X.shape[1] // width].iloc[rows]
-        values = np.column_stack([_column_numbers(column) for _, column in frame.items()])
+        values = np.column_stack([_column_numbers(column, codes) for _, column in frame.items()])
         return values, np.array([kind.kind == "M" for kind in frame.dtypes])
     else:
         values = X[:, :: 1 + X.shape[1] // width][rows]
     return values.astype(float), np.zeros(values.shape[1], bool)
 
 
-def _column_numbers(column: pd.Series) -> Array:
+def _column_numbers(column: pd.Series, codes: Array) -> Array:
     if column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan)
-    codes = pd.factorize(column, sort=column.dtype.kind in "mM")[0]
-    return np.where(codes < 0, np.nan, codes)
+    levels = pd.factorize(column, sort=column.dtype.kind in "mM")[0]
+    if column.dtype.kind in "mM":
+        return np.where(levels < 0, np.nan, levels)
+    # Numbered as they appear in each class, so that sorted categories rise, whatever the alphabet.
+    by_class, numbers = np.argsort(codes, kind="stable"), np.empty(len(codes))
+    numbers[by_class] = pd.factorize((levels * len(codes) + codes)[by_class])[0]
+    return numbers
 
 
 def _window_summaries(windows: Array) -> Array:
@@ -112,16 +118,21 @@ def _standardised(values: Array, codes: Array) -> Array:
     return values[:, spreads > 1e-9] / spreads[spreads > 1e-9]
 
 
-def _without_trend(values: Array) -> Array:
-    """Return what a line through each few rows leaves, on one scale, so that no step dominates."""
-    n_parts = len(values) // _TREND_ROWS
-    parts = values[: n_parts * _TREND_ROWS].reshape(n_parts, _TREND_ROWS, values.shape[1])
+def _without_trend(values: Array, keys: Array) -> Array:
+    """Fit each few rows by their position and the finest key, and return what that leaves.
+
+    Each part is put on one scale, so that a few large steps do not dominate.
+    """
+    shape = len(values) // _TREND_ROWS, _TREND_ROWS
+    size = shape[0] * shape[1]
+    parts = values[:size].reshape(*shape, values.shape[1])
+    key = np.nan_to_num(keys[:size, np.count_nonzero(np.diff(keys, axis=0), axis=0).argmax()])
+    trends = np.linalg.qr(np.c_[np.ones(size), np.arange(size), key].reshape(*shape, 3)).Q
     steps = np.diff(parts, axis=1)
     follows_key = (steps >= 0).all(axis=1, keepdims=True) | (steps <= 0).all(axis=1, keepdims=True)
-    lines = np.linalg.qr(np.vander(np.arange(_TREND_ROWS), 2)).Q
-    rest = np.where(follows_key, 0.0, parts - lines @ (lines.T @ parts))
+    rest = np.where(follows_key, 0.0, parts - trends @ (trends.swapaxes(1, 2) @ parts))
     rest /= np.maximum(rest.std(axis=1, keepdims=True), 1e-9)
-    return rest.reshape(n_parts * _TREND_ROWS, values.shape[1])
+    return rest.reshape(size, values.shape[1])
 
 
 def _are_alike(values: Array) -> bool:

@@ -79,7 +79,7 @@ def search(
     else:
         trainable = [fold for fold in folds if truth.n_classes - len(fold.absent) > 1]
         tasks = family.tasks(trainable) if trainable else []
-        parts = map_tasks(_score_task, job, tasks, n_jobs, brief=family.brief)
+        parts = map_tasks(_score_task, job, tasks, n_jobs, share=0.9, brief=family.brief)
         scored = [block for part in parts for block in part]
         for fold in folds:
             if truth.n_classes - len(fold.absent) == 1:

@@ -6,52 +6,55 @@ import numpy as np
 from sklearn.base import clone
 
 import marginfold
-from marginfold.evaluation.comparison.clock import work_time
-from marginfold.evaluation.comparison.methods import METHODS, Panel, Part
+from marginfold.models.composite import take_columns
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import map_tasks
+from marginfold.tables.dataset import Dataset
 
 MAX_ROWS = 5000
 
 
-def check_paper_size(n_rows: int) -> None:
+def check_paper_suits(data: Dataset) -> None:
     """Refuse data that would take hours, since one method must be refitted for each row."""
-    if n_rows > MAX_ROWS:
-        raise ValueError(
-            f"The paper's protocol takes at most {MAX_ROWS:,} rows, not {n_rows:,}. "
-            "Use the nested protocol, which is the default."
+    remedy = "Use the nested protocol, which is the default."
+    if len(data.y) > MAX_ROWS:
+        raise InputError(
+            f"The paper's protocol takes at most {MAX_ROWS:,} rows, not {len(data.y):,}. {remedy}"
         )
+    if data.order is not None:
+        raise InputError(f"The paper's protocol cannot follow an order in time. {remedy}")
 
 
-def left_out_scores(
-    panel: Panel, X: Matrix, groups: Array | None, n_jobs: int | None
-) -> tuple[Array, Array]:
-    """Return scores arranged as by `Panel.scores`, and each method's time."""
-    seconds = np.zeros(len(METHODS))
-
-    def values_of(method: int, part: Part, columns: Matrix) -> Array:
-        start = work_time()
-        [values] = map_tasks(_left_out_values, _Job(part, columns, groups), [None], n_jobs)
-        seconds[method] += work_time() - start
-        return values
-
+def left_out_values(
+    classifier: Any, X: Matrix, y: Array, groups: Array | None, n_jobs: int | None
+) -> Array:
+    """Return each row's decision values, from a fit without it or its group."""
+    if hasattr(classifier, "classifiers_"):
+        labels = classifier.classes_[-len(classifier.classifiers_) :]
+        parts = zip(classifier.classifiers_, classifier.features_, labels, strict=True)
+        jobs = [_Job(one, take_columns(X, kept), (y == c) * 1, groups) for one, kept, c in parts]
+    else:
+        jobs = [_Job(classifier, X, y, groups)]
     # Constant classifiers tie, and what rounding leaves of the tie depends on the row's class.
-    return panel.gather(X, values_of).round(9), seconds
+    return np.hstack(map_tasks(_values_of, None, jobs, n_jobs, share=1.0, local=True)).round(9)
 
 
 class _Job(NamedTuple):
-    part: Part
+    fitted: Any
     X: Matrix
+    y: Array
     groups: Array | None
 
 
-def _left_out_values(job: _Job, _: None) -> Array:
-    fitted, y = job.part.classifier, job.part.y
-    if job.groups is None and (search := _search_of_one(fitted)) is not None:
-        return search._left_out_values(job.X, y)[-1]
-    units = np.arange(len(y)) if job.groups is None else job.groups
+def _values_of(_: None, job: _Job) -> Array:
+    if job.fitted is None:
+        return np.full((len(job.y), 1), np.nan)
+    if job.groups is None and (search := _search_of_one(job.fitted)) is not None:
+        return search._left_out_values(job.X, job.y)[-1]
+    units = np.arange(len(job.y)) if job.groups is None else job.groups
     held_out = [np.flatnonzero(units == unit) for unit in range(units.max() + 1)]
-    values = np.concatenate(map_tasks(_refit_without, job, held_out))
+    values = np.concatenate(map_tasks(_refit_without, job, held_out, share=1.0))
     return values[np.argsort(np.concatenate(held_out))]
 
 
@@ -67,7 +70,7 @@ def _search_of_one(fitted: Any) -> Any:
 
 
 def _refit_without(job: _Job, test: Array) -> Array:
-    fitted, y = job.part.classifier, job.part.y
+    fitted, y = job.fitted, job.y
     plain = fitted._plain(fitted.best_params_) if hasattr(fitted, "best_params_") else clone(fitted)
     weights = np.ones(len(y))
     weights[test] = 0

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from marginfold.estimators.chain import Chain
 from marginfold.evaluation.estimate import Estimate
+from marginfold.evaluation.nested import HeldOut
 from marginfold.runtime.arrays import Array
 
 _SIGNIFICANCE = 0.05
@@ -34,7 +35,7 @@ class MethodResult:
         The accuracy in each row of the table. NaN stands for `missing`.
     missing : str
         Why a figure may not exist: "not separable" or "too large".
-    estimate : Estimate or None
+    answers : HeldOut or None
         The held-out scores, if every class has them.
     model : Chain or None
         The fit to all rows, if every class has one.
@@ -49,10 +50,15 @@ class MethodResult:
     training: Array
     held_out: Array
     missing: str
-    estimate: Estimate | None
+    answers: HeldOut | None
     model: Chain | None
     settings: list[dict[str, Any]]
     seconds: float
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """The counts of `answers`."""
+        return None if self.answers is None else self.answers.estimate
 
     @property
     def title(self) -> str:
@@ -81,17 +87,24 @@ class Comparison:
         In the order of the table's columns.
     protocol : {"nested", "paper"}
         Whether selection and tuning were repeated inside each fold.
-    n_features : int
-        The width of the prepared rows.
+    n_samples, n_features : int
+        The shape of the prepared rows.
     selected : list of list of str, or None
         The features chosen on all rows for each class; two classes share one list.
+    n_folds : int
+        The number of folds that were held out.
+    how_estimated : str
+        A sentence on what the held-out figures mean.
     """
 
     classes: Array
     methods: list[MethodResult]
     protocol: str
+    n_samples: int
     n_features: int
     selected: list[list[str]] | None
+    n_folds: int
+    how_estimated: str
 
     @property
     def row_titles(self) -> list[str]:
@@ -107,10 +120,10 @@ class Comparison:
         return max(self._complete, key=lambda method: method.held_out[-1])
 
     @property
-    def estimate(self) -> Estimate:
+    def answers(self) -> HeldOut:
         """The held-out scores of `best`. Its rows, classes and folds are those of every method."""
-        assert self.best.estimate is not None
-        return self.best.estimate
+        assert self.best.answers is not None
+        return self.best.answers
 
     @property
     def within_noise(self) -> list[MethodResult]:
@@ -118,21 +131,7 @@ class Comparison:
         others = [method for method in self._complete if method is not self.best]
         # The best of several is chosen after the fact, so each pair must pass a stricter test.
         needed = -ndtri(_SIGNIFICANCE / (2 * max(1, len(others))))
-        return [m for m in others if m.estimate and _lead(self.estimate, m.estimate) < needed]
-
-    @property
-    def how_estimated(self) -> str:
-        """A sentence on what the held-out figures mean."""
-        estimate = self.estimate
-        if self.protocol == "paper":
-            unit = "row" if estimate.groups is None else "group"
-            return (
-                f"Optimistic: each {unit} is left out in turn, but selection and tuning saw all "
-                "rows, as in the 2004 paper."
-            )
-        steps = "prepared and tuned" if self.selected is None else "prepared, selected and tuned"
-        whole = "" if estimate.groups is None else ", with related rows kept together"
-        return f"Held-out figures come from {estimate.n_folds} folds, each {steps} anew{whole}."
+        return [m for m in others if m.answers and _lead(self.answers, m.answers) < needed]
 
     @property
     def verdict(self) -> str:
@@ -168,9 +167,9 @@ def _text(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value).replace("max_iter", "cut off")
 
 
-def _lead(first: Estimate, second: Estimate) -> float:
-    """McNemar's statistic, with a continuity correction and with each group as one observation."""
-    gains = (first.predictions == first.y) * 1.0 - (second.predictions == second.y)
-    if first.groups is not None:
-        gains = np.bincount(first.groups, gains)
+def _lead(first: HeldOut, second: HeldOut) -> float:
+    """McNemar's statistic, with a continuity correction and with each unit as one observation."""
+    gains = (first.predicted == first.truth) * 1.0 - (second.predicted == second.truth)
+    if first.units is not None:
+        gains = np.bincount(first.units, gains)
     return float((gains.sum() - 1) / np.sqrt(max(1.0, gains @ gains)))

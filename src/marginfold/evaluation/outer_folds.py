@@ -1,0 +1,93 @@
+"""Choose the folds that test a whole model: of the right kind, and no more than are needed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.tables.dataset import Dataset
+from marginfold.tables.text import counted
+from marginfold.tuning.splits import Split
+from marginfold.tuning.structure import Structure, find_structure
+
+# This many independent rows give an accuracy to within about two points, or better,
+_ENOUGH_UNITS = 3000
+# and this many of a class give its recall to within about ten.
+_ENOUGH_OF_A_CLASS = 100
+
+
+@dataclass(frozen=True)
+class OuterFolds:
+    """The folds in use, out of `n_dealt`, and a phrase on how they were dealt and why."""
+
+    structure: Structure
+    splits: list[Split]
+    n_dealt: int
+    kind: str
+
+    @property
+    def rows(self) -> Array:
+        """The held-out rows, fold after fold."""
+        return np.concatenate([test for _, test in self.splits])
+
+    @property
+    def units(self) -> Array | None:
+        """Numbers that are equal for those of `rows` that may succeed or fail together."""
+        units = self.structure.units
+        return None if units is None else units[self.rows]
+
+    def describe(self, steps: str = "prepared and tuned") -> str:
+        """Say in a line which folds were used, and why. Each took the `steps` again."""
+        count = counted(len(self.splits), "fold")
+        if len(self.splits) < self.n_dealt:
+            enough = f"{len(self.rows):,} held-out rows are enough"
+            count = f"{len(self.splits)} of {self.n_dealt} folds ({enough})"
+        return f"{count}, {'each ' * (len(self.splits) > 1)}{steps} anew: {self.kind}"
+
+
+def outer_folds(data: Dataset, numeric: bool = False) -> OuterFolds:
+    """Deal seeded folds that follow the rows' structure. `numeric` says that y holds no classes."""
+    structure = find_structure(data.X, data.y, data.groups, data.order, numeric=numeric)
+    codes = np.zeros(len(data.y), int) if numeric else np.unique(data.y, return_inverse=True)[1]
+    dealt = _tunable(structure, structure.splits(codes), codes)
+    group = f"{data.group_name!r}" if data.group_name else ""
+    group += f" ({data.group_reason})" if data.group_reason else ""
+    kind = structure.describe(group, repr(data.order_name))
+    return OuterFolds(structure, dealt[: _n_needed(structure, dealt, codes)], len(dealt), kind)
+
+
+def _tunable(structure: Structure, splits: list[Split], codes: Array) -> list[Split]:
+    """A fold must be able to hold out some of its own rows, and still have two classes."""
+    units = np.arange(len(codes)) if structure.groups is None else structure.groups
+    n_classes = codes.max() + 1
+
+    def can_tune(train: Array) -> bool:
+        n_units = np.bincount(np.unique(units[train] * n_classes + codes[train]) % n_classes)
+        return bool(np.sum(n_units >= 2) >= min(2, n_classes))
+
+    kept = [split for split in splits if can_tune(split[0])]
+    if structure.forward and not kept:
+        raise InputError(
+            "There is too little past to train on and still test on the future: at least two "
+            "classes must each occur more than once before the last tenth of the rows."
+        )
+    # In time, a class may just not have begun yet. Elsewhere, skipping a fold hides errors.
+    if not structure.forward and len(kept) < max(1, len(splits)):
+        what = "rows" if structure.groups is None else "groups (copies of a row count as one)"
+        raise InputError(
+            f"There is too little data to tune and test: at least two classes must each occur in "
+            f"three or more {what}."
+        )
+    return kept
+
+
+def _n_needed(structure: Structure, splits: list[Split], codes: Array) -> int:
+    units, wanted = structure.units, np.minimum(np.bincount(codes), _ENOUGH_OF_A_CLASS)
+    for n_used in range(1, len(splits)):
+        rows = np.concatenate([test for _, test in splits[:n_used]])
+        n_units = len(rows if units is None else np.unique(units[rows]))
+        counts = np.bincount(codes[rows], minlength=len(wanted))
+        if n_units >= _ENOUGH_UNITS and np.all(counts >= wanted):
+            return n_used
+    return len(splits)
