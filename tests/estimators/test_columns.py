@@ -1,5 +1,7 @@
 """Spellings of values, and the preparation of tables and matrices against plain equivalents."""
 
+from operator import add
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -81,7 +83,9 @@ def test_frame_of_text_in_another_order_with_new_values():
 @given(st.integers(0, len(FRAME)))
 def test_summaries_of_blocks_add_up(cut):
     whole = ColumnEncoder().fit(FRAME)
-    total = summarise(FRAME[:cut], whole.kinds_) + summarise(FRAME[cut:], whole.kinds_)
+    total = add(
+        *(summarise(f, whole.kinds_, ranges=whole.ranges_) for f in (FRAME[:cut], FRAME[cut:]))
+    )
     blockwise = ColumnEncoder().fit_summary(total)
     np.testing.assert_allclose(blockwise.transform(FRAME), whole.transform(FRAME), atol=1e-9)
 

@@ -1,7 +1,7 @@
 """`marginfold predict` on a folder of Parquet files: workers score the pieces, in order."""
 
 from argparse import Namespace
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -10,9 +10,10 @@ from marginfold.cli.cluster import cluster
 from marginfold.cli.inputs import read_options
 from marginfold.cli.predict import Answers, answer
 from marginfold.estimators.chain import Chain
-from marginfold.io.new_data import Unseen, layout_of, table_block, unseen_notes
+from marginfold.io.new_data import layout_of, table_block
 from marginfold.io.parquet_folder import Piece, Reader, open_folder
 from marginfold.rows.blocks import Blocks
+from marginfold.tables.inspection import Findings
 from marginfold.tables.layout import TableLayout
 
 # Results wait on the workers until they are written, so only a few pieces are started early.
@@ -24,20 +25,20 @@ def folder_answers(args: Namespace, model: Chain, notes: list[str]) -> Iterator[
     layout = layout_of(model, TableLayout, args.data)
     folder = open_folder(args.data, read_options(args), layout.spelling)
     tasks = Blocks(folder.pieces()).then(_answer_piece, (folder.reader, model)).delayed()
-    unseen: Unseen = Counter()
+    findings = Findings()
     with cluster(args.scheduler) as client:
         futures = map(client.compute, tasks)
         started = deque(islice(futures, _AHEAD_FOR_EACH_THREAD * sum(client.nthreads().values())))
         while started:
-            answers, own = started.popleft().result()
+            results = started.popleft().result()
             started.extend(islice(futures, 1))
-            unseen += own
-            yield from answers
-    notes += unseen_notes(unseen)
+            for answers, own in results:
+                findings.add(own)
+                yield answers
+    notes += findings.conclude(model.preparation_, layout, args.data)
 
 
-def _answer_piece(piece: Piece, _: int, shared: tuple[Reader, Chain]) -> tuple[Any, Unseen]:
+def _answer_piece(piece: Piece, _: int, shared: tuple[Reader, Chain]) -> list[Any]:
     reader, model = shared
-    unseen: Unseen = Counter()
-    blocks = (table_block(table, model, reader.options, unseen) for table in reader.tables(piece))
-    return [answer(model, block) for block in blocks], unseen
+    blocks = (table_block(table, model, reader.options) for table in reader.tables(piece))
+    return [(answer(model, block), Findings.of(block, model.preparation_)) for block in blocks]

@@ -27,7 +27,9 @@ from marginfold.models.composite import Steps
 from marginfold.runtime.progress import advance
 from marginfold.svm.out_of_core.passes import MAX_FEATURES
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.encoder import ColumnEncoder, Summary, kinds_of, summarise
+from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
+from marginfold.tables.frames import kinds_of
+from marginfold.tables.inspection import table_watch
 from marginfold.tables.text import Spelling, counted, listing
 from marginfold.tuning.block_folds import FEW_GROUPS, BlockFolds, scheme_for
 
@@ -53,7 +55,7 @@ def train_on_folder(args: Namespace) -> Trained:
         few = None if groups is None or len(pd.unique(groups)) > FEW_GROUPS else np.unique(groups)
         # With the search's own seed, one of its folds would be empty.
         split = BlockFolds(scheme_for("auto", grouped)._replace(seed=1), np.ones(len(classes)), few)
-        examples = Examples(reader, layout.target, classes, seen.kinds, split)
+        examples = Examples(reader, layout.target, classes, seen.kinds, seen.ranges, split)
         pieces = folder.pieces(_encoder(seen, data).model_.n_outputs)
         advance(1 / _N_STAGES)
 
@@ -61,6 +63,9 @@ def train_on_folder(args: Namespace) -> Trained:
         if not counts[1].any() or np.count_nonzero(counts[0]) < 2:
             raise ValueError("There are too few rows or groups to hold out a fifth of them.")
         data.notes[:] = _notes(data.notes, folder.n_rows - int(counts.sum()))
+        data.notes.extend(
+            table_watch(seen.kinds, seen.ranges).training_notes((training + held_out).misfits)
+        )
         for note in data.notes:
             tell(note)
         encoder, final = _encoder(training, data), _encoder(training + held_out, data)

@@ -11,7 +11,9 @@ from marginfold.io.options import ReadOptions
 from marginfold.io.training_data import read_training_data
 from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.encoder import ColumnEncoder, kinds_of
+from marginfold.tables.encoder import ColumnEncoder
+from marginfold.tables.frames import kinds_of
+from marginfold.tables.inspection import stray_notes
 from marginfold.tables.layout import TableLayout
 from marginfold.tables.scaler import Scaler
 
@@ -26,6 +28,7 @@ def read_options(args: Namespace) -> ReadOptions:
 def load_data(args: Namespace) -> Dataset:
     """Read the labelled data, and tell the user what was left out or assumed."""
     data = read_training_data(args.data, read_options(args))
+    data.notes.extend(stray_notes(data))
     for note in data.notes:
         tell(note)
     return data

@@ -2,8 +2,10 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Generator
-from contextlib import closing, nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from shutil import copyfileobj
+from tempfile import SpooledTemporaryFile
 from typing import Any, TypeAlias
 
 from marginfold.cli.cluster import needs_cluster
@@ -22,6 +24,7 @@ from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.text import counted
 
+_BYTES_IN_MEMORY = 1 << 24
 # A block's table of predictions, and how they compare with its labels.
 Answers: TypeAlias = tuple[Any, Estimate]
 
@@ -39,20 +42,29 @@ def run(args: Namespace) -> None:
     notes: list[str] = []
     estimate = Estimate.empty(model.classes_)
     with (
-        atomic_write(args.output) if to_file else nullcontext(sys.stdout.buffer) as file,
-        progress("Predicting", shown=sys.stderr.isatty() and (to_file or not sys.stdout.isatty())),
+        atomic_write(args.output) if to_file else _held_output() as file,
+        progress("Predicting", shown=sys.stderr.isatty()),
     ):
-        writer = PredictionWriter(file, for_spreadsheets=to_file)
+        writer = PredictionWriter(file, to_file, not to_file and sys.stdout.isatty())
         with closing(answers_for(args, model, notes)) as answers:
             for table, own in answers:
                 writer.write(table)
                 estimate += own
-        file.flush()
     for note in notes:
         tell(note)
     written = [f"Wrote {counted(writer.n_rows, 'row')} to {args.output}."] if to_file else []
     for line in written + file_lines(estimate):
         (say if to_file else tell)(line)
+
+
+@contextmanager
+def _held_output() -> Iterator[Any]:
+    """Keep standard output back, since the last rows can show that none should be answered."""
+    with SpooledTemporaryFile(_BYTES_IN_MEMORY) as held:
+        yield held
+        held.seek(0)
+        copyfileobj(held, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
 
 
 def answers_for(args: Namespace, model: Chain, notes: list[str]) -> Generator[Answers, None, None]:

@@ -21,10 +21,13 @@ from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
-from marginfold.tables.text import Column, look_up, loose_key
+from marginfold.tables.ranges import Ranges
+from marginfold.tables.text import look_up, loose_key
 from marginfold.tuning.block_folds import BlockFolds, Places, hash_groups, ranks_within
 
 _ROWS_IN_SAMPLE = 50_000
+# The sample takes runs of neighbours, which show numbering and IDs that repeat.
+_RUN = 20
 TRAINING, HELD_OUT, EVERY = (False,), (True,), (False, True)
 
 
@@ -41,17 +44,21 @@ def sample_of(folder: Folder) -> tuple[Dataset, Reader, Array | None]:
     table = reader.table(rows.remove_column(rows.num_columns - 1))
     table = replace(table, rows=rows.columns[-1].to_numpy())
     data = table_dataset(table, reader.options)
-    groups = None if data.groups is None else _groups(table, reader.options.group)
-    return data, replace(reader, spelling=table.spelling), groups
+    options = replace(reader.options, group=data.group_name)
+    return (
+        data,
+        replace(reader, options=options, spelling=table.spelling),
+        _groups(table, data.group_name),
+    )
 
 
 def _sample(piece: Piece, _: int, shared: tuple[Reader, str, int]) -> pa.Table:
-    """Take evenly spaced rows, with more so that no class and no column's variation is missed."""
+    """Take evenly spaced runs of rows, and more so that no class or variation is missed."""
     reader, target, stride = shared
     parts, first = [], piece.first
     for rows in reader.batches(piece):
         table = reader.table(rows, first)
-        even = np.arange(-first % stride, len(table), stride)
+        even = np.flatnonzero((table.rows - 1) // _RUN % stride == 0)
         labels = as_labels(table.column(target))
         if len(labels.categories) > MAX_CLASSES:
             check_classes(labels[labels.codes >= 0], f"Column {target!r}")
@@ -76,12 +83,11 @@ def _unlike(cells: Any, chosen: Array) -> Array:
 def _groups(table: Table, name: str | None) -> Array | None:
     if name is None:
         return None
-    column: Column = table.column(table.find(name))
-    groups = as_labels(column)
-    if (lacking := groups.codes < 0).any():
-        raise column.refuse(int(lacking.argmax()), "is no group, though each row needs one")
-    keys = np.array([loose_key(str(group)) for group in groups.categories], object)
-    return hash_groups(keys)[groups.codes]
+    groups = as_labels(table.column(name))
+    keys = [*(loose_key(str(group)) for group in groups.categories), ""]
+    hashes = hash_groups(np.array(keys, object))[groups.codes]
+    hashes[groups.codes < 0] = hash_groups(table.rows[groups.codes < 0])  # Each stands alone.
+    return hashes
 
 
 class Totals(NamedTuple):
@@ -99,6 +105,7 @@ class Examples:
     target: str
     classes: Array
     kinds: dict[str, str]
+    ranges: Ranges
     folds: BlockFolds
 
     def totals(self, pieces: list[Piece]) -> Totals:
@@ -124,7 +131,7 @@ class Examples:
         )
         table = _where(table, kept := np.isin(held_out, sides))
         columns = {name: table.values(name, kind) for name, kind in self.kinds.items()}
-        frame = pd.DataFrame(columns, copy=False)
+        frame = pd.DataFrame(columns, table.rows, copy=False)
         return Labelled(frame, codes[kept], None, None if groups is None else groups[kept])
 
 
@@ -138,7 +145,10 @@ def _totals(piece: Piece, _: int, examples: Examples) -> Totals:
         sides = [examples.read(table, side) for side in (TRAINING, HELD_OUT)]
         counts = [np.bincount(side.y, minlength=len(examples.classes)) for side in sides]
         found.append(
-            Totals([summarise(side.X, examples.kinds) for side in sides], np.array(counts))
+            Totals(
+                [summarise(side.X, examples.kinds, ranges=examples.ranges) for side in sides],
+                np.array(counts),
+            )
         )
     return _merged(found)
 

@@ -41,6 +41,7 @@ RECORDS = {
     "LibsvmLayout": "tables.layout",
     "PerClass": "models.composite",
     "Planes": "models.deciders",
+    "Ranges": "tables.ranges",
     "Scaling": "tables.scaler",
     "Search": "models.fitting",
     "Selection": "models.features",

@@ -22,6 +22,7 @@ from marginfold.models.fitting import Certificate, Iterations, Search
 from marginfold.rows.kernel.matrix import KernelFunction
 from marginfold.tables.encoder import Encoding
 from marginfold.tables.layout import Layout, LibsvmLayout, TableLayout, WindowsLayout
+from marginfold.tables.ranges import Ranges
 from marginfold.tables.scaler import Scaling
 from marginfold.tables.text import Spelling
 
@@ -125,11 +126,13 @@ def _signal_features(parameters: Parameters, old: Any) -> FamilyFeatures:
 
 
 def _encoder(_: Parameters, old: Any) -> Encoding:
-    return Encoding(old.kinds, old.mean, old.factor, old.flagged, old.levels, old.sparse)
+    ranges = Ranges.unbounded(len(old.kinds))
+    return Encoding(old.kinds, old.mean, old.factor, old.flagged, old.levels, old.sparse, ranges)
 
 
 def _scaler(_: Parameters, old: Any) -> Scaling:
-    return Scaling(_columns(old), old.columns, old.mode, old.mean, old.factor)
+    ranges = Ranges.unbounded(len(old.columns))
+    return Scaling(_columns(old), old.columns, old.mode, old.mean, old.factor, ranges)
 
 
 def _chain(_: Parameters, old: Any) -> Steps:

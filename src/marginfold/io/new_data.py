@@ -1,10 +1,9 @@
 """Read rows to predict, in blocks, in the way that the model's training file was read."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,20 +16,22 @@ from marginfold.io.options import COLUMN_OPTIONS, ReadOptions
 from marginfold.io.tables import Table, read_blocks
 from marginfold.io.text import encoding_of
 from marginfold.io.windows.reader import holds_windows, read_windows
+from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.encoder import locate
+from marginfold.tables.frames import locate
+from marginfold.tables.inspection import Findings
 from marginfold.tables.layout import LibsvmLayout, TableLayout, WindowsLayout
-from marginfold.tables.text import listing, match_names
-
-# Rows with new categories, by column and an example from their block.
-Unseen: TypeAlias = Counter[tuple[str, str]]
+from marginfold.tables.text import Column, match_names
 
 
 def read_new_data(
     path: Path, options: ReadOptions, model: Chain, notes: list[str]
 ) -> Iterator[Dataset]:
-    """Yield blocks with `y` if the file has labels. `notes` is complete after the last block."""
+    """Yield blocks with `y` if the file has labels.
+
+    Only after the last block are the `notes` complete, and is a useless column refused.
+    """
     layout = model.layout
     if isinstance(layout, WindowsLayout):
         data = read_windows(path, options, layout)
@@ -40,13 +41,14 @@ def read_new_data(
     kind = {"windows": WindowsLayout, "libsvm": LibsvmLayout}.get(form, TableLayout)
     layout = layout_of(model, kind, path)
     if isinstance(layout, LibsvmLayout):
-        return _libsvm_blocks(path, options, model)
+        return _inspected(_libsvm_blocks(path, options, model), model, path, notes)
     if form in ("delimited", "arff") and encoding_of(path, options.encoding) == "cp1252":
         # The file is not Unicode, and the user has said before which older encoding they use.
         options = replace(options, encoding=options.encoding or layout.encoding)
+    options.refuse("a table to predict", "order")
     categories = [level for levels in model.preparation_.levels_.values() for level in levels]
     tables = read_blocks(path, options, layout, categories)
-    return _noted_blocks(tables, model, options, notes)
+    return _inspected((table_block(table, model, options) for table in tables), model, path, notes)
 
 
 def layout_of(model: Chain, kind: Any, path: Path) -> Any:
@@ -57,52 +59,41 @@ def layout_of(model: Chain, kind: Any, path: Path) -> Any:
     return layout
 
 
-def block_dataset(table: Table, model: Chain) -> Dataset:
+def table_block(table: Table, model: Chain, options: ReadOptions) -> Dataset:
     """Take from a block of a table the model's columns, and the IDs and labels if it has them."""
     layout: Any = model.layout
+    table = _with_names(table, layout, options)
     kinds = model.preparation_.kinds_
     found = locate(list(kinds), table.names, table.source)
     columns = {n: table.values(table.names[j], kinds[n]) for n, j in zip(kinds, found, strict=True)}
     others = [table.names[j] for j in np.setdiff1d(np.arange(len(table.names)), found)]
     target, *ids = match_names([layout.target, *layout.ids], others)
+    own = {name: table.column(others[j]) for name, j in zip(layout.ids, ids, strict=True) if j >= 0}
     return Dataset(
         pd.DataFrame(columns),
         table.labels(others[target]) if target >= 0 else None,
-        ids={others[j]: table.column(others[j]).text() for j in ids if j >= 0},
+        _groups(own[layout.group]) if layout.group in own else None,
+        ids={column.name: column.text() for column in own.values()},
+        row_names=table.rows,
+        notes=table.notes,
     )
 
 
-def _noted_blocks(
-    tables: Iterator[Table], model: Chain, options: ReadOptions, notes: list[str]
+def _groups(column: Column) -> Array:
+    """Return each row's group as text, which holds across blocks. A row with none stands alone."""
+    text = np.asarray(column.present(), object)
+    return np.where(pd.isna(text), np.char.add("row ", column.rows.astype(str)), text)
+
+
+def _inspected(
+    blocks: Iterator[Dataset], model: Chain, path: Path, notes: list[str]
 ) -> Iterator[Dataset]:
-    unseen: Unseen = Counter()
-    for table in tables:
-        yield table_block(table, model, options, unseen)
-    notes += table.notes + unseen_notes(unseen)
-
-
-def table_block(table: Table, model: Chain, options: ReadOptions, unseen: Unseen) -> Dataset:
-    """Return `block_dataset`, and add to `unseen` its rows with categories new to the model."""
-    data = block_dataset(_with_names(table, model.layout, options), model)
-    for name in model.preparation_.levels_:
-        values = data.X[name].array
-        new = (model.preparation_.level_positions(name, values) < 0) & (values.codes >= 0)
-        if new.any():
-            unseen[name, values[new.argmax()]] += int(new.sum())
-    return data
-
-
-def unseen_notes(unseen: Unseen) -> list[str]:
-    """Return a sentence for each column that had new categories."""
-    totals: Counter[str] = Counter()
-    for (name, _), count in unseen.items():
-        totals[name] += count
-    examples = dict(reversed(unseen.keys()))
-    return [
-        f"Column {name!r} has a category that training did not see, such as "
-        f"{listing([examples[name]])}, in {count:,} of the rows; it counts for no class."
-        for name, count in totals.items()
-    ]
+    findings, of_reader = Findings(), []
+    for block in blocks:
+        findings.add(Findings.of(block, model.preparation_))
+        of_reader = block.notes
+        yield block
+    notes += of_reader + findings.conclude(model.preparation_, model.layout, path)
 
 
 def _with_names(table: Table, layout: Any, options: ReadOptions) -> Table:
@@ -126,10 +117,10 @@ def _with_names(table: Table, layout: Any, options: ReadOptions) -> Table:
 
 def _libsvm_blocks(path: Path, options: ReadOptions, model: Any) -> Iterator[Dataset]:
     options.refuse("a LIBSVM file", *COLUMN_OPTIONS)
-    first_index = model.layout.first_index
+    first_index, n_rows = model.layout.first_index, 0
     for X, y in libsvm_blocks(path, encoding_of(path, options.encoding)):
         if np.any(X.indices < first_index):
             raise InputError(f"{path} numbers its features from 0, but the training file from 1.")
-        yield Dataset(
-            as_features(X, first_index, model.preparation_.n_features_in_), number_labels(y)
-        )
+        rows = np.arange(n_rows, n_rows := n_rows + len(y)) + 1
+        features = as_features(X, first_index, model.preparation_.n_features_in_)
+        yield Dataset(features, number_labels(y), row_names=rows)

@@ -31,9 +31,10 @@ class PredictionWriter:
     block that is not all ASCII.
     """
 
-    def __init__(self, file: BinaryIO, for_spreadsheets: bool) -> None:
+    def __init__(self, file: BinaryIO, for_spreadsheets: bool, for_terminal: bool) -> None:
         self._file = file
         self._for_spreadsheets = for_spreadsheets
+        self._for_terminal = for_terminal
         self.n_rows = 0
 
     def write(self, block: pa.Table) -> None:
@@ -43,7 +44,7 @@ class PredictionWriter:
             text = self._csv([pa.array([name]) for name in block.column_names]) + text
             if self._for_spreadsheets and not text.isascii():
                 text = codecs.BOM_UTF8 + text
-        if self._file.isatty():
+        if self._for_terminal:
             text = "\n".join(map(safe, text.decode().split("\n"))).encode()
         self._file.write(text)
         self.n_rows += block.num_rows

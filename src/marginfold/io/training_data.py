@@ -51,6 +51,7 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
         target,
         table.has_header,
         chosen.ids,
+        grouping.name,
         table.origin.descriptions,
         separator=dialect.separator if dialect else None,
         encoding=None if "utf" in str(options.encoding).lower() else options.encoding,

@@ -60,13 +60,17 @@ def as_dates(column: Column) -> Array:
     return dates
 
 
-def date_features(dates: Array) -> Array:
-    """Return one column for each of `DATE_PARTS`, with NaN for a missing date."""
-    days = (dates - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+def day_numbers(dates: Array) -> Array:
+    """Return the days since 1970, with NaN for a missing date."""
+    return (dates - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+
+
+def calendar_features(days: Array) -> Array:
+    """Return a column for each of `DATE_PARTS` after the first."""
     weekend = np.where(np.isnan(days), np.nan, (days + 3) % 7 >= 5)
     season, hour = 2 * np.pi * days / 365.2425, 2 * np.pi * (days % 1)
     cycles = [wave(angle) for angle in (season, hour) for wave in (np.cos, np.sin)]
-    return np.column_stack([days, weekend, *np.round(cycles, 9)])
+    return np.column_stack([weekend, *np.round(cycles, 9)])
 
 
 def _prove(text: Any, order: str) -> Array:

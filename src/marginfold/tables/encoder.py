@@ -1,10 +1,11 @@
 """Impute, encode and scale the columns of a table.
 
-Fitting is a sum of summaries, one for each block of rows, and each block is transformed alone.
+Once their ranges are known, fitting is a sum of summaries, one for each block of rows, and each
+block is transformed alone.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,25 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.checks import require, require_finite, require_indices
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.runtime.errors import InputError
-from marginfold.tables.dates import DATE_PARTS, date_features
-from marginfold.tables.kinds import (
-    CATEGORY,
-    DATE,
-    NUMBER,
-    kind_of,
-    kind_of_dtype,
-    read_column,
-)
-from marginfold.tables.scaler import Moments
+from marginfold.tables.dates import DATE_PARTS, calendar_features
+from marginfold.tables.frames import Values, kinds_of, of_kind, read_frame, watched_names
+from marginfold.tables.kinds import CATEGORY, DATE, NUMBER
+from marginfold.tables.misfits import Misfits
+from marginfold.tables.ranges import Ranges
+from marginfold.tables.scaler import Moments, standardised
+from marginfold.tables.strays import find_ranges
 from marginfold.tables.text import (
     PLAIN,
-    Column,
     Spelling,
-    listing,
     look_up,
-    match_names,
-    unnamed,
     value_key,
 )
 
@@ -49,31 +42,35 @@ class Summary:
     """All that `ColumnEncoder` needs to know of some rows. Those of two blocks add up."""
 
     kinds: dict[str, str]
-    n_rows: int
+    ranges: Ranges
+    misfits: Misfits
     moments: Moments
     levels: dict[str, Counter[str]]
 
     def __add__(self, other: "Summary") -> "Summary":
-        levels = {name: counts + other.levels[name] for name, counts in self.levels.items()}
-        return Summary(self.kinds, self.n_rows + other.n_rows, self.moments + other.moments, levels)
+        return replace(
+            self,
+            misfits=self.misfits + other.misfits,
+            moments=self.moments + other.moments,
+            levels={name: counts + other.levels[name] for name, counts in self.levels.items()},
+        )
 
 
-def kinds_of(frame: pd.DataFrame, spelling: Spelling = PLAIN) -> dict[str, str]:
-    """Return the kind of each column, from its type or else from its cells."""
-    return {
-        name: kind_of_dtype(dtype) or kind_of(Column.of_series(name, frame.iloc[:, j], spelling))
-        for j, (name, dtype) in enumerate(zip(_names(frame), frame.dtypes, strict=True))
-    }
-
-
-def summarise(frame: pd.DataFrame, kinds: dict[str, str], spelling: Spelling = PLAIN) -> Summary:
-    """Summarise a block of rows, whose columns have the given kinds."""
-    numbers, categories = _split(frame, kinds, spelling)
+def summarise(
+    frame: pd.DataFrame,
+    kinds: dict[str, str],
+    spelling: Spelling = PLAIN,
+    ranges: Ranges | None = None,
+) -> Summary:
+    """Summarise rows with these kinds of column. Blocks to be added need the same `ranges`."""
+    found = read_frame(frame, kinds, spelling)
+    ranges = ranges or find_ranges(found.watched)
     levels = {}
-    for name, values in categories.items():
+    for name, values in found.categories.items():
         counts = np.bincount(values.codes + 1, minlength=len(values.categories) + 1).tolist()
         levels[name] = +Counter(dict(zip([_NO_LEVEL, *values.categories], counts, strict=True)))
-    return Summary(kinds, len(frame), Moments.of(numbers), levels)
+    misfits = Misfits.of(found.watched, ranges, frame.index)
+    return Summary(kinds, ranges, misfits, Moments.of(_quantities(found, ranges)), levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +83,16 @@ class Encoding:
     flagged: Array
     levels: dict[str, list[str]]
     sparse: bool
+    ranges: Ranges
 
     def __post_init__(self) -> None:
         require(set(self.kinds.values()) <= {NUMBER, DATE, CATEGORY}, "known kinds of column")
         n_numbers = len(_numbers(self.kinds))
-        require_finite("the means", self.mean, (n_numbers,))
-        require_finite("the factors", self.factor, (n_numbers,))
+        require(len(self.ranges.low) == len(self.kinds), "a range for each column")
+        require_finite("the means", self.mean, (n_numbers + len(self.ranges.clustered),))
+        require_finite("the factors", self.factor, self.mean.shape)
         require_indices("the flagged columns", self.flagged, n_numbers)
-        require(list(self.levels) == _of_kind(self.kinds, CATEGORY), "each column's categories")
+        require(list(self.levels) == of_kind(self.kinds, CATEGORY), "each column's categories")
 
     @property
     def n_outputs(self) -> int:
@@ -105,7 +104,8 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     """Turn a data frame into a matrix, matching its columns by name.
 
     Numbers and the parts of dates are standardised. A missing one becomes the mean, with an
-    indicator if training had any. Each category is an indicator, and an unseen one sets none.
+    indicator if training had any. So does a stray one, with an indicator if training had a cluster
+    of them. Each category is an indicator, and an unseen one sets none.
 
     Parameters
     ----------
@@ -120,13 +120,16 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     kinds_ : dict of str to {"number", "date", "category"}
         The columns that are needed.
     mean_, factor_ : array
-        What is subtracted from each number or part of a date, and what it is then multiplied by.
+        What is subtracted from each number, part of a date and indicator of a cluster, and what it
+        is then multiplied by.
     flagged_ : array
         Which of those have an indicator for missing values.
     levels_ : dict of str to list of str
         The categories of each column, with "" for missing.
     sparse_ : bool
         Whether the output is a CSR matrix.
+    ranges_ : Ranges
+        The ordinary values of the numbers, then the dates, then the categories.
     """
 
     model_ = Fitted(Encoding)
@@ -136,6 +139,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     flagged_ = View("flagged")
     levels_ = View("levels")
     sparse_ = View("sparse")
+    ranges_ = View("ranges")
 
     def __init__(
         self, columns: dict[str, str] | None = None, spelling: Spelling | None = None
@@ -162,15 +166,17 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         summary : Summary
-            The sum of `summarise(block, kinds)` over the blocks.
+            The sum of `summarise` over the blocks.
         """
         kinds, moments = summary.kinds, summary.moments
-        incomplete = (moments.count < summary.n_rows) & (moments.count > 0)
-        first_part = np.array([part in ("", DATE_PARTS[0]) for _, part in _numbers(kinds)], bool)
-        flagged = np.flatnonzero(incomplete & first_part)
+        first_parts = _first_parts(kinds)
+        filled = summary.misfits.filled[: len(first_parts)]
+        flagged = first_parts[(filled > 0) & (filled < summary.misfits.n_rows)]
         levels = {name: _commonest(counts) for name, counts in summary.levels.items()}
         is_sparse = sum(map(len, levels.values())) > max(_DENSE_LEVELS, len(moments.mean))
-        self.model_ = Encoding(kinds, moments.mean, moments.factor, flagged, levels, is_sparse)
+        self.model_ = Encoding(
+            kinds, moments.mean, moments.factor, flagged, levels, is_sparse, summary.ranges
+        )
         return self
 
     def transform(self, X: pd.DataFrame) -> Matrix:
@@ -182,16 +188,14 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             Rows with the training columns, in any order and among any others.
         """
         check_is_fitted(self)
-        numbers, categories = _split(X, self.kinds_, self.spelling or PLAIN)
+        found = read_frame(X, self.kinds_, self.spelling or PLAIN)
         n_numbers, n_dense = len(self.mean_), len(self.mean_) + len(self.flagged_)
         n_levels = sum(map(len, self.levels_.values()))
         out = np.zeros((len(X), n_dense + (0 if self.sparse_ else n_levels)))
-        scaled = np.subtract(numbers, self.mean_, out=out[:, :n_numbers])
-        missing = np.isnan(scaled)
-        scaled[missing] = 0
-        scaled *= self.factor_
-        out[:, n_numbers:n_dense] = missing[:, self.flagged_]
-        rows, levels = self._indicators(categories)
+        standardised(_quantities(found, self.ranges_), self.mean_, self.factor_, out[:, :n_numbers])
+        flagged = np.searchsorted(_first_parts(self.kinds_), self.flagged_)
+        out[:, n_numbers:n_dense] = np.isnan(found.watched[:, flagged])
+        rows, levels = self._indicators(found.categories)
         if not self.sparse_:
             out[rows, n_dense + levels] = 1
             return out
@@ -221,6 +225,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         numbers = _numbers(self.kinds_)
         names = [f"{name} ({part})" if part else name for name, part in numbers]
+        names += self.ranges_.cluster_names(watched_names(self.kinds_))
         names += [f"{numbers[j][0]} is missing" for j in self.flagged_]
         for name, levels in self.levels_.items():
             names += [f"{name} = {level}" if level else f"{name} is missing" for level in levels]
@@ -236,67 +241,28 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         return np.concatenate(rows), np.concatenate(columns)
 
 
-def locate(wanted: list[str], names: list[str], source: str) -> Array:
-    """Return the position of each wanted column, or name those that `source` lacks."""
-    found = match_names(wanted, names)
-    if lacking := [name for name, j in zip(wanted, found, strict=True) if j < 0]:
-        columns = "column" if len(lacking) == 1 else "columns"
-        raise InputError(f"{source} lacks the {columns} {listing(lacking)}, which the model needs.")
-    return found
-
-
-def _names(frame: pd.DataFrame) -> list[str]:
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"This model needs a pandas DataFrame, not {type(frame).__name__}.")
-    names = [unnamed(c) if isinstance(c, int) else str(c) for c in frame.columns.tolist()]
-    if len(set(names)) < len(names):
-        twice = [name for name, count in Counter(names).items() if count > 1]
-        raise InputError(f"The frame has more than one column named {listing(twice)}.")
-    return names
-
-
-def _of_kind(kinds: dict[str, str], kind: str) -> list[str]:
-    return [name for name in kinds if kinds[name] == kind]
-
-
 def _numbers(kinds: dict[str, str]) -> list[tuple[str, str]]:
-    dates = [(name, part) for name in _of_kind(kinds, DATE) for part in DATE_PARTS]
-    return [(name, "") for name in _of_kind(kinds, NUMBER)] + dates
+    dates = [(name, part) for name in of_kind(kinds, DATE) for part in DATE_PARTS]
+    return [(name, "") for name in of_kind(kinds, NUMBER)] + dates
 
 
-def _split(
-    frame: pd.DataFrame, kinds: dict[str, str], spelling: Spelling
-) -> tuple[Array, dict[str, pd.Categorical]]:
-    """Return the numbers and the parts of dates as one matrix, and the categories by name."""
-    position = dict(zip(kinds, locate(list(kinds), _names(frame), "The frame"), strict=True))
-
-    def read(name: str) -> Any:
-        values = frame.iloc[:, position[name]]
-        if kinds[name] == CATEGORY and _is_tidy(values.dtype, spelling):
-            return values.array
-        return read_column(Column.of_series(name, values, spelling), kinds[name])
-
-    names = _of_kind(kinds, NUMBER)
-    numbers = _plain_numbers(frame.iloc[:, [position[name] for name in names]])
-    if numbers is None or (names and spelling.missing):
-        numbers = np.column_stack([read(name) for name in names])
-    if dates := _of_kind(kinds, DATE):
-        numbers = np.hstack([numbers, *(date_features(read(name)) for name in dates)])
-    return numbers, {name: read(name) for name in _of_kind(kinds, CATEGORY)}
+def _first_parts(kinds: dict[str, str]) -> Array:
+    """Return where each number and each date starts among the quantities."""
+    return np.flatnonzero([part in ("", DATE_PARTS[0]) for _, part in _numbers(kinds)])
 
 
-def _is_tidy(dtype: Any, spelling: Spelling) -> bool:
-    """Categories of text need no reading again, unless one of them means missing."""
-    if not isinstance(dtype, pd.CategoricalDtype) or dtype.categories.inferred_type != "string":
-        return False
-    return spelling.marks.isdisjoint(text.strip().lower() for text in dtype.categories.tolist())
-
-
-def _plain_numbers(frame: pd.DataFrame) -> Array | None:
-    if any(kind_of_dtype(dtype) != NUMBER for dtype in set(frame.dtypes)):
-        return None
-    numbers = frame.to_numpy(float)
-    return None if np.isinf(numbers).any() else numbers
+def _quantities(found: Values, ranges: Ranges) -> Array:
+    """Return the numbers, the parts of dates, and the clusters' indicators, with NaN for strays."""
+    tamed, n_columns = ranges.tamed(found.watched), found.watched.shape[1]
+    parts = [tamed[:, : found.n_numbers]]
+    for j in range(found.n_numbers, found.n_measured):
+        # A day long after training still has its weekday and its hour.
+        parts += [tamed[:, [j]], calendar_features(found.watched[:, j])]
+    return (
+        parts[0]
+        if n_columns == found.n_numbers == tamed.shape[1]
+        else np.hstack([*parts, tamed[:, n_columns:]])
+    )
 
 
 def _commonest(counts: Counter[str]) -> list[str]:

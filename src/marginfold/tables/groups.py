@@ -44,7 +44,7 @@ def group_by_ids(
 
 
 def _codes(values: Any) -> Array:
-    """A row with no ID is a group of its own."""
+    """Number the values from 0. A row with none is a group of its own."""
     codes, known = pd.factorize(values)
     return np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes)
 

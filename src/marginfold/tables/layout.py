@@ -11,8 +11,8 @@ from marginfold.tables.text import PLAIN, Spelling
 class TableLayout:
     """All the `columns` in their order, with the class and those that identify the rows.
 
-    `descriptions` are the rows of units, types or roles under the names, as cells by name.
-    `encoding` is one that the user gave, and `separator` is None unless the file was text.
+    One of those may be the `group`. `descriptions` are the rows of units, types or roles under the
+    names, as cells by name. `encoding` is one that the user gave, and `separator` is that of text.
     """
 
     holds: ClassVar[str] = "a table"
@@ -20,6 +20,7 @@ class TableLayout:
     target: str
     has_header: bool = True
     ids: Sequence[str] = ()
+    group: str | None = None
     descriptions: Sequence[dict[str, str]] = ()
     separator: str | None = None
     encoding: str | None = None
@@ -52,6 +53,7 @@ class WindowsLayout:
 
     `window`, `order` and `target` are the columns with those roles in a table of samples, which had
     `n_columns` in all and the channels at `positions`. In an archive, `target_array` is the class.
+    `amplitudes` are each channel's least and greatest swing, then its lowest and highest middle.
     """
 
     holds: ClassVar[str] = "sensor windows"
@@ -64,12 +66,16 @@ class WindowsLayout:
     target_array: str | None = None
     n_columns: int = 0
     positions: Sequence[int] = ()
+    amplitudes: Sequence[Sequence[float]] = ()
 
     def __post_init__(self) -> None:
         if min(self.n_channels, self.n_times) < 1:
             raise ValueError("A window needs channels and samples.")
-        if any(len(each) != self.n_channels for each in (self.channels, self.positions) if each):
-            raise ValueError("A layout needs a name and a position for every channel, or for none.")
+        for each in (self.channels, self.positions, self.amplitudes):
+            if each and len(each) != self.n_channels:
+                raise ValueError("A layout describes every channel, or none.")
+        if any(len(amplitudes) != 4 for amplitudes in self.amplitudes):
+            raise ValueError("The amplitudes of a channel are four numbers.")
         if not all(0 <= position < self.n_columns for position in self.positions):
             raise ValueError("The channels of a layout must be among its columns.")
 

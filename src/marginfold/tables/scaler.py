@@ -1,6 +1,6 @@
 """Put the columns of a matrix on one scale. Sparse rows stay sparse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -14,6 +14,8 @@ from marginfold.models.attributes import Fitted, View
 from marginfold.models.checks import require, require_finite, require_indices
 from marginfold.models.columns import Columns, training_rows
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.tables.ranges import Ranges
+from marginfold.tables.strays import find_ranges
 
 _CELLS_IN_BLOCK = 1 << 17
 # From this share of non-zeros on, a dense matrix is hardly larger than a sparse one.
@@ -66,31 +68,34 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """A fitted `Scaler`. `kept` holds the input column of each output column."""
+    """A fitted `Scaler`. `kept` holds the input columns that are used."""
 
     columns: Columns
     kept: Array
     mode: str
     mean: Array
     factor: Array
+    ranges: Ranges
 
     def __post_init__(self) -> None:
         require(self.mode in ("standard", "largest", "counts", "unit"), "a known way to scale")
         require_indices("the kept columns", self.kept, self.columns.count)
+        require(len(self.ranges.low) == len(self.kept), "a range for each kept column")
         require_finite("the means", self.mean, (self.n_outputs * (self.mode == "standard"),))
         require_finite("the factors", self.factor, (self.n_outputs,))
 
     @property
     def n_outputs(self) -> int:
         """The width of the output."""
-        return len(self.kept)
+        return len(self.kept) + len(self.ranges.clustered)
 
 
 class Scaler(TransformerMixin, BaseEstimator):
     """Standardise dense columns, and scale sparse ones without filling their zeros.
 
     Sparse columns are divided by their largest value, and those never used are dropped. Word
-    counts become tf-idf rows of length 1, and rows that already have length 1 are left so.
+    counts become tf-idf rows of length 1, and rows that already have length 1 are left so. In
+    other rows a stray value counts as none, and each cluster of them adds an indicator at the end.
 
     Attributes
     ----------
@@ -99,9 +104,11 @@ class Scaler(TransformerMixin, BaseEstimator):
     mode_ : {"standard", "largest", "counts", "unit"}
         Which of those cases the training rows were.
     columns_ : array
-        The input column of each output column.
+        The input columns that are used.
     mean_, factor_ : array
         What is subtracted from each output column, and what it is then multiplied by.
+    ranges_ : Ranges
+        The ordinary values of the columns that are used.
     """
 
     model_ = Fitted(Scaling)
@@ -111,6 +118,7 @@ class Scaler(TransformerMixin, BaseEstimator):
     mode_ = View("mode")
     mean_ = View("mean")
     factor_ = View("factor")
+    ranges_ = View("ranges")
 
     def fit(self, X: Matrix, y: Any = None) -> Self:
         """Measure the columns.
@@ -125,12 +133,15 @@ class Scaler(TransformerMixin, BaseEstimator):
         X, columns = training_rows(X, type(self).__name__)
         kept = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
         X = _select(X, kept)
-        if (mode := _mode(X)) == "standard":
-            moments = Moments.of(X.toarray() if sparse.issparse(X) else X)
+        mode = _mode(X)
+        ranges = _ranges(X, mode)
+        X = ranges.tamed(_as_scaled(X, mode))
+        if mode == "standard":
+            moments = Moments.of(X)
             mean, factor = moments.mean, moments.factor
         else:
             mean, factor = np.zeros(0), _sparse_factor(X, mode)
-        self.model_ = Scaling(columns, kept, mode, mean, factor)
+        self.model_ = Scaling(columns, kept, mode, mean, factor, ranges)
         return self
 
     def transform(self, X: Matrix) -> Matrix:
@@ -141,17 +152,24 @@ class Scaler(TransformerMixin, BaseEstimator):
         X : array or sparse matrix of shape (n_samples, n_features)
             Rows as wide as the training rows.
         """
-        X = _select(self.model_.columns.new_rows(X, type(self).__name__), self.columns_)
+        X = self.ranges_.tamed(_as_scaled(self.watched(X), self.mode_))
         if self.mode_ == "standard":
-            scaled = np.subtract(X.toarray() if sparse.issparse(X) else X, self.mean_, order="C")
-            scaled *= self.factor_
-            return scaled
-        X = sparse.csr_array(X, dtype=float)
+            return standardised(X, self.mean_, self.factor_)
         values = np.log1p(np.maximum(X.data, 0)) if self.mode_ == "counts" else X.data
         X = sparse.csr_array((values * self.factor_[X.indices], X.indices, X.indptr), X.shape)
         if self.mode_ == "counts":
             X.data /= np.repeat(np.maximum(_lengths(X), 1e-300), np.diff(X.indptr))
         return X
+
+    def watched(self, X: Matrix) -> Matrix:
+        """Return the columns that `ranges_` describes.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+            Rows as wide as the training rows.
+        """
+        return _select(self.model_.columns.new_rows(X, type(self).__name__), self.columns_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the name of each output column.
@@ -163,8 +181,35 @@ class Scaler(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         if input_features is None:
-            return np.array([f"feature {j + 1}" for j in self.columns_], object)
-        return np.asarray(input_features, object)[self.columns_]
+            names = [f"feature {j + 1}" for j in self.columns_]
+        else:
+            names = list(np.asarray(input_features, object)[self.columns_])
+        return np.array([*names, *self.ranges_.cluster_names(names)], object)
+
+
+def standardised(X: Array, mean: Array, factor: Array, out: Array | None = None) -> Array:
+    """Centre and scale the columns, and put the mean in the place of NaN."""
+    scaled = np.subtract(X, mean, out=out, order="C")
+    scaled[np.isnan(scaled)] = 0
+    scaled *= factor
+    return scaled
+
+
+def _as_scaled(X: Matrix, mode: str) -> Matrix:
+    if mode != "standard":
+        return sparse.csr_array(X, dtype=float)
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def _ranges(X: Matrix, mode: str) -> Ranges:
+    if mode in ("counts", "unit"):  # Rows of length 1 cannot be wild.
+        return Ranges.unbounded(X.shape[1])
+    ranges = find_ranges(_as_scaled(X, mode))
+    if not sparse.issparse(X):
+        return ranges
+    # A zero that is not stored shows a missing feature only where training always had it.
+    is_full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    return replace(ranges, gaps=np.where(is_full & (ranges.high > ranges.low), 1 / X.shape[0], 1))
 
 
 def _select(X: Matrix, columns: Array) -> Matrix:
@@ -210,4 +255,4 @@ def _sparse_factor(X: Matrix, mode: str) -> Array:
         return 1 + np.log((1 + X.shape[0]) / (1 + np.bincount(X.indices, minlength=X.shape[1])))
     largest = np.zeros(X.shape[1])
     np.maximum.at(largest, X.indices, np.abs(X.data))
-    return 1 / largest
+    return 1 / np.where(largest > 0, largest, 1)

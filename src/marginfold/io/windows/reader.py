@@ -8,6 +8,7 @@ import numpy as np
 from marginfold.io.labels import label_array
 from marginfold.io.options import ReadOptions
 from marginfold.io.parquet_folder import is_parquet_folder
+from marginfold.io.windows.amplitudes import check_amplitudes, learn_amplitudes
 from marginfold.io.windows.folder import read_folder
 from marginfold.io.windows.found import FoundWindows, channel_positions
 from marginfold.io.windows.long import read_long
@@ -32,9 +33,11 @@ def read_windows(path: Path, options: ReadOptions, layout: WindowsLayout | None 
         read_folder if path.is_dir() else read_npz if path.suffix.lower() == ".npz" else read_long
     )
     found = reader(path, options, layout)
-    if layout is not None:
-        return _for_prediction(found, path, layout)
-    return replace(_for_training(found, path), group_name=options.group_column)
+    if layout is None:
+        return replace(_for_training(found, path), group_name=options.group_column)
+    data = _for_prediction(found, path, layout)
+    check_amplitudes(data, layout.amplitudes, path)
+    return data
 
 
 def _for_training(found: FoundWindows, path: Path) -> Dataset:
@@ -54,16 +57,17 @@ def _for_training(found: FoundWindows, path: Path) -> Dataset:
     y = label_array(found.labels)
     _check_complete(found, path)
     _, n_channels, n_times = found.X.shape
-    return Dataset(
+    data = Dataset(
         found.X,
         y,
         found.groups,
         name=path.resolve().name,
         row_names=found.names,
         channels=found.channels,
-        layout=WindowsLayout(n_channels, n_times, found.channels, **found.roles),
         notes=found.notes,
     )
+    layout = WindowsLayout(n_channels, n_times, found.channels, **found.roles)
+    return replace(data, layout=replace(layout, amplitudes=learn_amplitudes(data)))
 
 
 def _for_prediction(found: FoundWindows, path: Path, layout: WindowsLayout) -> Dataset:

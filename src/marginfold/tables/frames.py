@@ -1,0 +1,97 @@
+"""Read the columns of a data frame by name, each as its kind."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.tables.dates import day_numbers
+from marginfold.tables.kinds import CATEGORY, DATE, NUMBER, kind_of, kind_of_dtype, read_column
+from marginfold.tables.text import PLAIN, Column, Spelling, listing, match_names, unnamed
+
+
+class Values(NamedTuple):
+    """`watched` has a float for each cell, or NaN if it is empty, in the order of `watched_names`.
+
+    Up to `n_numbers` these are numbers, and up to `n_measured` days. A category there is 0.
+    """
+
+    watched: Array
+    n_numbers: int
+    n_measured: int
+    categories: dict[str, pd.Categorical]
+
+
+def kinds_of(frame: pd.DataFrame, spelling: Spelling = PLAIN) -> dict[str, str]:
+    """Return the kind of each column, from its type or else from its cells."""
+    return {
+        name: kind_of_dtype(dtype) or kind_of(Column.of_series(name, frame.iloc[:, j], spelling))
+        for j, (name, dtype) in enumerate(zip(_names(frame), frame.dtypes, strict=True))
+    }
+
+
+def watched_names(kinds: dict[str, str]) -> list[str]:
+    """Return the names of the numbers, then of the dates, then of the categories."""
+    return [name for kind in (NUMBER, DATE, CATEGORY) for name in of_kind(kinds, kind)]
+
+
+def read_frame(frame: pd.DataFrame, kinds: dict[str, str], spelling: Spelling) -> Values:
+    """Read the columns in `kinds`, which may be in any order and among any others."""
+    position = dict(zip(kinds, locate(list(kinds), _names(frame), "The frame"), strict=True))
+
+    def read(name: str) -> Any:
+        values = frame.iloc[:, position[name]]
+        if kinds[name] == CATEGORY and _is_tidy(values.dtype, spelling):
+            return values.array
+        return read_column(Column.of_series(name, values, spelling), kinds[name])
+
+    names = of_kind(kinds, NUMBER)
+    numbers = _plain_numbers(frame.iloc[:, [position[name] for name in names]])
+    if numbers is None or (names and spelling.missing):
+        numbers = np.column_stack([read(name) for name in names])
+    days = [day_numbers(read(name)) for name in of_kind(kinds, DATE)]
+    categories = {name: read(name) for name in of_kind(kinds, CATEGORY)}
+    others = [*days, *(np.where(values.codes < 0, np.nan, 0) for values in categories.values())]
+    watched = np.vstack([numbers.T, *others]).T if others else numbers
+    return Values(watched, len(names), len(names) + len(days), categories)
+
+
+def locate(wanted: list[str], names: list[str], source: str) -> Array:
+    """Return the position of each wanted column, or name those that `source` lacks."""
+    found = match_names(wanted, names)
+    if lacking := [name for name, j in zip(wanted, found, strict=True) if j < 0]:
+        columns = "column" if len(lacking) == 1 else "columns"
+        raise InputError(f"{source} lacks the {columns} {listing(lacking)}, which the model needs.")
+    return found
+
+
+def _names(frame: pd.DataFrame) -> list[str]:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"This model needs a pandas DataFrame, not {type(frame).__name__}.")
+    names = [unnamed(c) if isinstance(c, int) else str(c) for c in frame.columns.tolist()]
+    if len(set(names)) < len(names):
+        twice = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"The frame has more than one column named {listing(twice)}.")
+    return names
+
+
+def of_kind(kinds: dict[str, str], kind: str) -> list[str]:
+    """Return the names of the columns of one kind."""
+    return [name for name in kinds if kinds[name] == kind]
+
+
+def _is_tidy(dtype: Any, spelling: Spelling) -> bool:
+    """Categories of text need no reading again, unless one of them means missing."""
+    if not isinstance(dtype, pd.CategoricalDtype) or dtype.categories.inferred_type != "string":
+        return False
+    return spelling.marks.isdisjoint(text.strip().lower() for text in dtype.categories.tolist())
+
+
+def _plain_numbers(frame: pd.DataFrame) -> Array | None:
+    if any(kind_of_dtype(dtype) != NUMBER for dtype in set(frame.dtypes)):
+        return None
+    numbers = frame.to_numpy(float)
+    return None if np.isinf(numbers).any() else numbers
