@@ -16,7 +16,6 @@ from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
 
-N_FRESH_FILES = 30
 MODELS = {"linear": SVMClassifierCV(Cs=5), "RBF": SVMClassifier(C=3, kernel="rbf")}
 
 
@@ -99,21 +98,21 @@ SOURCES = [
 ]
 
 
-def trial(source, signal, classifier, seed):
+def trial(source, signal, classifier, seed, n_fresh):
     """Return the estimate, the ends of its interval, and the model's accuracy on fresh files."""
     rng = np.random.default_rng(seed)
     data = source(rng, signal)
     features = SignalFeatures(["quantiles", "bands"]) if data.has_windows else None
     chain = Chain(Scaler(), classifier, features)
     model, held_out = fit_and_estimate(chain, data, outer_folds(data), n_jobs=1)
-    fresh = [source(rng, signal) for _ in range(N_FRESH_FILES)]
+    fresh = [source(rng, signal) for _ in range(n_fresh)]
     truth = model.score(np.concatenate([f.X for f in fresh]), np.concatenate([f.y for f in fresh]))
     return held_out.estimate.accuracy, *held_out.estimate.interval, truth
 
 
-def cell(source, signal, classifier, n_repeats):
+def cell(source, signal, classifier, n_repeats, n_fresh=30):
     """Return the coverage, and the mean width, estimate and fresh accuracy."""
-    trials = [trial(source, signal, classifier, seed) for seed in range(n_repeats)]
+    trials = [trial(source, signal, classifier, seed, n_fresh) for seed in range(n_repeats)]
     estimate, low, high, truth = np.transpose(trials)
     return np.mean([(low <= truth) & (truth <= high), high - low, estimate, truth], axis=1)
 

@@ -108,6 +108,21 @@ def test_a_log_gets_blocks_and_scores_chance(command):
     assert record["accuracy"] < 0.7
 
 
+def test_an_order_tests_on_the_future(command):
+    rng = np.random.default_rng(0)
+    day, x = rng.permutation(400), rng.normal(size=400)
+    # The rule turns over for the last quarter, which a model of the past cannot know.
+    frame = pd.DataFrame({"day": day, "x": x, "y": (x > 0) ^ (day >= 300)})
+    frame.to_csv("x.csv", index=False)
+    record = json.loads(command("train x.csv -o m --json --order day").out)
+    assert "tested on the future, by 'day'" in record["folds"]
+    assert (record["n_held_out"], record["n_features"]) == (200, 1)
+    assert record["accuracy"] < 0.6
+    assert "the future" in command("compare x.csv --order day").out
+    frame.assign(y=day >= 390).to_csv("x.csv", index=False)
+    assert "too little past" in command("train x.csv -o m --order day", status=1).err
+
+
 def test_a_separate_file_gets_the_figures_of_predict(command):
     for seed, name in enumerate(["x.csv", "new.csv"]):
         drifting(seed).to_csv(name, index=False)

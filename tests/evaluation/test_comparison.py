@@ -21,6 +21,7 @@ from marginfold.ho_kashyap import basis
 from marginfold.runtime.clock import work_time
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
+from marginfold.tuning.structure import given_structure
 
 CHAIN = Chain(Scaler(), None)
 
@@ -105,8 +106,9 @@ def test_rows_of_the_table():
 )
 def test_verdict(errors, groups, words):
     classes, rows, y, methods = np.arange(2), np.arange(100), np.arange(100) % 2, []
+    units = given_structure(groups, 100).units()
     for number, count in enumerate(errors):
-        answers = HeldOut(classes, rows, y, np.eye(2)[y ^ (rows < count)], groups)
+        answers = HeldOut(classes, rows, y, np.eye(2)[y ^ (rows < count)], units)
         column = np.array([answers.estimate.accuracy])
         methods.append(MethodResult("", ("m", number), column, column, "", answers, None, [], 0))
     assert words in Comparison(classes, methods, "nested", 100, 1, None, 5, "").verdict

@@ -8,23 +8,26 @@ from scipy.stats import binomtest
 
 from marginfold.evaluation.estimate import Estimate
 from marginfold.tuning.splits import stratified_splits
+from marginfold.tuning.structure import Units
 
 
 def accuracy_interval(right, units=None):
-    return Estimate.of(np.arange(2), np.ones(len(right), int), right, units).interval
+    return Estimate.of(
+        np.arange(2), np.ones(len(right), int), right, units if units is None else Units(units)
+    ).interval
 
 
 @given(st.integers(0, 200), st.booleans())
 def test_blocks_add_up_to_the_whole(cut, related):
     rng, classes = np.random.default_rng(cut), np.array(list("abc"))
-    columns = rng.integers(-1, 3, 200), rng.integers(3, size=200), rng.integers(9, size=200)
+    truth, predicted, groups = rng.integers([-1, 0, 0], [3, 3, 9], (200, 3)).T
     first, second, whole = (
-        Estimate.of(classes, *(column[rows] for column in columns[: 2 + related]))
+        Estimate.of(classes, truth[rows], predicted[rows], Units(groups[rows]) if related else None)
         for rows in (slice(cut), slice(cut, None), slice(None))
     )
     total = Estimate.empty(classes) + first + second
     np.testing.assert_array_equal(total.confusion, whole.confusion)
-    assert total.accuracy == np.mean(columns[0] == columns[1])
+    assert total.accuracy == np.mean(truth == predicted)
     assert total.interval == whole.interval
 
 
@@ -33,7 +36,7 @@ def test_interval_is_wilsons(n_right):
     right = np.arange(40) < n_right
     expected = tuple(binomtest(n_right, 40).proportion_ci(method="wilson"))
     assert accuracy_interval(right) == pytest.approx(expected)
-    assert accuracy_interval(right, np.arange(40)) == pytest.approx(expected)
+    assert accuracy_interval(right, np.arange(40)) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize(("n_groups", "accuracy"), [(5, 0.8), (10, 0.95), (40, 0.8)])

@@ -6,6 +6,7 @@ import numpy as np
 
 from marginfold.evaluation.interval import effective_size, wilson
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.structure import Units
 
 # Units are pooled by their number or hash. Pools are as independent of each other as units are.
 _N_POOLS = 4093
@@ -26,6 +27,8 @@ class Estimate:
         Counts of rows, by true class and then by predicted class.
     pools : array of shape (2, n_pools)
         The right rows and all the rows of each pool of related rows.
+    in_sequence : bool
+        Whether each pool is a stretch of rows that follows the last.
     n_unknown : int
         The rows whose label is none of the classes. They count as wrong.
     cross_validated : bool
@@ -35,8 +38,9 @@ class Estimate:
     classes: Array
     confusion: Array
     pools: Array
-    n_unknown: int = 0
-    cross_validated: bool = False
+    in_sequence: bool
+    n_unknown: int
+    cross_validated: bool
 
     @classmethod
     def of(
@@ -44,19 +48,21 @@ class Estimate:
         classes: Array,
         truth: Array,
         predicted: Array,
-        units: Array | None = None,
+        units: Units | None = None,
         cross_validated: bool = False,
     ) -> "Estimate":
-        """Count positions in `classes`, with a truth of -1 for none. Equal `units` are related."""
+        """Count positions in `classes`, with a truth of -1 for none."""
         n = len(classes)
         cells = np.bincount((truth.astype(np.intp) + 1) * n + predicted, minlength=(n + 1) * n)
         pools = np.zeros((2, _N_POOLS), int)
         if units is not None:
-            pool = (units % _N_POOLS).astype(np.intp)
+            pool = (units.numbers % _N_POOLS).astype(np.intp)
             pools[:] = [
                 np.bincount(p, minlength=_N_POOLS) for p in (pool[truth == predicted], pool)
             ]
-        return cls(classes, cells[n:].reshape(n, n), pools, int(cells[:n].sum()), cross_validated)
+        confusion, n_unknown = cells[n:].reshape(n, n), int(cells[:n].sum())
+        in_sequence = units is not None and units.in_sequence
+        return cls(classes, confusion, pools, in_sequence, n_unknown, cross_validated)
 
     @classmethod
     def empty(cls, classes: Array) -> "Estimate":
@@ -68,6 +74,7 @@ class Estimate:
             self,
             confusion=self.confusion + other.confusion,
             pools=self.pools + other.pools,
+            in_sequence=self.in_sequence or other.in_sequence,
             n_unknown=self.n_unknown + other.n_unknown,
         )
 
@@ -89,7 +96,7 @@ class Estimate:
     @property
     def interval(self) -> tuple[float, float]:
         """A 95% interval for the accuracy: Wilson's, at the effective number of rows."""
-        n = effective_size(self.confusion.trace(), self.n_rows, *self.pools)
+        n = effective_size(self.confusion.trace(), self.n_rows, self.pools, self.in_sequence)
         return wilson(self.accuracy, n / _SHARED_TRAINING if self.cross_validated else n)
 
     @property

@@ -3,12 +3,15 @@
 import math
 
 import numpy as np
+from scipy.special import stdtrit
 
 from marginfold.runtime.arrays import Array
 
 _Z = 1.959963984540054
 # The squared miss of one imagined unit that is wholly right or wholly wrong.
 _PRIOR = 0.25
+# Errors may go together for longer than rows are alike, so stretches are also joined into so many.
+_LONG_STRETCHES = (5, 10)
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:
@@ -20,20 +23,31 @@ def wilson(share: float, n: float) -> tuple[float, float]:
     return min(share, max(0.0, low)), max(share, min(1.0, high))
 
 
-def effective_size(n_right: int, n_rows: int, unit_right: Array, unit_rows: Array) -> float:
+def effective_size(n_right: int, n_rows: int, units: Array, in_sequence: bool) -> float:
     """Divide the rows by the design effect: the variance between units over that between rows.
 
-    Rows in none of the units stand alone. A few units with few errors cannot show that rows fail
-    independently. The imagined unit makes them count as one row each, until errors say otherwise.
+    `units` holds each one's right rows, and all its rows. Rows in none of them stand alone.
+    A few units with few errors cannot show that rows fail independently. The imagined unit makes
+    them count as one row each, until the errors say otherwise.
     """
-    share, lone_rows = n_right / n_rows, n_rows - unit_rows.sum()
-    lone_right = n_right - unit_right.sum()
-    typical_size = (np.sum(unit_rows**2.0) + lone_rows) / n_rows
+    right, sizes = units[:, units[1] > 0]
+    share, lone_right, lone_rows = n_right / n_rows, n_right - right.sum(), n_rows - sizes.sum()
+    misses = [right - share * sizes]
+    if in_sequence:
+        positions = np.arange(len(sizes))
+        misses += [np.bincount(positions * n // len(sizes), misses[0]) for n in _LONG_STRETCHES]
+    typical_size = (np.sum(sizes**2.0) + lone_rows) / n_rows
     between_units = (
-        np.sum((unit_right - share * unit_rows) ** 2)
+        max(_scatter(each) for each in misses if len(each) <= len(sizes))
         + lone_right * (1 - share) ** 2
         + (lone_rows - lone_right) * share**2
         + _PRIOR * typical_size**2
     )
     between_rows = n_rows * share * (1 - share) + _PRIOR * typical_size
     return n_rows / max(1.0, float(between_units / between_rows))
+
+
+def _scatter(misses: Array) -> float:
+    """Return the sum of squares, raised as Student's t requires when there are few of them."""
+    n = max(2, len(misses))
+    return float(misses @ misses * n / (n - 1) * (stdtrit(n - 1, 0.975) / _Z) ** 2)

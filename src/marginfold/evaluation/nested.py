@@ -14,7 +14,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.dataset import Dataset, take_rows
 from marginfold.tuning.splits import Split
-from marginfold.tuning.structure import Structure
+from marginfold.tuning.structure import Structure, Units
 
 Model = TypeVar("Model")
 Answer = TypeVar("Answer")
@@ -34,15 +34,15 @@ class HeldOut:
         Each one's position in `classes`.
     scores : array of shape (n_held_out, n_classes)
         With two columns for two classes; -inf for a class that the fold lacked.
-    units : array of shape (n_held_out,) or None
-        Rows of one number may succeed or fail together.
+    units : Units or None
+        Which of them may succeed or fail together.
     """
 
     classes: Array
     rows: Array
     truth: Array
     scores: Array
-    units: Array | None = None
+    units: Units | None = None
 
     @cached_property
     def predicted(self) -> Array:

@@ -8,7 +8,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.text import look_up
 from marginfold.tuning.neighbours import find_reach
-from marginfold.tuning.structure import Structure
+from marginfold.tuning.structure import Structure, Units
 
 
 def estimate_of_block(block: Dataset, classes: Array, predicted: Array) -> Estimate:
@@ -18,9 +18,9 @@ def estimate_of_block(block: Dataset, classes: Array, predicted: Array) -> Estim
     codes, labels = pd.factorize(block.y)
     rows = np.flatnonzero(codes >= 0)
     truth = look_up(map(str, labels), [str(label) for label in classes])[codes[rows]]
+    units = None
     if block.groups is not None:
-        units = pd.util.hash_array(np.asarray(block.groups))[rows]
-    else:
-        reach = find_reach(block.X, codes, rows)
-        units = Structure(len(rows), places=np.arange(len(rows)), reach=reach).units
+        units = Units(pd.util.hash_array(np.asarray(block.groups))[rows])
+    elif reach := find_reach(block.X, codes, rows):
+        units = Structure(len(rows), places=np.arange(len(rows)), reach=reach).units()
     return Estimate.of(classes, truth, predicted[rows], units)

@@ -9,7 +9,7 @@ from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.text import counted
 from marginfold.tuning.splits import Split
-from marginfold.tuning.structure import Structure, find_structure
+from marginfold.tuning.structure import Structure, Units, find_structure
 
 # This many independent rows give an accuracy to within about two points, or better,
 _ENOUGH_UNITS = 3000
@@ -32,10 +32,9 @@ class OuterFolds:
         return np.concatenate([test for _, test in self.splits])
 
     @property
-    def units(self) -> Array | None:
-        """Numbers that are equal for those of `rows` that may succeed or fail together."""
-        units = self.structure.units
-        return None if units is None else units[self.rows]
+    def units(self) -> Units | None:
+        """Which of `rows` may succeed or fail together."""
+        return self.structure.units(self.rows)
 
     def describe(self, steps: str = "prepared and tuned") -> str:
         """Say in a line which folds were used, and why. Each took the `steps` again."""
@@ -83,10 +82,11 @@ def _tunable(structure: Structure, splits: list[Split], codes: Array) -> list[Sp
 
 
 def _n_needed(structure: Structure, splits: list[Split], codes: Array) -> int:
-    units, wanted = structure.units, np.minimum(np.bincount(codes), _ENOUGH_OF_A_CLASS)
+    wanted = np.minimum(np.bincount(codes), _ENOUGH_OF_A_CLASS)
     for n_used in range(1, len(splits)):
         rows = np.concatenate([test for _, test in splits[:n_used]])
-        n_units = len(rows if units is None else np.unique(units[rows]))
+        units = structure.units(rows)
+        n_units = len(rows if units is None else np.unique(units.numbers))
         counts = np.bincount(codes[rows], minlength=len(wanted))
         if n_units >= _ENOUGH_UNITS and np.all(counts >= wanted):
             return n_used

@@ -7,6 +7,7 @@ from marginfold.estimators.chain import winners
 from marginfold.evaluation.estimate import Estimate
 from marginfold.rows.blocks import Blocks
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.structure import Units
 
 
 def estimate_on(blocks: Blocks, classifier: Any, classes: Array) -> Estimate:
@@ -21,4 +22,6 @@ def _count(block: Any, _: int, shared: tuple[Any, Array]) -> Estimate:
         return Estimate.empty(classes)
     answers = winners(classifier.decision_function(block.X))
     predicted = block.y.categories.get_indexer(classifier.classes_)[answers]
-    return Estimate.of(classes, block.y.codes, predicted, block.groups)
+    return Estimate.of(
+        classes, block.y.codes, predicted, None if block.groups is None else Units(block.groups)
+    )

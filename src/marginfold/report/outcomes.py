@@ -52,7 +52,7 @@ def plot_accuracy(
     """
     classes = unique_labels(y_true, *predictions.values())
     truth = classes.searchsorted(y_true)
-    units = given_structure(groups, len(truth)).groups
+    units = given_structure(groups, len(truth)).units()
     estimates = {
         name: Estimate.of(classes, truth, classes.searchsorted(y), units)
         for name, y in predictions.items()

@@ -4,7 +4,7 @@ Sorting also makes neighbours alike, but leaks nothing. So each class's mean is 
 and where the rows are sorted by a column, so is the local trend.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,25 @@ from marginfold.runtime.arrays import Array
 _N_STRETCHES, _STRETCH, _MAX_CELLS = 100, 48, 1 << 20
 # The share of files of independent rows that each of the two tests takes for related ones.
 _FALSE_ALARMS = 5e-4
-# Weaker likeness leaks next to nothing, however certain it is: the neighbours' correlation in one
-# column, and their lead over other pairs in all columns together, in standard deviations.
-_LEAST_CORRELATION, _LEAST_LEAD = 0.3, 0.2
 # Short enough for the trend that sorting gives to be straight, and long enough to show a drift.
 _TREND_ROWS = 24
-# Likeness has ended where it falls to this share of that of next neighbours.
+# Outcomes come in runs if they are this correlated with the next: with two classes, runs of five.
+_IN_RUNS = 0.6
+# The correlation at which likeness has ended.
 _FADED = 0.1
-_N_BANDS = 16
+_N_BANDS = _N_CLASSES = 16
+
+
+class _Likeness(NamedTuple):
+    """The neighbours' correlation in one column, or lead over other pairs in all, in deviations."""
+
+    correlation: float
+    lead: float
+
+
+# Less than this leaks next to nothing, however certain it is. Where outcomes come in runs, placing
+# a row roughly is enough to learn its outcome. Elsewhere it takes a near twin.
+_LEAST_WITH_RUNS, _LEAST_WITHOUT = _Likeness(0.3, 0.2), _Likeness(0.7, 1.0)
 
 
 def find_reach(X: Any, classes: Array, rows: Array, target: Array | None = None) -> int:
@@ -41,10 +52,16 @@ def find_reach(X: Any, classes: Array, rows: Array, target: Array | None = None)
     keys, values = values[:, is_key], _standardised(values[:, ~is_key], codes)
     if target is not None and _are_sorted(target[rows, None], codes)[0]:
         keys = target[rows, None]
-    if not _are_alike(_without_trend(values, keys) if keys.size else values):
-        return 0
-    outcomes = codes[:, None] == np.unique(codes)[:_N_BANDS] if target is None else target[rows]
+    outcomes = (
+        codes[:, None] == np.argsort(-np.bincount(codes))[:_N_CLASSES]
+        if target is None
+        else target[rows]
+    )
     outcomes = _standardised(outcomes.reshape(len(rows), -1).astype(float), 0 * codes)
+    in_runs = np.sum(outcomes[1:] * outcomes[:-1]) >= _IN_RUNS * outcomes.size
+    least = _LEAST_WITH_RUNS if in_runs else _LEAST_WITHOUT
+    if not _are_alike(_without_trend(values, keys) if keys.size else values, least):
+        return 0
     # Rows with alike values and unrelated outcomes tell little about each other.
     reach = min(_fading_lag(values), max(_fading_lag(outcomes), len(rows) // _N_STRETCHES))
     return reach if reach < _STRETCH // 2 else reach * n_rows // len(rows)
@@ -135,17 +152,17 @@ def _without_trend(values: Array, keys: Array) -> Array:
     return rest.reshape(size, values.shape[1])
 
 
-def _are_alike(values: Array) -> bool:
+def _are_alike(values: Array, least: _Likeness) -> bool:
     """Test the products of neighbours for a positive mean, in any one column or in all together."""
     if not values.any():
         return False
     products = values[1:] * values[:-1]
     in_one = _exceeds_chance(products, _FALSE_ALARMS / values.shape[1])
-    if np.any(in_one & (products.mean(axis=0) > _LEAST_CORRELATION)):
+    if np.any(in_one & (products.mean(axis=0) > least.correlation)):
         return True
     together = products.sum(axis=1)
     by_chance = np.sum(values * np.random.default_rng(0).permutation(values), axis=1)
-    lead = together.mean() > _LEAST_LEAD * by_chance.std()
+    lead = together.mean() > least.lead * by_chance.std()
     return bool(lead and _exceeds_chance(together, _FALSE_ALARMS))
 
 
@@ -159,4 +176,4 @@ def _fading_lag(values: Array) -> int:
     size = fft.next_fast_len(2 * len(values))
     weights = np.maximum(np.mean(values[1:] * values[:-1], axis=0), 0)
     curve = fft.irfft(np.abs(fft.rfft(values, size, axis=0)) ** 2 @ weights, size)
-    return 1 + int(np.argmax(curve[1 : len(values)] <= _FADED * curve[1]))
+    return 1 + int(np.argmax(curve[1 : len(values)] <= _FADED * curve[0]))

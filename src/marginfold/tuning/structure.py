@@ -1,9 +1,10 @@
 """How rows are related, and the folds that keep related rows from being tested on each other."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
@@ -21,6 +22,15 @@ from marginfold.tuning.splits import (
 _FEW_COPIES = 0.01
 # Stretches of this many times the reach are nearly independent of the next.
 _REACHES_IN_STRETCH = 2
+# More would not narrow an interval any further.
+_MAX_STRETCHES = 1000
+
+
+class Units(NamedTuple):
+    """Numbers that are equal for rows that may succeed or fail together: groups, or stretches."""
+
+    numbers: Array
+    in_sequence: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,13 +69,14 @@ class Structure:
         n_distinct = self.n_rows if self.groups is None else len(np.unique(self.groups))
         return self.n_rows - n_distinct <= _FEW_COPIES * self.n_rows
 
-    @property
-    def units(self) -> Array | None:
-        """Numbers that are equal for rows that may succeed or fail together, if any do."""
-        if self.places is None or not self.reach or (self.forward and self.n_groups):
-            return self.groups
+    def units(self, rows: Array | slice = slice(None)) -> Units | None:
+        """Return the groups or the stretches of some rows, or None if each stands alone."""
+        if self.places is None or (self.forward and self.n_groups):
+            return None if self.groups is None else Units(self.groups[rows])
         length = self.places.max() + 1
-        return self.places * max(2, round(length / (_REACHES_IN_STRETCH * self.reach))) // length
+        count = np.clip(round(length / max(1, _REACHES_IN_STRETCH * self.reach)), 2, _MAX_STRETCHES)
+        # Numbered as they come, so that held-out stretches are in the order of their folds.
+        return Units(pd.factorize(self.places[rows] * count // length)[0], in_sequence=True)
 
     def take(self, rows: Array) -> "Structure":
         """Return the structure of some of the rows, given by position."""
@@ -92,7 +103,7 @@ class Structure:
                 f"{self.reach:,} {'group' if self.n_groups else 'row'}{'s' * (self.reach > 1)}"
             )
         else:
-            how = "shuffled" if self.n_groups else "shuffled, as neighbouring rows are unrelated"
+            how = "shuffled" if self.n_groups else "shuffled, as neighbouring rows are not alike"
         if self.n_groups:
             how += f"; each of {self.n_groups:,} groups kept whole{groups and f', by {groups}'}"
         if self.n_copies:

@@ -11,6 +11,7 @@ from marginfold.ho_kashyap import leave_one_out
 from marginfold.ho_kashyap.basis import Basis, orthonormal_basis
 from marginfold.ho_kashyap.training import Rule, trajectory
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.progress import advance
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tuning.folds import Fold
 from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
@@ -45,6 +46,7 @@ class HoKashyapFamily(Family):
         n_at_once = max(1, _VALUES_PER_BLOCK // (max(expressed.shape) * self.targets.n_problems))
         runs = trajectory(basis, self.positive, self.alphas, self.rule, n_at_once)
         for iterations, coordinates in runs:
+            advance(len(iterations) / self.rule.max_iter)
             for ridge in range(len(self.alphas)):
                 models = coordinates[:, :, ridge].transpose(0, 2, 1)
                 values = models.reshape(-1, models.shape[2]) @ expressed.T
@@ -64,7 +66,8 @@ class HoKashyapFamily(Family):
         blocks = leave_one_out.row_blocks(self.n_rows, self.targets.n_problems)
         for ridge, alpha in enumerate(self.alphas):
             job = _LeftOut(self, basis, weights, refit, alpha, need)
-            outcomes = np.concatenate(map_tasks(_left_out_block, job, blocks, self.n_jobs), axis=1)
+            parts = map_tasks(_left_out_block, job, blocks, self.n_jobs, share=1 / len(self.alphas))
+            outcomes = np.concatenate(parts, axis=1)
             yield HeldOutScores(None, self._candidates(ridge, range(self.rule.max_iter)), outcomes)
 
     def _candidates(self, ridge: int, iterations: range) -> slice:

@@ -12,6 +12,7 @@ from marginfold.estimators.svm.spaces import Space
 from marginfold.estimators.svm.tallies import new_tally
 from marginfold.models.classes import Votes
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.progress import advance
 from marginfold.runtime.tasks import map_tasks, thread_count
 from marginfold.svm.kernel_solver import KernelSolver
 from marginfold.svm.leave_one_out.folds import TOL, held_out_values
@@ -101,6 +102,7 @@ class SVMFamily(Family):
                 failed[at] |= point is None
                 values[at] = 0.0 if point is None else self._values(task, path, point[2], fold.test)
                 own[at] = _measure(point, len(fold.train))
+                advance(1 / (len(splits) * len(candidates)))
             tally.add(values, path.split)
         yield HeldOutScores(fold, candidates, tally.outcomes(), failed, _details(measured))
 
@@ -133,7 +135,7 @@ class SVMFamily(Family):
             run[first::n_parts] for run in self._runs for first in range(min(n_parts, len(run)))
         ]
         runs = [Run(None, part, need) for part in parts]
-        return map_tasks(SVMFamily._leave_one_out, self, runs, self.n_jobs)
+        return map_tasks(SVMFamily._leave_one_out, self, runs, self.n_jobs, share=1.0)
 
     def _leave_one_out(self, task: Run) -> HeldOutScores:
         targets, weights = self.targets, self.targets.weights()
@@ -150,6 +152,7 @@ class SVMFamily(Family):
                 scores = self._settle_pairs(task, paths, points)
             else:
                 scores = settle(points, self._question(task.need), _solve_folds).T
+            advance(1 / len(task.candidates))
             measured[:, at] = [_measure(point, len(present)) for point in solved]
             outcomes.append(
                 reduce_outcomes(scores[None, present], targets.codes[present], task.need)[0]

@@ -171,5 +171,5 @@ def _lead(first: HeldOut, second: HeldOut) -> float:
     """McNemar's statistic, with a continuity correction and with each unit as one observation."""
     gains = (first.predicted == first.truth) * 1.0 - (second.predicted == second.truth)
     if first.units is not None:
-        gains = np.bincount(first.units, gains)
+        gains = np.bincount(first.units.numbers, gains)
     return float((gains.sum() - 1) / np.sqrt(max(1.0, gains @ gains)))

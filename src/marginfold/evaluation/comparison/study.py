@@ -22,7 +22,7 @@ from marginfold.runtime.clock import work_time
 from marginfold.runtime.progress import portion
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.dataset import Dataset
-from marginfold.tuning.structure import given_structure
+from marginfold.tuning.structure import Units, given_structure
 
 
 class _Tested(NamedTuple):
@@ -30,7 +30,7 @@ class _Tested(NamedTuple):
 
     fits: Fits
     rows: Array
-    units: Array | None
+    units: Units | None
     scores: Array  # (n_methods, n_held_out, n_classes), with NaN where a fit is missing.
     seconds: Array
     n_folds: int
@@ -97,7 +97,7 @@ def _paper(chain: Chain, data: Dataset, select: bool, n_jobs: int | None) -> _Te
         "selection and tuning saw all rows, as in the 2004 paper."
     )
     n_folds = structure.n_groups or len(data.y)
-    return _Tested(fits, np.arange(len(data.y)), structure.groups, scores, seconds, n_folds, how)
+    return _Tested(fits, np.arange(len(data.y)), structure.units(), scores, seconds, n_folds, how)
 
 
 def _scores_and_seconds(fits: Fits, X: Any, classes: Array) -> tuple[Array, list[float]]:
