@@ -21,7 +21,7 @@ from sklearn.model_selection import GridSearchCV, LeaveOneOut, StratifiedKFold
 from sklearn.preprocessing import scale
 
 from marginfold import SVMClassifier, SVMClassifierCV
-from marginfold.rows.kernel.matrix import KernelFunction
+from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.rows.kernel.prediction import kernel_sums
 
 Sets = Iterator[tuple[str, np.ndarray, np.ndarray]]

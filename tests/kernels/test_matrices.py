@@ -11,7 +11,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from marginfold.rows.kernel.cache import CachedKernel, stored, training_kernels
-from marginfold.rows.kernel.matrix import KernelFunction, KernelSubset
+from marginfold.rows.kernel.functions import KernelFunction
+from marginfold.rows.kernel.matrix import KernelSubset
 from marginfold.rows.kernel.prediction import kernel_sums
 
 

@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file, load_breast_cancer, load_iris, 
 from sklearn.exceptions import ConvergenceWarning
 
 from marginfold import NotSeparableError, SVMClassifier, svm_path
-from marginfold.svm.solve import Solver
+from marginfold.svm.row_solver import RowSolver
 
 every_solver = pytest.mark.parametrize("solver", ["auto", "newton", "dcd"])
 
@@ -78,7 +78,7 @@ def test_overlapping_clouds_are_not_separable(n, d):
 @every_solver
 def test_ctrl_c_ends_a_compiled_loop(solver, monkeypatch):
     X, signs = clouds(3000, 30)
-    improve, ended = Solver.improve, threading.Event()
+    improve, ended = RowSolver.improve, threading.Event()
 
     def endless(self, problem, start, this):
         threading.Timer(0.02, _thread.interrupt_main).start()
@@ -91,7 +91,7 @@ def test_ctrl_c_ends_a_compiled_loop(solver, monkeypatch):
             ended.set()
 
     SVMClassifier(solver=solver).fit(X, signs)
-    monkeypatch.setattr(Solver, "improve", endless)
+    monkeypatch.setattr(RowSolver, "improve", endless)
     with pytest.raises(KeyboardInterrupt):
         SVMClassifier(solver=solver).fit(X, signs)
     assert ended.wait(30)

@@ -12,7 +12,9 @@ from marginfold.svm.leave_one_out.folds import TOL, held_out_values
 from marginfold.svm.leave_one_out.influence import largest_moves
 from marginfold.svm.leave_one_out.settle import settle, sign_is_open
 from marginfold.svm.linear import LinearSpace
-from marginfold.svm.problem import Problem, Settings, bounds
+from marginfold.svm.losses import hinge, make_problem
+from marginfold.svm.problem import Settings
+from marginfold.svm.solve import solve
 
 
 def refits(X, y, weights=None, method="decision_function", rows=None, **params):
@@ -26,8 +28,8 @@ def refits(X, y, weights=None, method="decision_function", rows=None, **params):
 
 def solved(X, signs, C, tau, weights, fit_intercept=True):
     solver = LinearSpace(X, fit_intercept).solver(Settings(tol=TOL))
-    problem = Problem(solver.rows, signs, *bounds(weights, C, tau), fit_intercept)
-    return solver, problem, solver.solve(problem)
+    problem = make_problem(hinge(C, tau), signs, weights, fit_intercept)
+    return solver, problem, solve(solver, problem)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -66,8 +68,9 @@ def test_small_problems_with_ties(seed, n, d, log_C, tau, rounded, weighted, fit
 def test_folds_seldom_need_the_solver(kind, C, tau, monkeypatch):
     X, signs = awkward(kind)
     point, calls = solved(X, signs, C, tau, signs**2), []
-    solve = point[0].solve
-    monkeypatch.setattr(point[0], "solve", lambda *how: calls.append(how) or solve(*how))
+    monkeypatch.setattr(
+        "marginfold.svm.leave_one_out.folds.solve", lambda *how: calls.append(how) or solve(*how)
+    )
     settle([point], None)
     assert len(calls) <= 3
 
@@ -99,7 +102,7 @@ def test_the_shared_bound_holds_and_is_useful(C, tau, share, fit_intercept):
     X, signs = clouds(3000, 4, share=share)
     weights = np.random.default_rng(0).integers(1, 3, 3000) * 1.0
     solver, problem, solution = point = solved(X, signs, C, tau, weights, fit_intercept)
-    folds = np.flatnonzero(solution.alpha)
+    folds = np.flatnonzero(solution.beta)
     moved = np.abs(held_out_values(*point, folds) - solution.scores[folds] - solution.intercept)
     bounds = np.array([largest_moves(solver, problem, solution, folds, k) for k in (0, 60, 200)])
     assert (moved <= bounds).all()

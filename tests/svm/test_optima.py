@@ -9,9 +9,10 @@ from linear_reference import KINDS, awkward, clouds, objective, optimum
 from marginfold import NotSeparableError, SVMClassifier, svm_path
 from marginfold.svm.certificate import certify
 from marginfold.svm.coordinate import descend
-from marginfold.svm.intercept import intercept_range
+from marginfold.svm.intercept import quantile_range
 from marginfold.svm.linear import LinearSpace
-from marginfold.svm.problem import Problem, Round, Settings, bounds
+from marginfold.svm.losses import hinge, make_problem
+from marginfold.svm.problem import Round, Settings
 
 
 def fitted_objective(model, X, signs, weights=1.0):
@@ -35,13 +36,11 @@ def test_optima_match_clarabel(kind, C, tau, fit_intercept):
 def test_coordinate_descent_alone_reaches_the_optimum(kind, tau, fit_intercept):
     X, signs = awkward(kind)
     space = LinearSpace(X, fit_intercept)
-    problem = Problem(space.rows, signs, *bounds(np.ones(len(signs)), 0.1, tau), fit_intercept)
-    point = space.solver(Settings()).origin(problem)
+    problem = make_problem(hinge(0.1, tau), signs, np.ones(len(signs)), fit_intercept)
+    point = space.solver(Settings()).cold_start(problem, 0.0)[0]
     for number in range(30):
-        step = descend(
-            problem, point, Round(number, 1e-10, np.inf, 1000, 1.0, True, 0, 0.0), np.inf
-        )
-        point = certify(problem, *step[:3])
+        step = descend(space.rows, problem, point, Round(number, 1e-10, 1000, 1.0, True, 0), np.inf)
+        point = certify(space.rows, problem, step.beta, step.weights, step.intercept)
     best = objective(X, signs, *optimum(X, signs, 0.1, tau, None, fit_intercept), 0.1, tau)
     assert objective(X, signs, *space.hyperplane(point), 0.1, tau) == pytest.approx(best, rel=1e-6)
 
@@ -58,13 +57,13 @@ def test_the_gap_is_a_true_certificate(seed, kind, log_C, tau, solver, tol):
     X, signs = awkward(kind, seed)
     weights, C = np.random.default_rng(seed).integers(0, 4, len(signs)) * 1.0, 10.0**log_C
     model = SVMClassifier(C, tau=tau, solver=solver, tol=tol).fit(X, signs, weights)
-    pull = np.zeros(len(signs))
-    pull[model.support_] = model.dual_coef_[0]
-    alpha = pull * signs
+    beta = np.zeros(len(signs))
+    beta[model.support_] = model.dual_coef_[0]
+    alpha = beta * signs
     assert (alpha <= C * weights).all()
     assert (alpha >= -tau * C * weights * (1 + 1e-15)).all()
-    assert abs(pull.sum()) <= 1e-12 * np.abs(pull).sum()
-    v = pull @ X - pull.sum() * X.mean(axis=0)
+    assert abs(beta.sum()) <= 1e-12 * np.abs(beta).sum()
+    v = beta @ X - beta.sum() * X.mean(axis=0)
     primal, dual = fitted_objective(model, X, signs, weights), alpha.sum() - 0.5 * v @ v
     assert (primal - dual) / primal == pytest.approx(model.dual_gap_[0], rel=1e-2, abs=1e-8)
     assert model.dual_gap_[0] <= tol
@@ -113,7 +112,7 @@ def test_products_of_few_sparse_rows_give_the_same_optimum(fit_intercept):
 @pytest.mark.parametrize("tau", [0.0, 0.5])
 def test_coordinate_descent_finds_the_intercept_of_uneven_classes(C, tau, monkeypatch):
     X, signs = clouds(3000, 10, share=0.2)
-    monkeypatch.setattr("marginfold.svm.solve.Solver.newton", None)
+    monkeypatch.setattr("marginfold.svm.row_solver.RowSolver.newton", None)
     assert SVMClassifier(C, tau=tau, solver="dcd").fit(X, signs).dual_gap_[0] <= 1e-4
 
 
@@ -129,9 +128,12 @@ def test_dropping_rows_changes_no_optimum(n, d, C):
 def test_the_intercept_range_is_the_set_of_minimisers(seed, n, tau):
     rng = np.random.default_rng(seed)
     signs, kinks = np.resize([1.0, -1.0], n), rng.integers(-5, 6, n) * 0.3
-    lower, upper = bounds(np.r_[1.0, 1.0, rng.integers(0, 3, n - 2)], 0.1, tau)
-    u = signs * (kinks - kinks[:, None])
-    losses = np.maximum(upper * u, lower * u).sum(axis=1)
+    weights = np.r_[1.0, 1.0, rng.integers(0, 3, n - 2)]
+    problem, u = (
+        make_problem(hinge(0.1, tau), signs, weights, True),
+        signs * (kinks - kinks[:, None]),
+    )
+    losses = 0.1 * np.maximum(u, -tau * u) @ weights
     best = kinks[losses <= losses.min() + 1e-12]
-    found = intercept_range(kinks, signs, lower, upper, rng.normal(), 1e-3)
+    found = quantile_range(kinks, problem.lower, problem.upper, 0.0, rng.normal(), 1e-3)
     assert found == (best.min(), best.max())

@@ -37,7 +37,7 @@ RECORDS = {
     "FamilyFeatures": "models.features",
     "FeaturePlan": "features.family",
     "Iterations": "models.fitting",
-    "KernelFunction": "rows.kernel.matrix",
+    "KernelFunction": "rows.kernel.functions",
     "LibsvmLayout": "tables.layout",
     "PerClass": "models.composite",
     "Planes": "models.deciders",

@@ -19,7 +19,7 @@ from marginfold.models.composite import PerClass, Steps
 from marginfold.models.deciders import Expansion, Planes, Support
 from marginfold.models.features import Descriptors, FamilyFeatures, Selection, WindowShape
 from marginfold.models.fitting import Certificate, Iterations, Search
-from marginfold.rows.kernel.matrix import KernelFunction
+from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.tables.encoder import Encoding
 from marginfold.tables.layout import Layout, LibsvmLayout, TableLayout, WindowsLayout
 from marginfold.tables.ranges import Ranges

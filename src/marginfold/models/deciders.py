@@ -13,7 +13,7 @@ from marginfold.models.checks import (
     require_indices,
     require_matrix,
 )
-from marginfold.rows.kernel.matrix import KernelFunction
+from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.rows.kernel.prediction import kernel_sums
 from marginfold.runtime.arrays import Array, Matrix
 

@@ -10,13 +10,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+# Numba's cache is keyed on the processor that it compiles for, which need not be this one. Python
+# allocates by the width, so it must follow the same features.
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
 # Four sets of lanes fill half of the vector registers.
-WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 8
+WIDTH = 32 if "+avx512f" in _FEATURES.split(",") else 8
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
@@ -138,6 +142,12 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """Return the larger in each lane; `b` where either is NaN."""
     return _lanes(a, b), _lanewise(_maximum)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Return the smaller in each lane; `b` where either is NaN."""
+    return _lanes(a, b), _lanewise(lambda ir_, x, y: ir_.select(ir_.fcmp_ordered("<", x, y), x, y))
 
 
 @intrinsic

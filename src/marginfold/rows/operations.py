@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from marginfold.rows.records import DenseRows, GramRows, Rows, SparseRows
+from marginfold.rows.records import DenseRows, GramRows, KernelVectors, Rows, SparseRows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import for_record, inner_jit
 
@@ -196,7 +196,7 @@ def _gram_add_row(rows: GramRows, i: int, factor: float, vector: Array) -> None:
     add_multiple(factor, rows.data[i], vector[len(rows.norms) :])
 
 
-@for_record(inner, GramRows)
+@for_record(inner, GramRows, KernelVectors)
 def _gram_inner(rows: GramRows, first: Array, second: Array) -> float:
     return sum_products(first[: len(rows.norms)], second[len(rows.norms) :])
 

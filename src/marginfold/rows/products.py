@@ -6,8 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfold.rows.build import take
-from marginfold.rows.records import GramRows, Rows
-from marginfold.runtime.arrays import Array
+from marginfold.rows.operations import project
+from marginfold.rows.records import DenseRows, GramRows, Rows, SparseRows
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.jit import in_place_jit
 
 _VALUES_IN_BLOCK = 1 << 17
 
@@ -18,6 +20,28 @@ def products_between(rows: Rows, left: Array, right: Array) -> Array:
         return rows.data[left].take(right, axis=1)
     products = take(rows, left) @ take(rows, right).T
     return products if isinstance(products, np.ndarray) else products.toarray()
+
+
+def values_of(rows: DenseRows | SparseRows, index: Array, coef: Array) -> Array:
+    """Return the products of `coef` with some rows as the caller gave them, before centring."""
+    values = np.empty(len(index))
+    _project(rows, index.astype(np.uint32), coef, values)
+    return values + coef @ rows.centre
+
+
+@in_place_jit
+def _project(rows: Rows, index: Array, vector: Array, out: Array) -> None:
+    project(rows, index, vector, out)
+
+
+def values_and_sizes(X: Matrix, coef: Array) -> tuple[Array, Array]:
+    """Return X @ coef, and the sums of its terms' sizes, to which its rounding is in proportion."""
+    step = max(1, _VALUES_IN_BLOCK * X.shape[0] // max(X.size, 1))
+    blocks = (X[start : start + step] for start in range(0, X.shape[0], step))
+    values, sizes = zip(
+        *((block @ coef, abs(block) @ np.abs(coef)) for block in blocks), strict=True
+    )
+    return np.concatenate(values), np.concatenate(sizes)
 
 
 def score_changes(

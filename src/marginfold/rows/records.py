@@ -4,9 +4,10 @@
 the origin otherwise. A free intercept absorbs any shift, so the smaller norms are valid.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numba.extending import register_jitable
 
 from marginfold.runtime.arrays import Array
 
@@ -46,13 +47,25 @@ class GramRows(NamedTuple):
     norms: Array
 
 
+class KernelVectors(NamedTuple):
+    """The vectors of `GramRows` whose products are not at hand. `inner` is their only operation."""
+
+    norms: Array
+
+
 Rows: TypeAlias = DenseRows | SparseRows | GramRows
 
 
 def relative_norms(rows: Rows) -> tuple[float, Array]:
-    """Return a typical norm, and how far each row's margin moves beside a typical row's.
-
-    The second is at least 1/2, as the intercept moves all rows alike.
-    """
+    """Return a typical norm, and each row's reach."""
     mean = float(rows.norms.sum()) / len(rows.norms) or 1.0
-    return mean**0.5, np.sqrt(rows.norms * (0.75 / mean) + 0.25)
+    return mean**0.5, np.sqrt(squared_reach(rows.norms * (1.0 / mean)))
+
+
+@register_jitable
+def squared_reach(relative_norm: Any) -> Any:
+    """Return the square of how far a row's margin moves beside a typical row's.
+
+    It is at least 1/4, as the intercept moves all rows alike.
+    """
+    return 0.75 * relative_norm + 0.25

@@ -1,1 +1,1 @@
-"""Hinge, pinball and hard-margin SVMs as one problem with different bounds."""
+"""Every SVM as one dual problem, whose loss is data, and the solvers for it."""

@@ -1,8 +1,10 @@
 """The duality gap, which both stops the solvers and sizes the screening ball.
 
-For feasible α, P − D = ½‖w − v‖² + Σ [max(upperᵢ uᵢ, lowerᵢ uᵢ) − αᵢuᵢ]. Each term is at least 0,
-so nothing cancels. We call the first part the mismatch and the sum the slack.
+For feasible β, P − D = ½‖w − v‖² + Σ slackᵢ. Each term is at least 0, so nothing cancels. We call
+the first part the mismatch. `rounding` makes the gap true of the model that is finally kept.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,26 +12,41 @@ from marginfold.rows.operations import add_multiple, add_rows, inner, project, r
 from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
-from marginfold.svm.intercept import intercept_range, midpoint
-from marginfold.svm.problem import Problem, Solution
+from marginfold.svm.intercept import best_intercept
+from marginfold.svm.problem import Loss, Problem, Solution
+from marginfold.svm.row_terms import clip, gain, room, slack
 
 # Relative gaps below this are rounding.
 ROUNDING = 4e-15
 _BLOCK = 64
 
 
-def certify(problem: Problem, alpha: Array, weights: Array, intercept: float) -> Solution:
-    """Measure a solver's result from scratch, in one pass. Overwrites `alpha` and `weights`."""
-    rows, signs, lower, upper, fit_intercept = problem
-    if fit_intercept:
-        balance(alpha, signs, lower, upper)
-    scores, dual_weights, squares = read_rows(rows, signs, alpha, weights)
-    scale, intercept, dual, gap = assess(
-        signs, lower, upper, fit_intercept, alpha, scores, intercept, squares
-    )
+class Squares(NamedTuple):
+    """‖w‖², ‖v‖² and ‖w − v‖²."""
+
+    weights: float
+    dual_weights: float
+    mismatch: float
+
+
+def certify(
+    rows: Rows, problem: Problem, beta: Array, weights: Array, intercept: float
+) -> Solution:
+    """Measure a solver's result from scratch, in one pass. Overwrites `beta` and `weights`."""
+    if problem.fit_intercept:
+        balance(problem, beta)
+    scores, dual_weights, squares = read_rows(rows, beta, weights)
+    scale, intercept, dual, gap = assess(problem, beta, scores, intercept, squares)
     if scale != 1.0:
         weights *= scale
-    return Solution(alpha, weights, dual_weights, scores, intercept, dual, gap, n_passes=1.0)
+    return Solution(beta, weights, dual_weights, scores, intercept, dual, gap, 0, 1.0)
+
+
+def primal_at_zero(problem: Problem) -> float:
+    """Return the least objective with w = 0."""
+    zeros = np.zeros(len(problem.targets))
+    _, intercept, _, loss = assess(problem, zeros, zeros, 0.0, Squares(0.0, 0.0, 0.0))
+    return loss + problem.total * intercept
 
 
 @fast_jit
@@ -37,98 +54,75 @@ def allowed_gap(tol: float, gap: float, dual: float, null_objective: float) -> f
     """Return the gap at which to stop.
 
     At tiny C even w = 0 has a small relative gap, so the gap must also be small beside all that
-    can be gained over w = 0, whose objective is `null_objective`.
+    can be gained over w = 0.
     """
-    primal = dual + gap if gap < np.inf else dual
-    return max(tol * min(primal, null_objective - dual), ROUNDING * primal)
+    size = abs(dual + gap if gap < np.inf else dual)
+    return max(tol * min(size, null_objective - dual), ROUNDING * size)
 
 
 @fast_jit
-def null_objective(signs: Array, upper: Array, fit_intercept: bool) -> float:
-    """Return the best objective with w = 0, which has b = ±1 if it may."""
-    positive = negative = 0.0
-    for i in range(len(signs)):
-        bound, sign = upper[i], signs[i]
-        positive += bound if sign > 0.0 else 0.0
-        negative += bound if sign < 0.0 else 0.0
-    return 2.0 * min(positive, negative) if fit_intercept else positive + negative
+def balance(problem: Problem, beta: Array) -> None:
+    """Restore Σβ = total within the bounds, in place.
 
-
-@fast_jit
-def balance(alpha: Array, signs: Array, lower: Array, upper: Array) -> None:
-    """Restore Σ αᵢyᵢ = 0 within the bounds, in place.
-
-    Rows strictly inside their bounds share the change, as they lie on the margin and cost no
-    slack. If they lack the room, other rows take the rest, one after another.
+    Free rows share the change, as they lie on the margin and cost no slack. If they lack the
+    room, other rows take the rest, one after another.
     """
-    excess = room = magnitude = 0.0
-    for i in range(len(alpha)):
-        excess += alpha[i] * signs[i]
-        magnitude += abs(alpha[i])
+    loss, lower, upper = problem.loss, problem.lower, problem.upper
+    excess, space, magnitude = -problem.total, 0.0, 0.0
+    for i in range(len(beta)):
+        excess += beta[i]
+        magnitude += abs(beta[i])
     if abs(excess) <= 0.1 * ROUNDING * magnitude:
         return
-    for i in range(len(alpha)):
-        room += _room(alpha[i], signs[i] * excess, lower[i], upper[i])
-    share = np.copysign(min(1.0, abs(excess) / room) if room > 0.0 else 0.0, excess)
-    for i in range(len(alpha)):
-        own = _room(alpha[i], signs[i] * excess, lower[i], upper[i])
-        alpha[i] = clip(alpha[i] - signs[i] * share * own, lower[i], upper[i])
-    excess -= share * room
-    for i in range(len(alpha)):
+    for i in range(len(beta)):
+        space += _spare(loss, beta[i], excess, lower[i], upper[i])
+    share = np.copysign(min(1.0, abs(excess) / space) if space > 0.0 else 0.0, excess)
+    for i in range(len(beta)):
+        own = _spare(loss, beta[i], excess, lower[i], upper[i])
+        beta[i] = clip(beta[i] - share * own, lower[i], upper[i])
+    excess -= share * space
+    for i in range(len(beta)):
         if abs(excess) <= ROUNDING * magnitude:
             return
-        new = clip(alpha[i] - signs[i] * excess, lower[i], upper[i])
-        excess += signs[i] * (new - alpha[i])
-        alpha[i] = new
+        new = clip(beta[i] - excess, lower[i], upper[i])
+        excess += new - beta[i]
+        beta[i] = new
 
 
 @inner_jit
-def _room(alpha: float, fall: float, lower: float, upper: float) -> float:
-    room = upper - alpha if (fall < 0.0) & (upper - alpha < alpha - lower) else alpha - lower
-    return room if alpha < upper else 0.0
-
-
-@inner_jit
-def clip(value: float, lower: float, upper: float) -> float:
-    """Return the point of [lower, upper] nearest to `value`."""
-    value = value if value > lower else lower
-    return value if value < upper else upper
-
-
-@inner_jit
-def row_slack(alpha: float, residual: float, lower: float, upper: float) -> float:
-    """Return one row's term of the slack."""
-    return residual * ((upper if residual > 0.0 else lower) - alpha)
+def _spare(loss: Loss, beta: float, excess: float, lower: float, upper: float) -> float:
+    """A free row may go all the way to zero, but no farther from it than its room."""
+    own = room(loss, beta, lower, upper)
+    towards_zero = beta - max(lower, 0.0) if excess > 0.0 else min(upper, 0.0) - beta
+    return towards_zero if (own > 0.0) & (towards_zero > own) else own
 
 
 @fast_jit
-def read_rows(
-    rows: Rows, signs: Array, alpha: Array, weights: Array
-) -> tuple[Array, Array, tuple[float, float, float]]:
-    """Return the scores, v, and the squared norms of w, v and w − v."""
-    scores, dual_weights = np.empty(len(alpha)), np.zeros(len(weights))
-    index, pulls = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
+def read_rows(rows: Rows, beta: Array, weights: Array) -> tuple[Array, Array, Squares]:
+    """Return the scores, v, and the squared norms."""
+    scores, dual_weights = np.empty(len(beta)), np.zeros(len(weights))
+    index, factors = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
     refresh(rows, weights)
-    for start in range(0, len(alpha), _BLOCK):
-        size = min(_BLOCK, len(alpha) - start)
+    for start in range(0, len(beta), _BLOCK):
+        size = min(_BLOCK, len(beta) - start)
         for k in range(size):
             index[k] = start + k
         project(rows, index[:size], weights, scores[start:])
-        n_pulling = 0
+        n_used = 0
         for i in range(start, start + size):
-            index[n_pulling], pulls[n_pulling] = i, alpha[i] * signs[i]
-            n_pulling += alpha[i] != 0.0
-        add_rows(rows, index[:n_pulling], pulls, dual_weights)
+            index[n_used], factors[n_used] = i, beta[i]
+            n_used += beta[i] != 0.0
+        add_rows(rows, index[:n_used], factors, dual_weights)
     return scores, dual_weights, squared_norms(rows, weights, dual_weights)
 
 
 @fast_jit
-def squared_norms(rows: Rows, weights: Array, dual_weights: Array) -> tuple[float, float, float]:
-    """Return ‖w‖², ‖v‖² and ‖w − v‖²."""
+def squared_norms(rows: Any, weights: Array, dual_weights: Array) -> Squares:
+    """Measure w and v, which are vectors for these rows."""
     difference = np.empty(len(weights))
     set_multiple(1.0, weights, difference)
     add_multiple(-1.0, dual_weights, difference)
-    return (
+    return Squares(
         inner(rows, weights, weights),
         inner(rows, dual_weights, dual_weights),
         abs(inner(rows, difference, difference)),
@@ -137,43 +131,31 @@ def squared_norms(rows: Rows, weights: Array, dual_weights: Array) -> tuple[floa
 
 @fast_jit
 def assess(
-    signs: Array,
-    lower: Array,
-    upper: Array,
-    fit_intercept: bool,
-    alpha: Array,
-    scores: Array,
-    intercept: float,
-    squares: tuple[float, float, float],
+    problem: Problem, beta: Array, scores: Array, intercept: float, squares: Squares
 ) -> tuple[float, float, float, float]:
     """Return a factor for w, the best intercept, D and P − D. `intercept` is a first guess.
 
     The factor is 1 unless w separates the classes and is better stretched until no row is inside
     the margin, as a hard margin requires. `scores` are multiplied by it.
     """
-    w_squared, v_squared, mismatch = squares
-    if fit_intercept:
-        kinks = np.empty(len(signs))
-        for i in range(len(signs)):
-            kinks[i] = signs[i] - scores[i]
-        low, high = intercept_range(kinks, signs, lower, upper, intercept, 1e-3)
-        intercept = midpoint(low, high)
+    loss, targets, lower, upper = problem.loss, problem.targets, problem.lower, problem.upper
+    if problem.fit_intercept:
+        intercept = best_intercept(problem, scores, intercept, 1e-3)
 
-    total, slack, n_wrong = 0.0, 0.0, 0
-    for i in range(len(signs)):
-        margin = signs[i] * (scores[i] + intercept)
-        total += alpha[i]
-        slack += row_slack(alpha[i], 1.0 - margin, lower[i], upper[i])
-        n_wrong += ((margin <= 0.0) & (upper[i] > 0.0)) | (lower[i] != 0.0)
-    dual, gap = total - 0.5 * v_squared, 0.5 * mismatch + slack
-    if n_wrong:
+    dual, gap, n_wrong = -0.5 * squares.dual_weights, 0.5 * squares.mismatch, 0
+    for i in range(len(targets)):
+        value, diagonal = scores[i] + intercept, problem.diagonal[i]
+        dual += gain(loss, beta[i], targets[i], diagonal)
+        gap += slack(loss, beta[i], targets[i] - value, lower[i], upper[i], diagonal)
+        n_wrong += (targets[i] * value <= 0.0) & (lower[i] < upper[i])
+    if n_wrong or not loss.stretches:
         return 1.0, intercept, dual, gap
 
     least = 1.0
-    for i in range(len(signs)):
-        if upper[i] > 0.0:
-            least = min(least, signs[i] * (scores[i] + intercept))
-    stretched_gap = max(0.5 * w_squared / least**2 - dual, 0.0)
+    for i in range(len(targets)):
+        if lower[i] < upper[i]:
+            least = min(least, targets[i] * (scores[i] + intercept))
+    stretched_gap = max(0.5 * squares.weights / least**2 - dual, 0.0)
     if least == 1.0 or gap <= stretched_gap:
         return 1.0, intercept, dual, gap
     set_multiple(1.0 / least, scores, scores)

@@ -1,31 +1,55 @@
 """The best intercept for fixed weights.
 
-In b, the loss has a kink at each tᵢ = yᵢ − w·xᵢ, where its slope rises by upperᵢ − lowerᵢ. So
-the best b is a weighted quantile of the tᵢ, and it rises with each of them.
+It is the b at which the rows' best multipliers add up to the total. Their sum falls as b rises, in
+a step at each kink tᵢ − w·xᵢ ± ε, so b is a weighted quantile of the kinks. With a diagonal the
+steps become slopes, and b is a root. Either way it rises with each kink.
 """
 
 import numpy as np
 
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
+from marginfold.svm.problem import Problem
+from marginfold.svm.row_terms import best
 
 # Balanced classes tie exactly, which sums of floating-point weights miss.
 TIE = 1e-12
+# Enough for bisection alone to reach rounding.
+_MOST_ROOT_STEPS = 200
 
 
 @fast_jit
-def intercept_range(
-    kinks: Array, signs: Array, lower: Array, upper: Array, guess: float, spread: float
-) -> tuple[float, float]:
-    """Return the ends of the interval of best intercepts, searching from guess ± spread.
+def best_intercept(problem: Problem, scores: Array, guess: float, spread: float) -> float:
+    """Return the middle of the interval of best intercepts, searching from guess ± spread."""
+    loss, lower, upper, n_rows = problem.loss, problem.lower, problem.upper, len(scores)
+    kinks = np.empty(2 * n_rows if loss.epsilon > 0.0 else n_rows)
+    for i in range(n_rows):
+        kinks[i] = problem.targets[i] - scores[i]
+    if loss.hard:
+        return between_classes(problem, kinks)
+    if loss.softness > 0.0:
+        return _root(problem, kinks, guess)
+    if loss.epsilon > 0.0:  # A row acts as two: one for β above zero, and one for β below.
+        lower, upper = np.empty(2 * n_rows), np.empty(2 * n_rows)
+        for i in range(n_rows):
+            low, high, j = problem.lower[i], problem.upper[i], n_rows + i
+            kinks[i], kinks[j] = kinks[i] - loss.epsilon, kinks[i] + loss.epsilon
+            lower[i], upper[i] = max(low, 0.0), max(high, 0.0)
+            lower[j], upper[j] = min(low, 0.0), min(high, 0.0)
+    low, high = quantile_range(kinks, lower, upper, problem.total, guess, spread)
+    return midpoint(low, high)
 
-    For a hard margin, both are the point half-way between the two classes.
-    """
-    level, total = quantile_level(signs, lower, upper)
-    if total == np.inf:
-        middle = between_classes(kinks, signs, upper)
-        return middle, middle
-    low_level, high_level = level - TIE * total, level + TIE * total
+
+@fast_jit
+def quantile_range(
+    kinks: Array, lower: Array, upper: Array, total: float, guess: float, spread: float
+) -> tuple[float, float]:
+    """Return the ends of the interval of b in which the multipliers can add up to `total`."""
+    level, whole = -total, 0.0
+    for i in range(len(kinks)):
+        level += upper[i]
+        whole += upper[i] - lower[i]
+    low_level, high_level = level - TIE * whole, level + TIE * whole
 
     # Few rows lie near a good guess, and counting them is much faster than selecting among all.
     for attempt in range(12):
@@ -40,19 +64,8 @@ def intercept_range(
         k += (start <= kinks[i]) & (kinks[i] <= end) & (upper[i] > lower[i])
     values, weights = values[:k], weights[:k]
     low = _select(values, weights, low_level - below) if low_level > 0.0 else -np.inf
-    high = _select(values, weights, high_level - below) if high_level < total else np.inf
+    high = _select(values, weights, high_level - below) if high_level < whole else np.inf
     return low, high
-
-
-@inner_jit
-def quantile_level(signs: Array, lower: Array, upper: Array) -> tuple[float, float]:
-    """Return the weight of the kinks below the best intercept, and the weight of all."""
-    level = total = 0.0
-    for i in range(len(signs)):
-        low, high = lower[i], upper[i]
-        level += high if signs[i] > 0.0 else -low
-        total += high - low
-    return level, total
 
 
 @inner_jit
@@ -64,15 +77,38 @@ def midpoint(low: float, high: float) -> float:
 
 
 @inner_jit
-def between_classes(kinks: Array, signs: Array, upper: Array) -> float:
-    """Return the intercept of a hard margin."""
+def between_classes(problem: Problem, kinks: Array) -> float:
+    """Return the intercept of a hard margin, half-way between the two classes."""
     low, high = -np.inf, np.inf
     for i in range(len(kinks)):
-        if upper[i] > 0.0 and signs[i] > 0.0:
+        if problem.upper[i] > 0.0:
             low = max(low, kinks[i])
-        elif upper[i] > 0.0:
+        elif problem.lower[i] < 0.0:
             high = min(high, kinks[i])
     return midpoint(low, high)
+
+
+@inner_jit
+def _root(problem: Problem, kinks: Array, guess: float) -> float:
+    """Take Newton steps on the sum of the multipliers, inside a bracket."""
+    loss, lower, upper, diagonal = problem.loss, problem.lower, problem.upper, problem.diagonal
+    low, high = -np.inf, np.inf
+    for _ in range(_MOST_ROOT_STEPS):
+        excess, slope, magnitude = -problem.total, 0.0, 0.0
+        for i in range(len(kinks)):
+            beta = best(loss, kinks[i] - guess, lower[i], upper[i], diagonal[i])
+            excess += beta
+            magnitude += abs(beta)
+            slope += problem.row_weights[i] if (lower[i] < beta) & (beta < upper[i]) else 0.0
+        new = guess + excess * loss.softness / (loss.C * slope)
+        if abs(excess) <= TIE * magnitude or new == guess:
+            break
+        low, high = (guess, high) if excess > 0.0 else (low, guess)
+        new = new if low < new < high else midpoint(low, high)
+        if not low < new < high:
+            break
+        guess = new
+    return guess
 
 
 @inner_jit

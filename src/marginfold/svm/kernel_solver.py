@@ -1,4 +1,4 @@
-"""The solver for kernel matrices: SMO inside the common loop of screening and certifying.
+"""The solver for kernel matrices: SMO, and Newton's method where that is slow.
 
 Vectors are those of `GramRows`: coefficients on the rows, then products with them. The products
 are carried along from the rows that change, so a certificate needs no pass over the matrix.
@@ -10,29 +10,28 @@ from functools import cache
 
 import numpy as np
 
-from marginfold.rows.build import read_only
 from marginfold.rows.kernel.matrix import Kernel
-from marginfold.rows.records import GramRows
+from marginfold.rows.records import GramRows, KernelVectors
 from marginfold.runtime.arrays import Array
-from marginfold.svm.certificate import allowed_gap, assess, balance
+from marginfold.svm.certificate import Squares, allowed_gap, assess, balance, squared_norms
 from marginfold.svm.newton.solver import Newton
 from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
-from marginfold.svm.screening import screen
+from marginfold.svm.rounding import EPSILON
+from marginfold.svm.screening import screen_by_scores
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.smo.ascent import NOT_POSITIVE, Smo
-from marginfold.svm.smo.selection import Violation, survey
+from marginfold.svm.smo.selection import violation_of
 from marginfold.svm.smo.state import gather_state, scatter_state
 from marginfold.svm.smo.steps import INDEFINITE_BEYOND
-from marginfold.svm.solve import Solver
-from marginfold.svm.warm_start import extrapolate
+from marginfold.svm.warm_start import best_mixture, origin, scaled
 
-_NO_DATA = read_only(np.empty((0, 0)))
-_EPSILON = float(np.finfo(float).eps)
-_ROWS_SOLVED_EXACTLY, _LEAST_TOL = 128, 1e-12
+# Once the loss is under this share of the objective, β has almost stopped growing with C.
 _SMALL_LOSS = 0.5
+# A ball this many times wider than the margin pins no row.
 _HOPELESS_RADIUS = 1.5
 _SWEEPS_IN_ROUND = 100
 _SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON = 200, 300_000
+_MOVE_AFTER_SMO = 0.3
 # Near the end, the gap is about this share of the violation times the free rows' room.
 _GAP_FOR_VIOLATION = 0.5
 _NO_MARGIN = (
@@ -41,16 +40,13 @@ _NO_MARGIN = (
 )
 
 
-def without_data(kernel: Kernel) -> GramRows:
-    """Return rows for the compiled code that reads only their norms."""
-    return GramRows(_NO_DATA, kernel.norms)
-
-
-class KernelSolver(Solver):
-    """Solves by SMO, holding up to `n_values` kernel values.
+class KernelSolver:
+    """A `Solver` that holds up to `n_values` kernel values.
 
     `gram` computes the whole matrix, if that fits. Newton steps on it finish where SMO is slow.
     """
+
+    least_tol, few_rows = 1e-12, 128
 
     def __init__(
         self,
@@ -60,81 +56,65 @@ class KernelSolver(Solver):
         n_values: int,
         gram: Callable[[], GramRows] | None,
     ) -> None:
-        super().__init__(without_data(kernel), settings)
-        self.kernel, self.gram = kernel, None if gram is None else cache(gram)
+        self.kernel, self.settings = kernel, settings
+        self._gram, self._vectors = (
+            None if gram is None else cache(gram),
+            KernelVectors(kernel.norms),
+        )
         self._smo = Smo(kernel, fit_intercept, n_values, settings.shrinking)
         self._smallest_norm, self._largest_norm = kernel.norms.min(), kernel.norms.max()
-        self._has_own_w = False
+        self._newton: Newton | None = None
 
-    def solve(
-        self,
-        problem: Problem,
-        start: Solution | None = None,
-        move: float = 1.0,
-        tol: float | None = None,
-    ) -> Solution:
-        """Solve, and treat a stall short of a hard margin as its absence."""
-        tol = max(self.settings.tol if tol is None else tol, _LEAST_TOL)
-        found = super().solve(problem, start, move, tol)
-        if found.gap == np.inf and found.n_iter < self.settings.max_iter:
-            raise NotSeparableError(_NO_MARGIN)
-        return found
+    def cold_start(self, problem: Problem, tol: float) -> tuple[Solution, float]:
+        """Start from nothing."""
+        return origin(self, problem, 2 * len(problem.targets)), 1.0
 
-    def fit(self, problem: Problem, start: Solution | None = None, move: float = 1.0) -> Solution:
-        """Solve for a model to keep, whose w is made of the support vectors alone if it can be."""
-        tol = self.settings.tol
-        few = len(problem.signs) <= _ROWS_SOLVED_EXACTLY and tol <= 1e-4
-        found = self.solve(problem, start, move, 0.0 if few else tol)
-        if self._newton is not None:
-            sparser = self.certify(problem, found.alpha.copy(), np.zeros(len(found.weights)), 0.0)
-            if sparser.relative_gap <= max(found.relative_gap, tol):
-                return Solution(*sparser[:7], *found[7:])
-        return found
-
-    def improve(self, problem: Problem, start: Solution, this: Round) -> Step:
+    def improve(self, problem: Problem, start: Solution, this: Round) -> Step | None:
         """Take SMO steps, counted in sweeps of one step for each row; in the end, Newton steps."""
         if this.number == 0:
             self._newton_rounds, self._checkpoint = 0, (0, np.inf, -np.inf)
-        patience = max(_SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON // len(problem.signs))
-        if this.n_iter >= patience and self.gram is not None:
-            whole = problem._replace(rows=self.gram())
-            self._newton, self._has_own_w = self._newton or Newton(whole.rows), True
-            self._newton_rounds += 1
-            return self._newton.improve(whole, start, self._newton_rounds - 1, this, 0.3)
-        if this.n_iter >= patience and self._has_stalled(start, this.n_iter):
-            return Step(*self.origin(problem)[:2], 0.0, 0, -1.0)  # The best point so far stands.
-        return self._sweep(problem, start, this)
+        if this.n_iter < max(_SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON // len(start.beta)):
+            return self._sweep(problem, start, this)
+        if self._gram is None:
+            return (
+                None if self._has_stalled(start, this.n_iter) else self._sweep(problem, start, this)
+            )
+        self._newton = self._newton or Newton(self._gram())
+        self._newton_rounds += 1
+        return self._newton.improve(problem, start, self._newton_rounds - 1, this, _MOVE_AFTER_SMO)
 
     def _sweep(self, problem: Problem, start: Solution, this: Round) -> Step:
-        n_rows, smo = len(problem.signs), self._smo
+        n_rows, smo = len(start.beta), self._smo
         rows, state, columns = gather_state(
             problem, start, self.kernel.originals, smo.whole is not None
         )
         n_sweeps = min(this.max_iter, max(_SWEEPS_IN_ROUND, this.n_iter // 2))
-        smo.restart()
+        smo.restart(problem.loss.epsilon)
         smo.ascend(rows, state, self._tolerance(problem, state, start, this), n_rows * n_sweeps)
-        alpha, weights = scatter_state(problem, start, rows, state, columns, self.kernel)
-        if this.null_objective == np.inf:
-            _stretch(alpha, weights)
+        weights = scatter_state(problem, start, rows, state, columns, self.kernel)
+        if problem.loss.hard:
+            weights *= min(max(_best_factor(problem, weights), 1.0), 1e3)
         n_sweeps = min(n_sweeps, math.ceil(smo.n_steps / n_rows))
-        # The caller counts a pass for the certificate, which reads nothing here.
-        return Step(alpha, weights, start.intercept, n_sweeps, smo.n_read / n_rows**2 - 1.0)
+        return Step(
+            weights[:n_rows].copy(), weights, start.intercept, n_sweeps, smo.n_read / n_rows**2
+        )
 
     def _tolerance(self, problem: Problem, state: Array, start: Solution, this: Round) -> float:
         """Return the violation at which the gap should be small enough."""
         if start.gap == np.inf and this.number == 0:
             return max(10.0 * this.tol, 1e-13)
-        found = Violation(*survey(state, problem.fit_intercept, np.empty(state.shape[1], bool)))
-        allowed = allowed_gap(this.tol, start.gap, start.dual, this.null_objective)
-        if this.number == 0:
+        near = np.empty(state.shape[1], bool)
+        found = violation_of(state, problem.loss.epsilon, problem.fit_intercept, near)
+        allowed = allowed_gap(this.tol, start.gap, start.dual, problem.null_objective)
+        if problem.loss.softness:  # The gap falls with the square of the violation.
+            wanted = math.sqrt(8.0 * allowed / problem.capacity)
+        elif this.number == 0:
             wanted = allowed / (_GAP_FOR_VIOLATION * found.free_room + 1e-300)
             wanted = min(max(wanted, this.tol), 300.0 * this.tol)
-        else:
-            # Near the end, the gap falls in step with the violation.
-            least = min(this.tol, 0.01 * found.violation)
-            wanted = max(found.violation * allowed / start.gap, least)
-        rounding = 4.0 * _EPSILON * (1.0 + self._largest_norm * float(np.abs(start.alpha).max()))
-        return max(min(wanted, 0.5 * found.violation), rounding)
+        else:  # Near the end, the gap falls in step with the violation.
+            wanted = max(found.size * allowed / start.gap, min(this.tol, 0.01 * found.size))
+        rounding = 4.0 * EPSILON * (1.0 + self._largest_norm * float(np.abs(start.beta).max()))
+        return max(min(wanted, 0.5 * found.size), rounding)
 
     def _has_stalled(self, point: Solution, n_iter: int) -> bool:
         """Say whether twice the work has neither halved the gap nor closed a tenth of it."""
@@ -146,65 +126,74 @@ class KernelSolver(Solver):
         self._checkpoint = 2 * n_iter, point.gap, point.dual
         return False
 
-    def certify(self, problem: Problem, alpha: Array, weights: Array, intercept: float) -> Solution:
-        """Get v from `weights` and the rows where α differs. Except after Newton steps, w is v."""
-        _, signs, lower, upper, fit_intercept = problem
-        n_rows, size = len(signs), float(np.abs(alpha).sum())
-        if fit_intercept and abs(alpha @ signs) > 1e-14 * size:
-            balance(alpha, signs, lower, upper)
-        beta = alpha * signs
+    def certify(self, problem: Problem, beta: Array, weights: Array, intercept: float) -> Solution:
+        """Get v from w and the rows in which they differ."""
+        n_rows = len(beta)
+        if problem.fit_intercept:
+            balance(problem, beta)
         difference, dual_weights = beta - weights[:n_rows], weights
         if np.count_nonzero(difference):
             dual_weights = np.concatenate([beta, weights[n_rows:] + self.kernel.times(difference)])
-        v_squared = float(beta @ dual_weights[n_rows:])
-        if v_squared < 0.0 and v_squared < -INDEFINITE_BEYOND * self._largest_norm * (beta @ beta):
-            raise ValueError(NOT_POSITIVE)
-        if self._has_own_w:
-            mismatch = abs(float(difference @ (dual_weights - weights)[n_rows:]))
-            squares = float(weights[:n_rows] @ weights[n_rows:]), v_squared, mismatch
-        else:
-            weights, squares = dual_weights, (v_squared, v_squared, 0.0)
-        self._has_own_w = False
-
+        squares = squared_norms(self._vectors, weights, dual_weights)
+        self._check_norm(problem, beta, squares)
         scores = weights[n_rows:].copy()
-        scale, intercept, dual, gap = assess(
-            signs, lower, upper, fit_intercept, alpha, scores, intercept, squares
-        )
-        # No margin is wider than ‖v‖ / Σα. Below this, it would be lost in the kernel's rounding.
-        if gap == np.inf and size and v_squared <= 1e-14 * self._largest_norm * size**2:
-            raise NotSeparableError(_NO_MARGIN)
-        return Solution(alpha, scale * weights, dual_weights, scores, intercept, dual, gap)
+        scale, intercept, dual, gap = assess(problem, beta, scores, intercept, squares)
+        weights = weights if scale == 1.0 else scale * weights
+        return Solution(beta, weights, dual_weights, scores, intercept, dual, gap)
 
-    def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:  # type: ignore[override]
-        """Screen from the scores and the diagonal, unless the ball is far wider than the margin."""
+    def _check_norm(self, problem: Problem, beta: Array, squares: Squares) -> None:
+        squared = squares.dual_weights / (self._largest_norm or 1.0)
+        if squared < 0.0 and squared < -INDEFINITE_BEYOND * (beta @ beta):
+            raise ValueError(NOT_POSITIVE)
+        # No margin is wider than ‖v‖ / Σ|β|. Below this, it would be lost in the kernel's rounding.
+        if problem.loss.hard and beta.any() and squared <= 1e-14 * np.abs(beta).sum() ** 2:
+            raise NotSeparableError(_NO_MARGIN)
+
+    def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:
+        """Screen from the scores and the diagonal."""
         if point.gap * self._smallest_norm > _HOPELESS_RADIUS**2:
             return problem, 0
-        return screen(problem, point, reads_rows=False)
+        scores, mismatch = point.scores, 0.0
+        if point.weights is not point.dual_weights:
+            scores = 0.5 * (scores + point.dual_weights[len(scores) :])
+            mismatch = squared_norms(self._vectors, point.weights, point.dual_weights).mismatch
+        return screen_by_scores(problem, point, scores, self.kernel.norms, mismatch)
 
-    def extrapolate(  # type: ignore[override]
+    def check_separable(self, problem: Problem, point: Solution, stalled: bool) -> None:
+        """Take a stall for the lack of a margin, as a linear programme would be too large."""
+        if stalled:
+            raise NotSeparableError(_NO_MARGIN)
+
+    def extrapolate(
         self, problem: Problem, last: Solution, before: Solution, ratio: float, ahead: float
     ) -> tuple[Solution, float]:
-        """Scale α with C, unless the loss is so small that α has almost stopped growing."""
-        total = float(last.alpha.sum())
-        v_squared = 2.0 * (total - last.dual)
-        if ratio > 1.0 and total - v_squared < _SMALL_LOSS * (ratio - 1.0) * v_squared:
-            ratio = 1.0
-        return extrapolate(problem, last, before, ratio, ahead, reads_rows=False)
+        """Only scale β, since any other change would need rows of the matrix."""
+        if problem.loss.softness:
+            ratio = _best_factor(problem, last.dual_weights)
+        elif ratio > 1.0 and not problem.total:
+            loss_part = _best_factor(problem, last.dual_weights) - 1.0
+            ratio = 1.0 if loss_part < _SMALL_LOSS * (ratio - 1.0) else ratio
+        beta, unchanged = scaled(problem, last.beta, ratio), np.zeros(len(last.weights))
+        return best_mixture(
+            self._vectors, problem, last, before, ratio, ahead, beta, beta, unchanged
+        )
 
-    @staticmethod
-    def follow_margins(
-        signs: Array, lower: Array, upper: Array, fit_intercept: bool, alpha: Array, scores: Array
-    ) -> tuple[Array, float]:
-        """Only clip α. Here w is v, so sending rows to their bounds would spoil the scores."""
-        return np.clip(alpha, lower, upper), 0.0
+    def adapt(self, problem: Problem, earlier: Solution, ratio: float = 1.0) -> Solution:
+        """Only clip β. SMO starts from v, whose scores any other change would spoil."""
+        beta = np.clip(ratio * earlier.beta, problem.lower, problem.upper)
+        return self.certify(problem, beta, ratio * earlier.dual_weights, earlier.intercept)
 
-    def check_separable(self, problem: Problem, alpha: Array) -> None:
-        """Do nothing: `certify` watches the margin, as a linear programme would be too large."""
+    def readable_rows(self) -> GramRows | None:
+        """Compute the whole matrix, once."""
+        return None if self._gram is None else self._gram()
 
 
-def _stretch(alpha: Array, weights: Array) -> None:
-    """Without upper bounds, α can go to the best point on its ray."""
-    v_squared = weights[: len(alpha)] @ weights[len(alpha) :]
-    if v_squared > 0.0 and (factor := alpha.sum() / v_squared) > 1.01:
-        alpha *= min(factor, 1e3)
-        weights *= min(factor, 1e3)
+def _best_factor(problem: Problem, vector: Array) -> float:
+    """Return the multiple of this v that has the highest dual objective, were there no bounds."""
+    beta, products = vector[: len(problem.targets)], vector[len(problem.targets) :]
+    gain, curvature = beta @ problem.targets, beta @ products
+    if problem.loss.epsilon:
+        gain -= problem.loss.epsilon * np.abs(beta).sum()
+    if problem.loss.softness:
+        curvature += (beta * beta) @ problem.diagonal
+    return float(gain / curvature) if curvature > 0.0 and gain > 0.0 else 1.0

@@ -1,4 +1,4 @@
-"""The rows of a kernel SVM, which offer what `LinearSpace` does."""
+"""The rows of a kernel SVM, as a kernel matrix."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,19 @@ import numpy as np
 
 from marginfold.rows.build import gram_rows
 from marginfold.rows.kernel.cache import stored, training_kernels
-from marginfold.rows.kernel.matrix import Kernel, KernelFunction, KernelSubset
-from marginfold.rows.records import GramRows
+from marginfold.rows.kernel.functions import KernelFunction
+from marginfold.rows.kernel.matrix import Kernel, KernelSubset
+from marginfold.rows.records import GramRows, KernelVectors
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.svm.kernel_solver import KernelSolver, without_data
-from marginfold.svm.problem import Settings, Solution
+from marginfold.svm.certificate import squared_norms
+from marginfold.svm.kernel_solver import KernelSolver
+from marginfold.svm.problem import Problem, Settings, Solution
+from marginfold.svm.rounding import EPSILON, is_tight, sum_error, worst_gap
+from marginfold.svm.row_solver import RowSolver
 from marginfold.svm.smo.ascent import NOT_POSITIVE
 from marginfold.svm.smo.steps import INDEFINITE_BEYOND
 from marginfold.svm.solve import Solver
+from marginfold.svm.space import Plane
 
 # The share of the cache for a solver's own square of the matrix. The rest is for shared values.
 _SOLVER_SHARE = 0.25
@@ -54,14 +59,11 @@ def worth_pinball(count: int, n_rows: int) -> Array:
 
 
 class KernelSpace:
-    """A kernel matrix, shared by all classes, folds and values of C and τ.
-
-    Each solver may hold `n_values` kernel values of its own.
-    """
+    """A `Space` of a kernel matrix. Each solver may hold `n_values` kernel values of its own."""
 
     def __init__(self, kernel: Kernel, fit_intercept: bool, n_values: int, n_solves: int) -> None:
         self.kernel, self.fit_intercept, self.n_values = kernel, fit_intercept, n_values
-        self.rows, self.n_solves = without_data(kernel), n_solves
+        self.n_solves = n_solves
 
     @property
     def has_gram(self) -> bool:
@@ -74,7 +76,6 @@ class KernelSpace:
         return gram_rows(self.kernel.square(rows)[:, : len(rows)])
 
     def solver(self, settings: Settings) -> Solver:
-        """Return a new solver, for one thread."""
         if settings.solver in ("auto", "smo"):
             gram = self.gram if settings.solver == "auto" and self.has_gram else None
             return KernelSolver(self.kernel, self.fit_intercept, settings, self.n_values, gram)
@@ -84,10 +85,9 @@ class KernelSpace:
                 f"solver={settings.solver!r} needs the whole kernel matrix, and so a cache_size "
                 f"over {needed:,.0f}. Use solver='auto'."
             )
-        return Solver(self.gram(), settings)
+        return RowSolver(self.gram(), settings)
 
     def subset(self, index: Array) -> "KernelSpace":
-        """Return the space of some of the rows, whose numbers rise."""
         kernel: Kernel = KernelSubset(self.kernel, index)
         # A small copy is read much faster than rows and columns scattered over the whole.
         most = (
@@ -97,29 +97,51 @@ class KernelSpace:
             kernel = stored(kernel)
         return KernelSpace(kernel, self.fit_intercept, self.n_values, self.n_solves)
 
-    def warm_point(self, signs: Array, coef: Array, dual_coef: Array) -> tuple[Array, Array]:
-        """Return α and w from a fitted model's coefficients on the rows."""
-        return dual_coef * signs, np.concatenate([dual_coef, self.kernel.times(dual_coef)])
+    def warm_weights(self, coef: Array, beta: Array) -> Array:
+        return np.concatenate([beta, self.kernel.times(beta)])
 
     def hyperplane(self, solution: Solution) -> tuple[Array, float]:
-        """Return w, as coefficients on the rows, and b."""
-        return solution.weights[: len(solution.alpha)], solution.intercept
+        return solution.weights[: len(solution.beta)], solution.intercept
+
+    def keep(self, problem: Problem, solution: Solution, settings: Settings) -> Plane:
+        """Take v for w if it is good enough, and score the rows afresh if rounding may matter."""
+        n_rows, beta = len(solution.beta), solution.beta
+        if solution.weights is not solution.dual_weights:  # w may use every row.
+            solver = KernelSolver(self.kernel, self.fit_intercept, settings, 0, None)
+            sparser = solver.certify(problem, beta.copy(), solution.dual_weights, 0.0)
+            if sparser.relative_gap <= max(solution.relative_gap, settings.tol):
+                solution = sparser._replace(n_iter=solution.n_iter, n_passes=solution.n_passes)
+        coef, intercept = self.hyperplane(solution)
+        roots = np.sqrt(np.abs(self.kernel.norms))
+        size = float(np.abs(coef) @ roots)
+        apart = EPSILON**0.5 * float(np.abs(coef - solution.beta) @ roots)
+
+        def bound(w: Array, v: Array, share: float) -> tuple[float, float, float]:
+            errors = share * (size * roots + abs(intercept))
+            squares = squared_norms(KernelVectors(self.kernel.norms), w, v)
+            return worst_gap(problem, solution.beta, w[n_rows:] + intercept, errors, squares, apart)
+
+        # The solver's products were carried from step to step, and so have gathered rounding. Many
+        # rows share the charge for it, so their mean error counts: a third of the bound for one.
+        drift = sum_error(np.count_nonzero(coef) / 9 + solution.n_iter)
+        found = bound(solution.weights, solution.dual_weights, self.kernel.error + drift)
+        if not is_tight(found[2], solution, settings.tol):
+            w = self.warm_weights(coef, coef)
+            v = self.warm_weights(coef, solution.beta) if apart else w
+            found = bound(w, v, self.kernel.error + sum_error(1))
+        return Plane.of(solution, coef, intercept, found)
 
     def values(self, coef: Array, index: Array, rows: Array) -> Array:
-        """Return w·x for any `rows`, where w has these coefficients on the rows `index`."""
         used, (targets, places) = coef.nonzero()[0], np.unique(rows, return_inverse=True)
         return self.kernel.sums(index[used], coef[used], targets)[places]
 
     def default_Cs(self, row_weights: Array, count: int) -> Array:
-        """Return `count` values of C, evenly spaced in their logarithm, to three figures."""
         typical = float(np.average(self.kernel.norms, weights=row_weights)) or 1.0
         values = np.geomspace(*_RANGE_OF_C, count) if count > 1 else [1.0]
         return np.unique([float(f"{value / typical:.3g}") for value in values])
 
     def is_brief(self, n_problems: int) -> bool:
-        """Say whether a fit is too short to be worth a thread."""
         return len(self.kernel.norms) ** 2 * n_problems * self.kernel.cost <= _BRIEF_COST
 
     def leave_one_out_is_cheap(self, n_problems: int, n_candidates: int) -> bool:
-        """Say whether leave-one-out takes about a second at most."""
         return len(self.kernel.norms) ** 2 * n_problems * n_candidates <= _CHEAP_LEAVE_ONE_OUT

@@ -1,51 +1,149 @@
 """The rows of a linear SVM in their quickest form, and the way back to coefficients."""
 
+from functools import cached_property
+
 import numpy as np
 
-from marginfold.rows.build import as_rows, products_of
+from marginfold.rows.build import as_rows, products_of, take
+from marginfold.rows.kernel.functions import LINEAR_PRODUCTS
+from marginfold.rows.products import values_and_sizes, values_of
 from marginfold.rows.records import DenseRows, Rows, SparseRows
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.svm.certificate import read_rows
-from marginfold.svm.problem import Settings, Solution
-from marginfold.svm.solve import Solver
+from marginfold.svm.certificate import certify, read_rows, squared_norms
+from marginfold.svm.grid import default_Cs
+from marginfold.svm.kernel_space import kernel_spaces
+from marginfold.svm.path import MOVE_FOR_NEW_LOSS
+from marginfold.svm.problem import Problem, Settings, Solution
+from marginfold.svm.rounding import ROUNDING_ALONE, is_tight, rough_gap, sum_error, worst_gap
+from marginfold.svm.row_solver import RowSolver
+from marginfold.svm.solve import Solver, solve
+from marginfold.svm.space import Plane
 
 _MOST_ROWS_FOR_PRODUCTS = 2000
 _LARGEST_NORM = 1e100
+# A fit of this many entries takes about a millisecond, and a leave-one-out of this work a second.
+_BRIEF_ENTRIES, _CHEAP_LEAVE_ONE_OUT = 40_000, 3e5
 
 
 class LinearSpace:
-    """Training rows, shared by all classes, folds and grid points.
+    """A `Space` of the rows as they are, centred if there is an intercept.
 
-    Few wide rows are replaced by their products, which is the linear kernel.
+    Few wide rows are replaced by their products, and SMO, given a `cache_size`, knows only those.
     """
 
-    def __init__(self, X: Matrix, fit_intercept: bool, n_solves: int = 1) -> None:
-        self.fit_intercept = fit_intercept
-        self.source = as_rows(X, fit_intercept)
-        if not self.source.norms.max() < _LARGEST_NORM:
+    def __init__(
+        self, X: Matrix, fit_intercept: bool, n_solves: int = 1, cache_size: float | None = None
+    ) -> None:
+        self.X, self.fit_intercept, self.n_solves = X, fit_intercept, n_solves
+        self.source, self.cache_size = as_rows(X, fit_intercept), cache_size
+        self._largest_norm = float(self.source.norms.max())
+        if not self._largest_norm < _LARGEST_NORM:
             raise ValueError("X holds values beyond 1e50, whose products overflow. Rescale it.")
-        self._gram = products_of(self.source) if _suits_products(self.source, n_solves) else None
-        self.rows: Rows = self._gram or self.source
+        self.rows: Rows = self.source
+        self._kernel = None
+        if cache_size is not None:
+            centred = take(self.source, np.arange(X.shape[0]))
+            [self._kernel] = kernel_spaces(
+                [LINEAR_PRODUCTS], centred, fit_intercept, cache_size, n_solves
+            )
+        elif _suits_products(self.source, n_solves):
+            self.rows = products_of(self.source)
+        self._by_products = self._kernel is not None or self.rows is not self.source
 
     def solver(self, settings: Settings) -> Solver:
-        """Return a new solver, for one thread."""
-        return Solver(self.rows, settings)
+        return self._kernel.solver(settings) if self._kernel else RowSolver(self.rows, settings)
 
-    def warm_point(self, signs: Array, coef: Array, dual_coef: Array) -> tuple[Array, Array]:
-        """Return α and w, in the form that the rows use, from a fitted model's coefficients."""
-        if self.rows is self.source:
-            return dual_coef * signs, np.array(coef, np.float64)
-        return dual_coef * signs, np.concatenate([dual_coef, self.rows.data @ dual_coef])
+    def subset(self, index: Array) -> "LinearSpace":
+        return LinearSpace(self.X[index], self.fit_intercept, self.n_solves, self.cache_size)
+
+    def warm_weights(self, coef: Array, beta: Array) -> Array:
+        if self._kernel:
+            return self._kernel.warm_weights(coef, beta)
+        if self._by_products:
+            return np.concatenate([beta, self.rows.data @ beta])
+        return np.array(coef, np.float64)
 
     def hyperplane(self, solution: Solution) -> tuple[Array, float]:
-        """Return w and b for the caller's own, uncentred rows."""
         coef, centre = solution.weights, self.source.centre
-        if self.rows is not self.source:
-            factors = coef[: len(solution.alpha)]
-            coef = read_rows(self.source, np.ones(len(factors)), factors, np.zeros(len(centre)))[1]
-            if self.rows is self._gram and isinstance(self.source, SparseRows):
+        if self._by_products:
+            factors = coef[: len(solution.beta)]
+            coef = read_rows(self.source, factors, np.zeros(len(centre)))[1]
+            if self._kernel is None and isinstance(self.source, SparseRows):
                 coef, centre = coef - factors.sum() * self.source.mean, centre + self.source.mean
         return coef, solution.intercept - float(coef @ centre)
+
+    def keep(self, problem: Problem, solution: Solution, settings: Settings) -> Plane:
+        """Read the caller's rows again if rounding may matter, and go on with them if it did."""
+        coef, intercept = self.hyperplane(solution)
+        radius, offset = self._extent
+        size = float(np.sqrt(coef @ coef))
+        if self._by_products:
+            size += radius * float(np.abs(solution.weights[: len(solution.beta)]).sum())
+        # Products are carried from step to step, and so gather rounding.
+        share = sum_error(max(self.X.shape) * (1 + self._by_products * solution.n_iter))
+        error = share * (1.0 + abs(solution.intercept) + size * (radius + offset))
+        gap = rough_gap(problem, solution, error, self._vector_error(solution.beta))
+        if is_tight(gap, solution, settings.tol):
+            return Plane.of(solution, coef, intercept, (1.0, solution.dual, gap))
+
+        plane = self._measured(problem, solution, coef, intercept)
+        if self._by_products and plane.gap > max(
+            settings.tol, ROUNDING_ALONE, 2 * solution.relative_gap
+        ):
+            start = certify(self.source, problem, solution.beta.copy(), coef.copy(), 0.0)
+            solver = RowSolver(self.source, settings._replace(solver="auto"))
+            better = solve(
+                solver, problem, start._replace(n_iter=solution.n_iter), MOVE_FOR_NEW_LOSS
+            )
+            intercept = better.intercept - float(better.weights @ self.source.centre)
+            other = self._measured(problem, better, better.weights, intercept)
+            plane = other if other.gap < plane.gap else plane
+        return plane
+
+    def _measured(
+        self, problem: Problem, solution: Solution, coef: Array, intercept: float
+    ) -> Plane:
+        beta, source = solution.beta, self.source
+        values, sizes = values_and_sizes(self.X, coef)
+        errors = sum_error(source.data.size / len(beta)) * (sizes + abs(intercept))
+        if self._by_products:
+            squares = read_rows(source, beta, coef)[2]
+        else:
+            squares = squared_norms(source, coef, solution.dual_weights)
+        vector_error = sum_error(1) * float(
+            np.abs(beta) @ (np.sqrt(source.norms) + self._mean_norm)
+        )
+        bound = worst_gap(problem, beta, values + intercept, errors, squares, vector_error)
+        return Plane.of(solution, coef, intercept, bound)
+
+    @cached_property
+    def _mean_norm(self) -> float:
+        """The length of the part of the mean row that was not subtracted."""
+        mean = self.source.mean if isinstance(self.source, SparseRows) else np.zeros(0)
+        return float(np.sqrt(mean @ mean))
+
+    @property
+    def _extent(self) -> tuple[float, float]:
+        """The length of the longest row as stored, and that of the centre."""
+        centre = self.source.centre
+        return self._largest_norm**0.5 + self._mean_norm, float(centre @ centre) ** 0.5
+
+    def _vector_error(self, beta: Array) -> float:
+        return sum_error(1) * self._extent[0] * float(len(beta) * (beta @ beta)) ** 0.5
+
+    def values(self, coef: Array, index: Array, rows: Array) -> Array:
+        return values_of(self.source, rows, coef)
+
+    def default_Cs(self, row_weights: Array, count: int) -> Array:
+        return default_Cs(self.X, row_weights, self.fit_intercept, count)
+
+    def is_brief(self, n_problems: int) -> bool:
+        return self.source.data.size * n_problems <= _BRIEF_ENTRIES and self.X.shape[1] <= 100
+
+    def leave_one_out_is_cheap(self, n_problems: int, n_candidates: int) -> bool:
+        n_samples, n_features = self.X.shape
+        work = n_samples * min(n_samples, n_features + 10) ** 1.5 * n_problems**0.5
+        return bool(work <= _CHEAP_LEAVE_ONE_OUT)
 
 
 def _suits_products(rows: DenseRows | SparseRows, n_solves: int) -> bool:

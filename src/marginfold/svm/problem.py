@@ -1,29 +1,60 @@
 """The one problem that every solver solves, and its solution.
 
-With uᵢ = 1 − yᵢ(w·xᵢ + b), and b not penalised:
+With targets t, residuals rᵢ = tᵢ − w·xᵢ − b, and b not penalised:
 
-    primal  P = ½‖w‖² + Σ max(upperᵢ uᵢ, lowerᵢ uᵢ)
-    dual    D = Σ αᵢ − ½‖v‖²,  v = Σ αᵢyᵢxᵢ,  lowerᵢ ≤ αᵢ ≤ upperᵢ,  Σ αᵢyᵢ = 0
+    dual    D = Σ gᵢ(βᵢ) − ½‖v‖²,  v = Σ βᵢxᵢ,  lowerᵢ ≤ βᵢ ≤ upperᵢ,  Σ βᵢ = total
+    primal  P = ½‖w‖² + total × b + Σ max over βᵢ of [gᵢ(βᵢ) − βᵢ(w·xᵢ + b)]
+    where   gᵢ(β) = tᵢβ − ε|β| − ½ diagonalᵢ β²
 
-Without an intercept, b = 0 and the last constraint goes. The bounds say everything else: hinge
-[0, C], pinball [−τC, C], hard margin [0, ∞), a held-out row [0, 0], and a screened row [a, a].
+Without an intercept, b = 0 and the sum is free. A held-out row has the bounds [0, 0], and a
+screened row [a, a]. Targets are of the order of 1, as tolerances and first guesses assume.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from marginfold.runtime.arrays import Array
 
 
-class Problem(NamedTuple):
-    """Rows, their signs (±1, float64), and the bounds on their multipliers."""
+class Loss(NamedTuple):
+    """What a row of weight 1 adds to the problem. `losses` makes them.
 
-    rows: Any
-    signs: Array
+    Its β lies in [−fall × C, rise × C], its diagonal is softness / C, and it adds share × C to
+    the total. A loss has an epsilon or a softness, never both.
+    """
+
+    C: float
+    rise: float = 1.0
+    fall: float = 0.0
+    epsilon: float = 0.0
+    softness: float = 0.0
+    share: float = 0.0
+    # The targets are ±1, and `rise` and `fall` change places for a row of −1.
+    mirrored: bool = False
+    # Stretching a plane that separates the classes removes the loss, whose slope is constant.
+    stretches: bool = False
+    # No row may be inside the margin, so there may be no solution.
+    hard: bool = False
+
+
+class Problem(NamedTuple):
+    """A loss on some targets with their weights. The rows belong to the solver.
+
+    `capacity` is the sum of the multipliers' ranges, or of 1 / diagonal if there is one.
+    `null_objective` is the least P with w = 0.
+    """
+
+    targets: Array
     lower: Array
     upper: Array
+    diagonal: Array
+    total: float
     fit_intercept: bool
+    row_weights: Array
+    loss: Loss
+    capacity: float
+    null_objective: float
 
 
 class Solution(NamedTuple):
@@ -33,7 +64,7 @@ class Solution(NamedTuple):
     every row, held out or not. Both it and `intercept` refer to the rows as stored, centred.
     """
 
-    alpha: Array
+    beta: Array
     weights: Array
     dual_weights: Array
     scores: Array
@@ -46,8 +77,13 @@ class Solution(NamedTuple):
 
     @property
     def relative_gap(self) -> float:
-        """(P − D) / P, which is 1 while a hard margin is violated."""
-        return self.gap / (self.dual + self.gap) if 0.0 < self.gap < np.inf else min(self.gap, 1.0)
+        """(P − D) / |P|, which is 1 while a hard margin is violated."""
+        return relative_gap(self.gap, self.dual)
+
+
+def relative_gap(gap: float, dual: float) -> float:
+    """Return the gap as a share of the objective, at most 1."""
+    return gap / max(abs(dual + gap), gap) if 0.0 < gap < np.inf else min(gap, 1.0)
 
 
 class Settings(NamedTuple):
@@ -64,35 +100,26 @@ class Round(NamedTuple):
     """What a solver is asked to do before the next check of the gap. `number` counts from 0.
 
     `move` is how far the margins are expected to be from their optimum: 1 or more if unknown.
-    `n_iter` and `n_passes` count the work so far.
+    `n_iter` counts the steps so far.
     """
 
     number: int
     tol: float
-    null_objective: float
     max_iter: int
     move: float
     shrinking: bool
     n_iter: int
-    n_passes: float
 
 
 class Step(NamedTuple):
-    """A solver's answer, not yet certified: α is within its bounds, but Σαy may be a little off.
+    """A solver's answer, not yet certified: β is within its bounds, but Σβ may be a little off.
 
     `settled` says that the solver thinks it has converged, or can get no further.
     """
 
-    alpha: Array
+    beta: Array
     weights: Array
     intercept: float
     n_iter: int
     n_passes: float
     settled: bool = True
-
-
-def bounds(row_weights: Array, C: float, tau: float) -> tuple[Array, Array]:
-    """Return the lower and upper bounds for the pinball loss with these parameters."""
-    if np.inf == C:
-        return np.zeros(len(row_weights)), np.where(row_weights > 0.0, np.inf, 0.0)
-    return row_weights * (-tau * C), row_weights * C

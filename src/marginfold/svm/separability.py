@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfold.rows.build import take
+from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.problem import Problem
@@ -18,20 +19,19 @@ class NotSeparableError(ValueError):
         )
 
 
-def check_separable(problem: Problem, alpha: Array) -> None:
+def check_separable(rows: Rows, problem: Problem, beta: Array) -> None:
     """Raise `NotSeparableError` unless a hyperplane separates the rows that count.
 
-    A few rows often settle it. If the classes overlap, the rows cancel when weighted by `alpha`,
+    A few rows often settle it. If the classes overlap, the rows cancel when weighted by `beta`,
     and so a sample drawn with those weights is inseparable once it has twice the dimension.
     """
-    rows, signs, _, upper, fit_intercept = problem
-    counted = np.flatnonzero(upper > 0.0)
-    keys = alpha[counted] / np.random.default_rng(0).exponential(size=len(counted))
+    counted = np.flatnonzero(problem.lower < problem.upper)
+    keys = np.abs(beta[counted]) / np.random.default_rng(0).exponential(size=len(counted))
     order, size = counted[np.argsort(-keys, kind="stable")], 100
     while True:
         check_stop()
         index = order[:size]
-        if not is_separable(take(rows, index), signs[index], fit_intercept):
+        if not is_separable(take(rows, index), problem.targets[index], problem.fit_intercept):
             raise NotSeparableError
         if size >= len(order):
             return

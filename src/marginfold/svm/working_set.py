@@ -1,33 +1,36 @@
 """Solve a problem with many rows on the few that lie near the margin.
 
-A sample gives a rough hyperplane and the width of a band around its margins. One pass, the survey,
-collects the rows inside the band and merges the others into four: one for each class and side.
-Multipliers for this working set spread back to feasible ones for all rows.
+A sample gives a rough hyperplane and the width of a band around its margins. One pass collects the
+rows inside the band and merges the others into groups, whose rows all rest at the same share of
+their weight. A group acts as its mean row, with its mean target and all its weight. So multipliers
+for this working set spread back to feasible ones for all rows, with the same dual objective.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numba.extending import register_jitable
 
 from marginfold.rows.build import as_rows, take
 from marginfold.rows.operations import add_rows, project
-from marginfold.rows.records import Rows, relative_norms
+from marginfold.rows.records import Rows, relative_norms, squared_reach
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.jit import fast_jit
-from marginfold.svm.problem import Problem, Solution
+from marginfold.svm.losses import make_problem
+from marginfold.svm.problem import Loss, Problem, Solution
+from marginfold.svm.row_terms import distance
 from marginfold.svm.warm_start import follow_margins
 
 N_GROUPS = 4
-GROUP_SIGNS = np.array([-1.0, -1.0, 1.0, 1.0])
 _BLOCK = 128
 # Sampling errors of this many standard deviations stay inside the band.
 _CAUTION = 5.5
 
 
 class Band(NamedTuple):
-    """The rows whose |u| under this hyperplane is at most `width`, times their relative norm."""
+    """The rows within `width` of a margin of this hyperplane, times their relative norm."""
 
     weights: Array
     intercept: float
@@ -38,17 +41,24 @@ class Band(NamedTuple):
 class WorkingSet(NamedTuple):
     """The near rows as a matrix, and the far ones summed by group.
 
-    A group is 2 × (sign is +1) + (u is positive). `sums` holds Σ upperᵢxᵢ for each group, and
-    `totals` holds Σ upperᵢ. `loss` is the loss of all the rows under the band's hyperplane.
+    `sums` holds the weighted sum of (x, 1, t) for each group.
     """
 
     near: Matrix
-    signs: Array
-    upper: Array
-    scores: Array
+    targets: Array
+    row_weights: Array
     sums: Array
-    totals: Array
-    loss: float
+
+
+@register_jitable
+def group_of(loss: Loss, target: Any, r: Any) -> Any:
+    """Return 0 for a row below the margins, 1 between and 2 above, plus 1 if it is mirrored."""
+    return 1 * (r > -loss.epsilon) + (r > loss.epsilon) + (loss.mirrored & (target < 0.0))
+
+
+def group_rates(loss: Loss) -> Array:
+    """Return the β at which each group's rows rest, for each unit of weight."""
+    return loss.C * np.array([-loss.fall, -loss.rise * loss.mirrored, loss.rise, loss.fall])
 
 
 def sample_size(n_samples: int, n_features: int) -> int:
@@ -57,10 +67,10 @@ def sample_size(n_samples: int, n_features: int) -> int:
 
 
 def draw_sample(
-    signs: Array, upper: Array, size: int, kinds: Iterable[float] = (-1.0, 1.0)
+    strata: Array, row_weights: Array, size: int, kinds: Iterable[float] = (False, True)
 ) -> tuple[Array, Array]:
-    """Return evenly spread rows, and the factor on their bounds. A rare class gets extra rows."""
-    classes = [((signs == sign) & (upper > 0.0)).nonzero()[0] for sign in kinds]
+    """Return evenly spread rows, and the factor on their weights. A rare kind gets extra rows."""
+    classes = [((strata == kind) & (row_weights > 0.0)).nonzero()[0] for kind in kinds]
     roots = [len(rows) ** 0.5 for rows in classes]
     parts, factors = [np.zeros(0, np.intp)], [np.zeros(0)]
     for rows, root in zip(classes, roots, strict=True):
@@ -74,72 +84,66 @@ def draw_sample(
     return np.concatenate(parts), np.concatenate(factors)
 
 
-def band_from(sample: Problem, solution: Solution) -> tuple[Band, float]:
+def band_from(rows: Rows, sample: Problem, solution: Solution) -> tuple[Band, float]:
     """Return a band that should hold every row on the wrong side, and the share of rows in it.
 
-    Sampling error moves the margin past about √(features × rows that pull) rows of the sample.
+    Sampling error moves the margin past about √(features × support vectors) rows of the sample.
     """
-    rows, signs, lower, upper, _ = sample
-    radius, reach = relative_norms(rows)
-    distances = np.abs(signs - solution.scores - solution.intercept) / reach
-    pulls = solution.alpha / np.where(upper > 0.0, upper, 1.0)
-    n_free = int(np.count_nonzero((lower < solution.alpha) & (solution.alpha < upper)))
-    count = min(
-        n_free + int(_CAUTION * np.sqrt(len(rows.centre) * (pulls @ pulls + 1.0))), len(signs) - 1
-    )
+    (radius, reach), loss, beta = relative_norms(rows), sample.loss, solution.beta
+    residuals = sample.targets - solution.scores - solution.intercept
+    distances = np.abs(np.abs(residuals) - loss.epsilon) / reach
+    shares = beta / (loss.C * np.where(sample.row_weights > 0.0, sample.row_weights, 1.0))
+    n_free = int(np.count_nonzero((sample.lower < beta) & (beta < sample.upper) & (beta != 0.0)))
+    count = n_free + int(_CAUTION * np.sqrt(len(solution.weights) * (shares @ shares + 1.0)))
+    count = min(count, len(beta) - 1)
     width = float(np.partition(distances, count)[count])
-    return Band(solution.weights, solution.intercept, width, radius**2), count / len(signs)
+    return Band(solution.weights, solution.intercept, width, radius**2), count / len(beta)
 
 
-def survey(problem: Problem, tau: float, band: Band) -> tuple[WorkingSet, Array]:
+def collect(rows: Rows, problem: Problem, band: Band) -> tuple[WorkingSet, Array]:
     """Read the rows once. Also return each row's group, which is `N_GROUPS` if it is near."""
-    rows, signs, _, upper, _ = problem
-    groups, near, scores, sums, totals, loss = _survey(rows, signs, upper, tau, band)
-    return WorkingSet(
-        take(rows, near), signs[near], upper[near], scores, sums, totals, loss
-    ), groups
+    groups, near, sums = _collect(rows, problem, band)
+    found = WorkingSet(take(rows, near), problem.targets[near], problem.row_weights[near], sums)
+    return found, groups
 
 
 def reduced_problem(
-    found: WorkingSet, tau: float, band: Band, fit_intercept: bool
-) -> tuple[Problem, Array]:
-    """Return the problem on the near rows and the groups' mean rows, and multipliers to start.
+    found: WorkingSet, loss: Loss, weights: Array, fit_intercept: bool
+) -> tuple[Rows, Problem, Array]:
+    """Return the near rows and the groups' mean rows, their problem, and the β that suits w.
 
     The means are not pinned, so the problem is feasible however poor the band was.
     """
-    means = found.sums / np.where(found.totals > 0.0, found.totals, 1.0)[:, None]
+    totals = found.sums[:, -2]
+    means = found.sums / np.where(totals > 0.0, totals, 1.0)[:, None]
     dense = isinstance(found.near, np.ndarray)
     X = (
-        np.concatenate([found.near, means])
+        np.concatenate([found.near, means[:, :-2]])
         if dense
-        else sp.vstack([found.near, sp.csr_array(means)], "csr")
+        else sp.vstack([found.near, sp.csr_array(means[:, :-2])], "csr")
     )
-    signs = np.concatenate([found.signs, np.resize(GROUP_SIGNS, len(means))])
-    upper = np.concatenate([found.upper, found.totals])
-    problem = Problem(as_rows(X, False, dense), signs, -tau * upper, upper, fit_intercept)
-    scores = np.concatenate([found.scores, means @ band.weights])
-    return problem, follow_margins(*problem[1:], upper, scores)[0]
+    targets = np.concatenate(
+        [found.targets, np.sign(means[:, -1]) if loss.mirrored else means[:, -1]]
+    )
+    row_weights = np.concatenate([found.row_weights, totals])
+    problem = make_problem(loss, targets, row_weights, fit_intercept)
+    beta, _ = follow_margins(problem, 0.0 * targets, X @ weights)
+    return as_rows(X, False, dense), problem, beta
 
 
-def spread(problem: Problem, groups: Array, found: WorkingSet, alpha: Array) -> Array:
+def spread(problem: Problem, groups: Array, found: WorkingSet, beta: Array) -> Array:
     """Return multipliers for all rows from those of the reduced problem."""
-    shares = alpha[-N_GROUPS:] / np.where(found.totals > 0.0, found.totals, 1.0)
-    return _spread(problem.lower, problem.upper, groups, alpha, shares)
+    totals = found.sums[:, -2]
+    return _spread(problem, groups, beta, beta[-N_GROUPS:] / np.where(totals > 0.0, totals, 1.0))
 
 
 @fast_jit
-def _survey(
-    rows: Rows, signs: Array, upper: Array, tau: float, band: Band
-) -> tuple[Array, Array, Array, Array, Array, float]:
-    n_samples = len(signs)
-    groups, near, near_scores = (
-        np.empty(n_samples, np.uint8),
-        np.empty(n_samples + 1, np.uint32),
-        np.empty(n_samples + 1),
-    )
-    sums, totals = np.zeros((N_GROUPS, len(band.weights))), np.zeros(N_GROUPS)
+def _collect(rows: Rows, problem: Problem, band: Band) -> tuple[Array, Array, Array]:
+    loss, targets, row_weights = problem.loss, problem.targets, problem.row_weights
+    n_samples, n_near = len(targets), 0
+    groups, near = np.empty(n_samples, np.uint8), np.empty(n_samples + 1, np.uint32)
+    sums = np.zeros((N_GROUPS, len(band.weights) + 2))
     index, factors, scores = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK), np.empty(_BLOCK)
-    n_near, loss = 0, 0.0
     for start in range(0, n_samples, _BLOCK):
         size = min(_BLOCK, n_samples - start)
         for k in range(size):
@@ -147,33 +151,36 @@ def _survey(
         project(rows, index[:size], band.weights, scores)
         for k in range(size):
             i = np.uintp(start + k)
-            u = 1.0 - signs[i] * (scores[k] + band.intercept)
-            loss += upper[i] * max(u, -tau * u)
-            inside = u * u <= band.width**2 * (rows.norms[i] * (0.75 / band.mean_norm) + 0.25)
-            inside &= upper[i] > 0.0
-            groups[i] = N_GROUPS if inside else 2 * (signs[i] > 0.0) + (u > 0.0)
-            near[n_near], near_scores[n_near] = i, scores[k]
+            r = targets[i] - scores[k] - band.intercept
+            reach = squared_reach(rows.norms[i] / band.mean_norm)
+            inside = (distance(loss, r) ** 2 <= band.width**2 * reach) & (row_weights[i] > 0.0)
+            groups[i] = N_GROUPS if inside else group_of(loss, targets[i], r)
+            near[n_near] = i
             n_near += inside
         for group in range(N_GROUPS):
-            count, total = 0, 0.0
+            count, total, target = 0, 0.0, 0.0
             for k in range(size):
                 i = np.uintp(start + k)
-                index[count], factors[count] = i, upper[i]
+                index[count] = i
                 count += groups[i] == group
             for k in range(count):
+                factors[k] = row_weights[index[k]]
                 total += factors[k]
-            totals[group] += total
+                target += factors[k] * targets[index[k]]
+            sums[group, -2] += total
+            sums[group, -1] += target
             add_rows(rows, index[:count], factors, sums[group])
-    return groups, near[:n_near], near_scores[:n_near], sums, totals, loss
+    return groups, near[:n_near], sums
 
 
 @fast_jit
-def _spread(lower: Array, upper: Array, groups: Array, reduced: Array, shares: Array) -> Array:
-    alpha, n_near = np.empty(len(groups)), 0
+def _spread(problem: Problem, groups: Array, reduced: Array, rates: Array) -> Array:
+    beta, n_near = np.empty(len(groups)), 0
     for i in range(len(groups)):
-        near = groups[i] == N_GROUPS
-        value = reduced[n_near] if near else shares[groups[i] % N_GROUPS] * upper[i]
+        near, lower, upper = groups[i] == N_GROUPS, problem.lower[i], problem.upper[i]
+        value = reduced[n_near] if near else rates[groups[i] % N_GROUPS] * problem.row_weights[i]
         # Rounding must not lift a whole group off its bound.
-        alpha[i] = lower[i] if value <= lower[i] + 1e-14 * upper[i] else min(value, upper[i])
+        close = 1e-14 * (upper - lower)
+        beta[i] = lower if value <= lower + close else upper if value >= upper - close else value
         n_near += near
-    return alpha
+    return beta

@@ -18,7 +18,7 @@ from marginfold.estimators.svm.multi_class import (
 from marginfold.estimators.svm.options import SOLVERS, SVMOptions, check_settings
 from marginfold.estimators.svm.spaces import SpaceOptions
 from marginfold.models.attributes import View
-from marginfold.rows.kernel.matrix import KernelFunction
+from marginfold.rows.kernel.functions import KernelFunction
 
 
 class BaseSVM(MarginClassifier):

@@ -42,10 +42,10 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         at some of the smaller values, as it is many times slower at large ones.
     taus : array-like, default=(0,)
         The values of tau. Try (0, 0.1, 0.5, 1) where the noise is near the boundary.
-    kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
+    kernel : {"linear", "rbf", "laplacian", "poly", "precomputed"} or callable, default="linear"
         As in `SVMClassifier`.
     gammas : int or array-like, default=5
-        For "rbf" and "poly", the values of gamma, or how many to spread over a range that suits
+        If the kernel has a gamma, its values, or how many to spread over a range that suits
         the data's scale. "scale" and "auto" may be among the values, and are taken from all rows.
     degree : int, default=3
         The degree of "poly".

@@ -19,6 +19,7 @@ from marginfold.models.deciders import Planes
 from marginfold.models.fitting import Certificate
 from marginfold.rows.blocks import Blocks
 from marginfold.runtime.arrays import Array
+from marginfold.svm.losses import hinge
 from marginfold.svm.out_of_core.loop import Result
 from marginfold.svm.out_of_core.passes import MAX_FEATURES, solve_all
 from marginfold.svm.out_of_core.records import Goal, Target, Terms
@@ -41,7 +42,7 @@ def fit_point(
 ) -> ClassifierModel:
     """Fit one setting to every class."""
     summary = first_pass(estimator, columns, labelled)
-    goals = [Goal(target, C, tau) for target in targets_of(summary.targets, NO_FOLD)]
+    goals = [Goal(target, hinge(C, tau)) for target in targets_of(summary.targets, NO_FOLD)]
     return model_of(summary, solve(estimator, summary, goals))
 
 

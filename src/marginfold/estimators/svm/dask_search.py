@@ -25,6 +25,7 @@ from marginfold.models.fitting import Search
 from marginfold.rows.blocks import Blocks
 from marginfold.runtime.arrays import Array
 from marginfold.svm.grid import default_Cs
+from marginfold.svm.losses import hinge
 from marginfold.svm.out_of_core.loop import Result
 from marginfold.svm.out_of_core.records import Block, Goal
 from marginfold.tuning.block_folds import FoldScheme, scheme_for
@@ -69,7 +70,7 @@ def search(
         for k, target in enumerate(targets_of(own, fold)):
             if present[target.positive] and present.sum() > 1:
                 C, tau = grid["C"].tolist(), grid["tau"].tolist()
-                goals |= {(fold, c, k): Goal(target, C[c], tau[c]) for c in order}
+                goals |= {(fold, c, k): Goal(target, hinge(C[c], tau[c])) for c in order}
             else:  # A fold never predicts a class that it lacks, and always its only class.
                 planes[fold, :, k, -1] = 1.0 if present[target.positive] else -1e100
 
@@ -98,7 +99,7 @@ def _given_Cs(Cs: Any) -> Array:
 def _grid(estimator: Any, summary: FirstPass) -> dict[str, Array]:
     taus, Cs = check_numbers("taus", estimator.taus, 0.0), _given_Cs(estimator.Cs)
     if not len(Cs):
-        weights = targets_of(summary.targets, NO_FOLD)[0].signs_and_weights(summary.sample)[1]
+        weights = targets_of(summary.targets, NO_FOLD)[0].targets_and_weights(summary.sample)[1]
         Cs = default_Cs(summary.sample.X, weights, estimator.fit_intercept, int(estimator.Cs))
     return {"C": np.repeat(Cs, len(taus)), "tau": np.tile(taus, len(Cs))}
 

@@ -9,16 +9,16 @@ from scipy import sparse
 from marginfold.estimators.labels import Targets, TrainingSet
 from marginfold.estimators.svm.multi_class import BinarySplit, binary_splits, pick
 from marginfold.estimators.svm.options import SVMOptions, warn_if_short
-from marginfold.estimators.svm.spaces import Space
 from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
 from marginfold.models.deciders import Decider, Expansion, Planes, Support
 from marginfold.models.fitting import Certificate
-from marginfold.rows.kernel.matrix import KernelFunction
+from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
-from marginfold.svm.path import resume
-from marginfold.svm.problem import Problem, Settings, bounds
+from marginfold.svm.losses import hinge
+from marginfold.svm.problem import Loss, Settings
+from marginfold.svm.space import Plane, Space, fit_plane
 
 
 class _Fit(NamedTuple):
@@ -28,19 +28,9 @@ class _Fit(NamedTuple):
     targets: Targets
     splits: list[BinarySplit]
     settings: Settings
-    lower: Array
-    upper: Array
+    loss: Loss
+    weights: Array
     earlier: Decider | None
-
-
-class _Fitted(NamedTuple):
-    rows: Array | None
-    coef: Array
-    intercept: float
-    dual_coef: Array
-    gap: float
-    n_iter: int
-    n_passes: float
 
 
 def fit_svm(
@@ -55,37 +45,31 @@ def fit_svm(
     splits = binary_splits(targets, options.multi_class)
     if not _suits(earlier, function, (len(splits), data.columns.count)):
         earlier = None
-    limits = bounds(targets.weights(), params["C"], params["tau"])
-    fit = _Fit(space, targets, splits, options.settings, *limits, earlier)
+    loss = hinge(params["C"], params["tau"])
+    fit = _Fit(space, targets, splits, options.settings, loss, targets.weights(), earlier)
     brief = space.is_brief(len(splits))
-    fits = map_tasks(_fit_problem, fit, range(len(splits)), options.n_jobs, brief=brief)
+    found = map_tasks(_fit_problem, fit, range(len(splits)), options.n_jobs, brief=brief)
+    rows, fits = [rows for rows, _ in found], [plane for _, plane in found]
 
     gaps = [one.gap for one in fits]
     warn_if_short(max(gaps), options.settings, stacklevel=4)
     n_iter, n_passes = max(one.n_iter for one in fits), max(one.n_passes for one in fits)
     return ClassifierModel(
         data.columns,
-        _decider(data.X, function, params, fits),
-        Classes(targets.classes, paired=fits[0].rows is not None),
+        _decider(data.X, function, params, rows, fits),
+        Classes(targets.classes, paired=rows[0] is not None),
         Certificate(np.array(gaps), int(n_iter), math.ceil(n_passes)),
     )
 
 
-def _fit_problem(fit: _Fit, number: int) -> _Fitted:
-    rows = fit.splits[number].rows(fit.targets, fit.upper)
-    signs = fit.splits[number].signs(fit.targets, rows)
+def _fit_problem(fit: _Fit, number: int) -> tuple[Array | None, Plane]:
+    rows = fit.splits[number].rows(fit.targets, fit.weights)
+    signs, earlier = fit.splits[number].signs(fit.targets, rows), None
     space = fit.space if rows is None else fit.space.subset(rows)
-    solver = space.solver(fit.settings)
-    lower, upper = pick(fit.lower, rows), pick(fit.upper, rows)
-    problem = Problem(solver.rows, signs, lower, upper, space.fit_intercept)
-    if fit.earlier is None:
-        solution = solver.fit(problem)
-    else:
-        coef, dual_coef = _earlier_point(fit.earlier, number, len(fit.upper))
-        solution = resume(solver, problem, *space.warm_point(signs, coef, pick(dual_coef, rows)))
-    coef, intercept = space.hyperplane(solution)
-    dual_coef = solution.alpha * signs
-    return _Fitted(rows, coef, intercept, dual_coef, solution.relative_gap, *solution[7:9])
+    if fit.earlier is not None:
+        coef, beta = _earlier_point(fit.earlier, number, len(fit.weights))
+        earlier = coef, pick(beta, rows)
+    return rows, fit_plane(space, fit.settings, fit.loss, signs, pick(fit.weights, rows), earlier)
 
 
 def _suits(earlier: Any, function: KernelFunction, shape: tuple[int, int]) -> bool:
@@ -107,12 +91,16 @@ def _earlier_point(earlier: Any, number: int, n_rows: int) -> tuple[Any, Array]:
 
 
 def _decider(
-    X: Matrix, function: KernelFunction, params: dict[str, float], fits: list[_Fitted]
+    X: Matrix,
+    function: KernelFunction,
+    params: dict[str, float],
+    rows: list[Any],
+    fits: list[Plane],
 ) -> Planes | Expansion:
-    rows, coefs = [one.rows for one in fits], [one.coef for one in fits]
+    coefs = [one.coef for one in fits]
     intercept = np.array([one.intercept for one in fits])
     if function.is_linear:
-        support = _support(X.shape[0], rows, [one.dual_coef for one in fits])
+        support = _support(X.shape[0], rows, [one.beta for one in fits])
         return Planes(np.array(coefs), intercept, support)
     support = _support(X.shape[0], rows, coefs)
     vectors = None if function.is_precomputed else X[support.rows]

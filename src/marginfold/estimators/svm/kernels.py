@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from marginfold.estimators.parameters import check_count, check_number
-from marginfold.rows.kernel.matrix import KERNELS, KernelFunction
+from marginfold.rows.kernel.functions import KERNELS, KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.svm.grid import column_spreads
 
@@ -34,14 +34,18 @@ def check_gamma(name: str, gamma: Any) -> float | str:
     return gamma
 
 
-def gamma_value(gamma: float | str, X: Matrix, sample_weight: Array | None) -> float:
+def gamma_value(
+    gamma: float | str, function: KernelFunction, X: Matrix, sample_weight: Array | None
+) -> float:
     """Give the words scikit-learn's meanings, with a weight counting as repeats of its row."""
     if not isinstance(gamma, str):
         return gamma
     if gamma == "auto":
         return 1.0 / X.shape[1]
     variance = _variance(X, sample_weight)
-    return 1.0 / (X.shape[1] * variance) if variance > 0.0 else 1.0
+    return (
+        1.0 / (X.shape[1] * function.typical_measure(np.array(variance))) if variance > 0.0 else 1.0
+    )
 
 
 def gamma_grid(gammas: Any, function: KernelFunction, X: Matrix, weights: Array) -> Array:
@@ -50,21 +54,15 @@ def gamma_grid(gammas: Any, function: KernelFunction, X: Matrix, weights: Array)
         return _default_gammas(check_count("gammas", gammas), function, X, weights)
     if isinstance(gammas, str) or not np.iterable(gammas) or not (gammas := list(gammas)):
         raise ValueError(f"gammas must be a count or a list of values, not {gammas!r}.")
-    return np.unique([gamma_value(check_gamma("Each of gammas", g), X, weights) for g in gammas])
+    return np.unique(
+        [gamma_value(check_gamma("Each of gammas", g), function, X, weights) for g in gammas]
+    )
 
 
 def _default_gammas(count: int, function: KernelFunction, X: Matrix, weights: Array) -> Array:
-    """Spread values around the one that makes gamma × ‖x‖² about 1."""
-    spread = column_spreads(X, weights, function.kernel == "rbf").sum() or 1.0
-    # Without coef0, gamma only scales a polynomial kernel, which C does already.
-    if count == 1 or (function.kernel == "poly" and function.coef0 == 0.0):
-        factors = np.ones(1)
-    else:
-        factors = (
-            3.0 ** np.linspace(-1.0, 1.0, count)
-            if function.kernel == "poly"
-            else 9.0 ** np.linspace(-1.0, 1.0, count)
-        )
+    """Spread values around the one that makes gamma times the kernel's measure about 1."""
+    spread = function.typical_measure(column_spreads(X, weights, function.formula.decays)) or 1.0
+    factors = function.gamma_span ** np.linspace(-1.0, 1.0, count) if count > 1 else np.ones(1)
     return np.unique([float(f"{factor / spread:.3g}") for factor in factors])
 
 

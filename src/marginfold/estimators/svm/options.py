@@ -9,11 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from marginfold.estimators.parameters import check_choice, check_count, check_flag, check_number
 from marginfold.estimators.svm.spaces import SpaceOptions
 from marginfold.svm.problem import Settings
+from marginfold.svm.rounding import ROUNDING_ALONE
 
 LINEAR_SOLVERS = ("auto", "newton", "dcd")
 SOLVERS = (*LINEAR_SOLVERS, "smo")
-# A relative gap that rounding alone can leave, whatever the tolerance.
-_NO_WARNING_BELOW = 1e-11
 
 
 class SVMOptions(NamedTuple):
@@ -45,7 +44,7 @@ def check_hard_margin(C: float, tau: float) -> None:
 
 def warn_if_short(gap: float, settings: Settings, stacklevel: int = 3) -> None:
     """Warn if a solve ended with a relative gap above the tolerance."""
-    if not gap <= max(settings.tol, _NO_WARNING_BELOW):
+    if not gap <= max(settings.tol, ROUNDING_ALONE):
         warnings.warn(
             f"The solver stopped at a relative duality gap of {gap:.3g}, short of "
             f"tol={settings.tol:g}. Raise max_iter or tol, or scale the features.",

@@ -15,6 +15,7 @@ from marginfold.estimators.svm.options import (
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.linear import LinearSpace
+from marginfold.svm.losses import hinge
 from marginfold.svm.path import trace
 from marginfold.svm.separability import NotSeparableError
 
@@ -101,15 +102,16 @@ def svm_path(
     places = [(j, k) for j in np.argsort(taus) for k in np.argsort(Cs)]
 
     def fill(*_: None) -> None:
-        grid = ((float(Cs[k]), float(taus[j])) for j, k in places)
+        grid = (hinge(Cs[k], taus[j]) for j, k in places)
         points = trace(
             space.solver(settings), targets.signs(0), targets.weights(), space.fit_intercept, grid
         )
-        for place, (_problem, solution) in zip(places, points, strict=True):
+        for place, (problem, solution) in zip(places, points, strict=True):
             if solution is None:
                 raise NotSeparableError
-            path.coefs[place], path.intercepts[place] = space.hyperplane(solution)
-            path.dual_gaps[place], path.n_iter[place] = solution.relative_gap, solution.n_iter
+            plane = space.keep(problem, solution, settings)
+            path.coefs[place], path.intercepts[place] = plane.coef, plane.intercept
+            path.dual_gaps[place], path.n_iter[place] = plane.gap, plane.n_iter
             path.n_screened[place] = solution.n_screened
 
     map_tasks(fill, None, [None])

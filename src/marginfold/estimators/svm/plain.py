@@ -27,12 +27,13 @@ class SVMClassifier(BaseSVM):
     tau : float, default=0.0
         0 gives the hinge loss. Above 0 gives the pinball loss, which resists noise near the
         boundary.
-    kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
-        As in scikit-learn's `SVC`. It must be positive semidefinite. A function is given two
-        matrices of rows, perhaps on several threads at once, and returns their kernel matrix.
+    kernel : {"linear", "rbf", "laplacian", "poly", "precomputed"} or callable, default="linear"
+        As in scikit-learn's `SVC`, and "laplacian" is exp(−gamma ‖x − z‖₁). It must be positive
+        semidefinite. A function is given two matrices of rows, perhaps on several threads at once,
+        and returns their kernel matrix.
     gamma : {"scale", "auto"} or float, default="scale"
-        For "rbf" and "poly". "scale" is 1 / (n_features × X.var()), in which a sample weight counts
-        as repeats, and "auto" is 1 / n_features.
+        For the named kernels but "linear". "scale" is 1 / (n_features × X.var()), or with X.std()
+        for "laplacian", in which a sample weight counts as repeats. "auto" is 1 / n_features.
     degree : int, default=3
         The degree of "poly".
     coef0 : float, default=0.0
@@ -71,11 +72,11 @@ class SVMClassifier(BaseSVM):
     support_ : ndarray of shape (n_support,)
         The training rows with a non-zero multiplier in any problem.
     support_vectors_ : ndarray or CSR matrix of shape (n_support, n_features)
-        Those rows, for "rbf", "poly" and functions.
+        Those rows, for every kernel but "linear" and "precomputed".
     dual_coef_ : ndarray of shape (n_problems, n_support)
         yᵢαᵢ for those rows. It is a CSR array if the problems are pairs.
     gamma_ : float
-        The value of gamma, for "rbf" and "poly".
+        The value of gamma, if the kernel has one.
     pairs_ : ndarray of shape (n_problems, 2)
         If the problems are pairs, their positive and negative classes, as places in `classes_`.
     dual_gap_ : ndarray of shape (n_problems,)
@@ -152,7 +153,9 @@ class SVMClassifier(BaseSVM):
             return self
         data, params = self._training_set(X, y, sample_weight), {"C": C, "tau": tau}
         if options.space.function.has_gamma:
-            params["gamma"] = gamma_value(gamma, data.X, data.targets.sample_weight)
+            params["gamma"] = gamma_value(
+                gamma, options.space.function, data.X, data.targets.sample_weight
+            )
         gammas, n_solves = [params.get("gamma", 1.0)], data.targets.n_problems
         (space,) = make_spaces(data.X, options.space, gammas, n_solves, options.n_jobs)
         self.model_ = fit_svm(data, space, options, params, self.model_.decider if warm else None)

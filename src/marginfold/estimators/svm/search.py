@@ -8,24 +8,28 @@ import numpy as np
 
 from marginfold.estimators.labels import Targets
 from marginfold.estimators.svm.multi_class import BinarySplit, pick
-from marginfold.estimators.svm.spaces import Space
 from marginfold.estimators.svm.tallies import new_tally
 from marginfold.models.classes import Votes
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.progress import advance
 from marginfold.runtime.tasks import map_tasks, thread_count
-from marginfold.svm.kernel_solver import KernelSolver
-from marginfold.svm.leave_one_out.folds import TOL, held_out_values
-from marginfold.svm.leave_one_out.settle import Question, settle, sign_is_open, winner_is_open
+from marginfold.svm.leave_one_out.folds import TOL
+from marginfold.svm.leave_one_out.settle import (
+    Question,
+    Solved,
+    settle,
+    sign_is_open,
+    winner_is_open,
+)
+from marginfold.svm.losses import hinge
 from marginfold.svm.path import trace
 from marginfold.svm.problem import Problem, Settings, Solution
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.solve import Solver
+from marginfold.svm.space import Space
 from marginfold.tuning.folds import Fold
 from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
 from marginfold.tuning.search import Family
-
-Point = tuple[Solver, Problem, Solution]
 
 
 class Run(NamedTuple):
@@ -42,7 +46,7 @@ class _Path(NamedTuple):
     split: BinarySplit
     rows: Array | None
     space: Space
-    points: Iterator[Point | None]
+    points: Iterator[Solved | None]
 
 
 class SVMFamily(Family):
@@ -100,7 +104,9 @@ class SVMFamily(Family):
         for path, own in zip(paths, measured, strict=True):
             for at, point in enumerate(path.points):
                 failed[at] |= point is None
-                values[at] = 0.0 if point is None else self._values(task, path, point[2], fold.test)
+                values[at] = (
+                    0.0 if point is None else self._values(task, path, point.solution, fold.test)
+                )
                 own[at] = _measure(point, len(fold.train))
                 advance(1 / (len(splits) * len(candidates)))
             tally.add(values, path.split)
@@ -117,9 +123,7 @@ class SVMFamily(Family):
         self, splits: list[BinarySplit], candidates: Array, weights: Array, settings: Settings
     ) -> Iterator[_Path]:
         whole, solver = self.space_of(candidates[0]), None
-        grid = list(
-            zip(*(self.grid[name][candidates].tolist() for name in ("C", "tau")), strict=True)
-        )
+        grid = [hinge(self.grid["C"][k], self.grid["tau"][k]) for k in candidates]
         for split in splits:
             rows = split.rows(self.targets, weights)
             space = whole if rows is None else whole.subset(rows)
@@ -151,7 +155,7 @@ class SVMFamily(Family):
             elif self._has_pairs:
                 scores = self._settle_pairs(task, paths, points)
             else:
-                scores = settle(points, self._question(task.need), _solve_folds).T
+                scores = settle(points, self._question(task.need)).T
             advance(1 / len(task.candidates))
             measured[:, at] = [_measure(point, len(present)) for point in solved]
             outcomes.append(
@@ -166,7 +170,7 @@ class SVMFamily(Family):
             return sign_is_open
         return partial(winner_is_open, truth=self.targets.codes if need is Need.CORRECT else None)
 
-    def _settle_pairs(self, task: Run, paths: list[_Path], points: list[Point]) -> Array:
+    def _settle_pairs(self, task: Run, paths: list[_Path], points: list[Solved]) -> Array:
         """Settle each pair's signs, and then the values of the rows whose votes are tied.
 
         Leaving a row out changes only the pairs of its own class.
@@ -175,14 +179,14 @@ class SVMFamily(Family):
         every_row, pairs = np.arange(len(codes)), np.array(self.splits)
         values = np.empty((len(codes), len(paths)))
         for column, path, point in zip(values.T, paths, points, strict=True):
-            column[:] = self._values(task, path, point[2], every_row)
-            column[path.rows] = settle([point], sign_is_open, _solve_folds)[0]
+            column[:] = self._values(task, path, point.solution, every_row)
+            column[path.rows] = settle([point], sign_is_open)[0]
         wins = Votes(len(codes), n_classes).add(values, pairs).wins
         tied = (wins == wins.max(axis=1, keepdims=True)).sum(axis=1) > 1
         for column, path, point in zip(values.T, paths, points, strict=True):
             wanted = pick(tied | (task.need is Need.VALUES), path.rows)
             if wanted.any():
-                exact = settle([point], partial(_is_wanted, wanted), _solve_folds)[0]
+                exact = settle([point], partial(_is_wanted, wanted))[0]
                 column[path.rows] = np.where(wanted, exact, column[path.rows])
 
         # A refit without the only row of a class has none of that class's pairs.
@@ -199,20 +203,19 @@ def _is_wanted(wanted: Array, low: Array, high: Array, number: int) -> Array:
     return wanted
 
 
-def _solve_folds(solver: Solver, problem: Problem, solution: Solution, folds: Array) -> Array:
-    gram = solver.gram if isinstance(solver, KernelSolver) else None
-    return held_out_values(solver, problem, solution, folds, None if gram is None else gram())
-
-
 def _points(
     solver: Solver, solved: Iterator[tuple[Problem, Solution | None]]
-) -> Iterator[Point | None]:
+) -> Iterator[Solved | None]:
     for problem, solution in solved:
-        yield None if solution is None else (solver, problem, solution)
+        yield None if solution is None else Solved(solver, problem, solution)
 
 
-def _measure(point: Point | None, n_rows: int) -> tuple[float, float]:
-    return (0.0, 0.0) if point is None else (point[2].relative_gap, point[2].n_screened / n_rows)
+def _measure(point: Solved | None, n_rows: int) -> tuple[float, float]:
+    return (
+        (0.0, 0.0)
+        if point is None
+        else (point.solution.relative_gap, point.solution.n_screened / n_rows)
+    )
 
 
 def _details(measured: Array) -> dict[str, Array]:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from marginfold.rows.build import read_only
+from marginfold.rows.kernel.functions import Formula, KernelFunction
 from marginfold.rows.kernel.matrix import (
     COST_OF_READING,
     COST_WORTH_KEEPING,
     CalledKernel,
     ComputedKernel,
     Kernel,
-    KernelFunction,
     StoredKernel,
     new_block,
 )
@@ -26,9 +26,9 @@ from marginfold.rows.kernel.products import add_stored, finish_block, gather
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
 
-_COST_OF_ALLOCATING = 4.0
-_COST_OF_FORMULA = 0.5
-_COST_OF_MAIN_MEMORY = 0.8
+# For each value: the first touch of a new page, an exponential, and a read that misses the cache.
+_COST_OF_ALLOCATING, _COST_OF_FORMULA, _COST_OF_MAIN_MEMORY = 4.0, 0.5, 0.8
+# The first matrix takes about 1 MiB, and the second 10 MiB.
 _ALWAYS_STORED, _ROWS_IN_PROCESSOR_CACHE = 400, 1100
 _ROWS_AT_ONCE = 256
 
@@ -41,7 +41,7 @@ def training_kernels(
     Each is expected to serve `n_solves` solves.
     """
     kernel, n_rows = functions[0].kernel, X.shape[0]
-    if kernel == "precomputed":
+    if functions[0].is_precomputed:
         return [StoredKernel(X)]
     whole = n_rows * padded(n_rows)
     if callable(kernel):
@@ -49,13 +49,14 @@ def training_kernels(
         called = CalledKernel(kernel, X)
         return [stored(called) if whole <= n_values else called]
 
-    points = as_points(X, choose_storage(X, shift=kernel == "rbf"))
+    formulas = [function.formula for function in functions]
+    points = as_points(X, choose_storage(X, formulas))
     originals = first_copies(points)
-    computed = [ComputedKernel(f.formula, points, originals) for f in functions]
+    computed = [ComputedKernel(formula, points, originals) for formula in formulas]
     cost = computed[0].cost
     kernels: list[Kernel] = list(computed)
     if len(functions) > 1 and cost >= COST_WORTH_KEEPING:
-        plain = ComputedKernel(functions[0].formula.without_gamma(), points, originals)
+        plain = ComputedKernel(Formula(formulas[0].measure), points, originals)
         shared = stored(plain) if whole <= n_values else CachedKernel(plain, n_values)
         kernels, n_values = [FinishedKernel(shared, one) for one in computed], n_values - whole
     pays = storing_pays(n_rows, cost, n_solves)
@@ -74,7 +75,7 @@ def storing_pays(n_rows: int, cost: float, n_solves: int) -> bool:
 
 def stored(kernel: Kernel) -> StoredKernel:
     """Compute the whole matrix."""
-    return StoredKernel(kernel.square(kernel.every_row), kernel.originals)
+    return StoredKernel(kernel.square(kernel.every_row), kernel.originals, kernel.error)
 
 
 class CachedKernel(Kernel):
@@ -85,7 +86,7 @@ class CachedKernel(Kernel):
 
     def __init__(self, kernel: Kernel, n_values: int) -> None:
         self.kernel, self.norms, self.originals = kernel, kernel.norms, kernel.originals
-        n_rows = len(self.norms)
+        n_rows, self.error = len(self.norms), kernel.error
         capacity = min(n_rows, n_values // padded(n_rows))
         self.cost = COST_OF_READING + kernel.cost * (1.0 - capacity / n_rows)
         self.matrix = new_block(capacity, n_rows)
@@ -130,11 +131,11 @@ class CachedKernel(Kernel):
 
 
 class FinishedKernel(Kernel):
-    """One gamma's values, from squared distances or dot products that all gammas share."""
+    """One gamma's values, from the measures that all gammas share."""
 
     def __init__(self, shared: Kernel, kernel: ComputedKernel) -> None:
         self.shared, self.formula = shared, kernel.formula
-        self.norms, self.originals = kernel.norms, kernel.originals
+        self.norms, self.originals, self.error = kernel.norms, kernel.originals, kernel.error
         self.cost = shared.cost + _COST_OF_FORMULA
 
     def prepare(self, sources: Array) -> None:

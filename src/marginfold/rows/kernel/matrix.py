@@ -8,17 +8,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from marginfold.rows.build import read_only
-from marginfold.rows.kernel.points import Points
+from marginfold.rows.kernel.functions import PRODUCT, Formula
+from marginfold.rows.kernel.points import FAR, Points
 from marginfold.rows.kernel.products import (
-    POLYNOMIAL,
-    RBF,
-    Formula,
     Weights,
     add_products,
     add_stored,
@@ -31,62 +28,28 @@ from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks, thread_count
 
-KERNELS = ("linear", "rbf", "poly", "precomputed")
-
 # Costs are rough nanoseconds on one core. Only their ratios matter.
 COST_OF_READING = 0.25
+# From here on, a value costs more than copying it across the diagonal or out of a cache.
 COST_WORTH_KEEPING = 1.5
-_COST_OF_THREADS = 600_000
-_COST_BETWEEN_STOPS = 40_000_000
+# Starting threads takes a fifth of this, and Ctrl-C should be seen within the second.
+_COST_OF_THREADS, _COST_BETWEEN_STOPS = 600_000, 40_000_000
 _MOST_IN_PART = 1 << 15
 _COLUMNS_IN_STRIP = 128
 _VALUES_IN_TILE = 1 << 18
-
-
-class KernelFunction(NamedTuple):
-    """`kernel` is "rbf", "poly", "precomputed" or a function of two matrices of rows."""
-
-    kernel: str | Callable[[Matrix, Matrix], Matrix]
-    gamma: float = 1.0
-    degree: int = 3
-    coef0: float = 0.0
-
-    @property
-    def is_known(self) -> bool:
-        """Whether the kernel is one of ours, or a function."""
-        return callable(self.kernel) or (isinstance(self.kernel, str) and self.kernel in KERNELS)
-
-    @property
-    def is_linear(self) -> bool:
-        """Whether the model is a plane among the features themselves."""
-        return self.kernel == "linear"
-
-    @property
-    def is_precomputed(self) -> bool:
-        """Whether a row is its kernel values with the training rows."""
-        return self.kernel == "precomputed"
-
-    @property
-    def has_gamma(self) -> bool:
-        """Whether gamma is a parameter of this kernel."""
-        return self.kernel in ("rbf", "poly")
-
-    @property
-    def formula(self) -> Formula:
-        """The compiled form of "rbf" and "poly"."""
-        kind = RBF if self.kernel == "rbf" else POLYNOMIAL
-        return Formula(kind, float(self.gamma), float(self.coef0), int(self.degree))
 
 
 class Kernel(ABC):
     """The products of the training rows in the kernel's space. `norms` is the diagonal.
 
     `originals[i]` is the first row known to equal row i; None if no rows are known to be equal.
+    `error` is the rounding of a typical value, as a share of the root of its two norms.
     """
 
     norms: Array
     cost: float  # Of one value.
     originals: Array | None = None
+    error: float = 0.0
 
     @abstractmethod
     def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
@@ -165,15 +128,16 @@ class ComputedKernel(Kernel):
     def __init__(self, formula: Formula, points: Points, originals: Array | None) -> None:
         self.formula, self.points, self.originals = formula, points, originals
         self.cost = cost_of_value(points)
-        self.norms = np.ones(len(points.squared_norms))
         with np.errstate(over="ignore"):
-            largest = 4.0 * formula.gamma * points.squared_norms.max()
-            if formula.kind == POLYNOMIAL:
-                self.norms = (
-                    formula.gamma * points.squared_norms + formula.coef0
-                ) ** formula.degree
-                largest = (largest + abs(formula.coef0)) ** formula.degree
-        if not largest < (1e100 if formula.kind == POLYNOMIAL else np.inf):
+            largest = formula.gamma * points.sizes.max()
+            # An exponent's rounding grows with the rows' sizes, and a power's with its degree.
+            typical = np.minimum(formula.gamma * points.sizes, FAR).mean()
+            lost = 1.0 + typical if formula.decays else formula.degree
+            self.norms, self.error = np.ones(len(points.sizes)), lost * float(np.finfo(float).eps)
+            if formula.measure == PRODUCT:
+                self.norms = (formula.gamma * points.sizes + formula.coef0) ** formula.degree
+                largest = (4.0 * largest + abs(formula.coef0)) ** formula.degree
+        if not largest < (1e100 if formula.measure == PRODUCT else 1e300):
             raise ValueError("The kernel's values overflow. Scale the features, or lower gamma.")
 
     def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
@@ -193,8 +157,8 @@ class StoredKernel(Kernel):
 
     cost = COST_OF_READING
 
-    def __init__(self, matrix: Array, originals: Array | None = None) -> None:
-        self.matrix, self.originals = read_only(matrix), originals
+    def __init__(self, matrix: Array, originals: Array | None = None, error: float = 0.0) -> None:
+        self.matrix, self.originals, self.error = read_only(matrix), originals, error
         self.norms = matrix.diagonal().copy()
 
     def in_lanes(self) -> Array | None:
@@ -227,6 +191,7 @@ class KernelSubset(Kernel):
 
     def __init__(self, whole: Kernel, index: Array) -> None:
         self.whole, self.index, self.cost, self.norms = whole, index, whole.cost, whole.norms[index]
+        self.error = whole.error
         if whole.originals is not None:
             _, first, group = np.unique(whole.originals[index], True, True)
             self.originals = first[group]
@@ -257,7 +222,7 @@ def call(function: Callable[[Matrix, Matrix], Matrix], A: Matrix, B: Matrix) -> 
 
 def cost_of_value(points: Points) -> float:
     """Estimate the cost of computing one kernel value."""
-    n_stored = len(points.values) / len(points.squared_norms)
+    n_stored = len(points.values) / len(points.sizes)
     return 0.35 + n_stored * (0.017 if points.is_dense else 0.05)
 
 

@@ -4,13 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from marginfold.rows.kernel.matrix import (
-    KernelFunction,
-    call,
-    cost_of_value,
-    parts_of,
-    worth_threads,
-)
+from marginfold.rows.kernel.functions import DISTANCE, KernelFunction
+from marginfold.rows.kernel.matrix import call, cost_of_value, parts_of, worth_threads
 from marginfold.rows.kernel.points import as_points, choose_storage
 from marginfold.rows.kernel.products import Weights, add_products, new_panel
 from marginfold.rows.lanes import padded
@@ -31,14 +26,12 @@ def kernel_sums(
     n_rows, n_vectors = X.shape[0], vectors.shape[0]
     if n_vectors == 0:
         return np.zeros((n_rows, weights.shape[0]))
-    if (
-        function.kernel == "rbf"
-        and n_rows <= _FEW_ROWS
-        and not (sparse.issparse(X) or sparse.issparse(vectors))
-    ):
+    few = n_rows <= _FEW_ROWS and not (sparse.issparse(X) or sparse.issparse(vectors))
+    if few and function.has_gamma and (formula := function.formula).decays:
         # Preparing the vectors for products would take longer than this one pass over them.
-        return (weights @ np.exp(-function.gamma * cdist(vectors, X, "sqeuclidean"))).T
-    kind = _Computed if function.kernel in ("rbf", "poly") else _Given
+        metric = "cityblock" if formula.measure == DISTANCE else "sqeuclidean"
+        return (weights @ np.exp(-function.gamma * cdist(vectors, X, metric))).T
+    kind = _Computed if function.has_gamma else _Given
     sums = kind(function, vectors, weights)
     cost_each = sums.cost * n_vectors + X.size / n_rows
     most = _VALUES_IN_PART // sums.values_each + 1
@@ -55,7 +48,7 @@ def _sum_part(shared: tuple["_Computed | _Given", Matrix], part: tuple[int, int]
 class _Computed:
     def __init__(self, function: KernelFunction, vectors: Matrix, weights: Matrix) -> None:
         self.formula = function.formula
-        self.storage = choose_storage(vectors, shift=function.kernel == "rbf")
+        self.storage = choose_storage(vectors, [self.formula])
         self.points = as_points(vectors, self.storage)
         self.weights = _compress(weights)
         self.cost = cost_of_value(self.points) + 0.05 * len(self.weights.values) / vectors.shape[0]
@@ -64,7 +57,7 @@ class _Computed:
 
     def on(self, X: Matrix) -> Array:
         new, n_rows = as_points(X, self.storage), X.shape[0]
-        sources = np.arange(len(self.points.squared_norms))
+        sources = np.arange(len(self.points.sizes))
         out = np.zeros((len(self.weights.starts) - 1, padded(n_rows)))
         panel, targets = new_panel(new), np.arange(n_rows)
         add_products(self.formula, self.points, sources, new, targets, panel, self.weights, out, 0)

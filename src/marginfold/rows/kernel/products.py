@@ -10,28 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.rows.kernel.points import Points
-from marginfold.rows.lanes import WIDTH, exp2, fma, load, maximum, spread, store
+from marginfold.rows.kernel.functions import DISTANCE, PRODUCT, Formula
+from marginfold.rows.kernel.points import Points, true_distance
+from marginfold.rows.lanes import WIDTH, exp2, fma, load, maximum, minimum, spread, store
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import jit
 
-RBF, POLYNOMIAL, SQUARED_DISTANCE = range(3)
 _LOG2_E = float(np.log2(np.e))
 _SOURCES_AT_ONCE = 64
 _SPAN_WORTH_STREAMING = 5
-
-
-class Formula(NamedTuple):
-    """How a dot product becomes a kernel value."""
-
-    kind: int
-    gamma: float
-    coef0: float = 0.0
-    degree: int = 1
-
-    def without_gamma(self) -> "Formula":
-        """Return the part that every gamma shares: the squared distance or the dot product."""
-        return Formula(SQUARED_DISTANCE if self.kind == RBF else POLYNOMIAL, 1.0)
 
 
 class Weights(NamedTuple):
@@ -45,7 +32,7 @@ class Weights(NamedTuple):
 class _Panel(NamedTuple):
     values: Array  # (line, lane), flat. For sparse points, line 0 stays zero.
     line_of: Array  # For sparse points, the line of each feature.
-    squared_norms: Array
+    pairings: Array
     tile: Array  # (source, lane), flat: the kernel values of the current sources.
 
 
@@ -83,7 +70,7 @@ def fill_block(
         _pack(target_points, lanes, panel)
         for s in range(0, len(sources), _SOURCES_AT_ONCE):
             batch = sources[s : s + _SOURCES_AT_ONCE]
-            _fill_tile(formula, source_points, batch, panel)
+            _fill_tile(formula, source_points, batch, target_points, lanes, panel)
             for i in range(len(batch)):
                 store(out, (s + i) * out.shape[1] + first_column + t, load(panel.tile, i * WIDTH))
         _unpack(target_points, lanes, panel)
@@ -107,7 +94,8 @@ def add_products(
         lanes = targets[t : t + WIDTH]
         _pack(target_points, lanes, panel)
         for s in range(0, len(sources), _SOURCES_AT_ONCE):
-            _fill_tile(formula, source_points, sources[s : s + _SOURCES_AT_ONCE], panel)
+            batch = sources[s : s + _SOURCES_AT_ONCE]
+            _fill_tile(formula, source_points, batch, target_points, lanes, panel)
             for row in range(len(out)):
                 place = row * out.shape[1] + first_column + t
                 total = load(out, place)
@@ -124,7 +112,7 @@ def add_products(
 
 @jit
 def finish_block(formula: Formula, block: Array, first_column: int, n_columns: int) -> None:
-    """Turn the values of `formula.without_gamma()` into those of `formula`, in whole lanes."""
+    """Turn the measures of `formula` into its values, in whole lanes."""
     for i in range(len(block)):
         start = i * block.shape[1] + first_column
         for at in range(start, start + n_columns, WIDTH):
@@ -172,7 +160,7 @@ def _pack(points: Points, targets: Array, panel: _Panel) -> None:
     n_lines = 1
     for lane in range(len(targets)):
         start, end = points.starts[targets[lane]], points.starts[targets[lane] + 1]
-        panel.squared_norms[lane] = points.squared_norms[targets[lane]]
+        panel.pairings[lane] = points.pairings[targets[lane]]
         if points.is_dense:
             for k in range(end - start):
                 panel.values[np.uint64(k * WIDTH + lane)] = points.values[np.uint64(start + k)]
@@ -195,58 +183,79 @@ def _unpack(points: Points, targets: Array, panel: _Panel) -> None:
 
 
 @jit
-def _fill_tile(formula: Formula, points: Points, sources: Array, panel: _Panel) -> None:
+def _fill_tile(
+    formula: Formula, points: Points, sources: Array, others: Points, targets: Array, panel: _Panel
+) -> None:
     if points.is_dense:
-        _dense_dots(points, sources, panel)
+        _pair_dense(formula.measure, points, sources, panel)
     else:
-        _sparse_dots(points, sources, panel)
-    target_norms = load(panel.squared_norms, 0)
+        _pair_sparse(formula.measure, points, sources, panel)
+    tile, pairings = panel.tile, load(panel.pairings, 0)
     for i in range(len(sources)):
-        values = load(panel.tile, i * WIDTH)
-        if formula.kind != POLYNOMIAL:
-            norms = target_norms + points.squared_norms[sources[i]]
-            values = maximum(fma(values, -2.0, norms), 0.0)
-        store(panel.tile, i * WIDTH, _finish(formula, values))
+        source, values = np.uint64(sources[i]), load(tile, i * WIDTH)
+        if formula.measure != PRODUCT:
+            values = maximum(fma(values, -2.0, pairings + points.pairings[source]), 0.0)
+        store(tile, i * WIDTH, values if points.doubts[source] else _finish(formula, values))
+    for i in range(len(sources)):
+        doubt = points.doubts[np.uint64(sources[i])]
+        if doubt > 0.0:
+            for lane in range(len(targets)):
+                if tile[i * WIDTH + lane] < doubt:
+                    found = true_distance(
+                        formula.measure, points, sources[i], others, targets[lane]
+                    )
+                    tile[i * WIDTH + lane] = found
+            store(tile, i * WIDTH, _finish(formula, load(tile, i * WIDTH)))
 
 
 @jit
-def _dense_dots(points: Points, sources: Array, panel: _Panel) -> None:
-    """Take four sources at a time, so that each load from the panel serves four products."""
+def _pair_dense(measure: int, points: Points, sources: Array, panel: _Panel) -> None:
+    """Take four sources at a time, so that each load from the panel serves four sums."""
     x, last = points.values, len(sources) - 1
     for i in range(0, len(sources), 4):
         a = points.starts[sources[i]]
         b = points.starts[sources[min(i + 1, last)]]
         c = points.starts[sources[min(i + 2, last)]]
         d = points.starts[sources[min(i + 3, last)]]
-        dots_a = dots_b = dots_c = dots_d = spread(0.0)
+        sums_a = sums_b = sums_c = sums_d = spread(0.0)
         for k in range(points.n_features):
             line = load(panel.values, k * WIDTH)
-            dots_a = fma(x[np.uint64(a + k)], line, dots_a)
-            dots_b = fma(x[np.uint64(b + k)], line, dots_b)
-            dots_c = fma(x[np.uint64(c + k)], line, dots_c)
-            dots_d = fma(x[np.uint64(d + k)], line, dots_d)
-        store(panel.tile, i * WIDTH, dots_a)
-        store(panel.tile, (i + 1) * WIDTH, dots_b)
-        store(panel.tile, (i + 2) * WIDTH, dots_c)
-        store(panel.tile, (i + 3) * WIDTH, dots_d)
+            p, q, r, s = (
+                x[np.uint64(a + k)],
+                x[np.uint64(b + k)],
+                x[np.uint64(c + k)],
+                x[np.uint64(d + k)],
+            )
+            if measure == DISTANCE:
+                sums_a, sums_b = sums_a + minimum(line, p), sums_b + minimum(line, q)
+                sums_c, sums_d = sums_c + minimum(line, r), sums_d + minimum(line, s)
+            else:
+                sums_a, sums_b = fma(p, line, sums_a), fma(q, line, sums_b)
+                sums_c, sums_d = fma(r, line, sums_c), fma(s, line, sums_d)
+        store(panel.tile, i * WIDTH, sums_a)
+        store(panel.tile, (i + 1) * WIDTH, sums_b)
+        store(panel.tile, (i + 2) * WIDTH, sums_c)
+        store(panel.tile, (i + 3) * WIDTH, sums_d)
 
 
 @jit
-def _sparse_dots(points: Points, sources: Array, panel: _Panel) -> None:
+def _pair_sparse(measure: int, points: Points, sources: Array, panel: _Panel) -> None:
     for i in range(len(sources)):
-        dots = spread(0.0)
+        sums = spread(0.0)
         for at in range(points.starts[sources[i]], points.starts[sources[i] + 1]):
             line = load(panel.values, panel.line_of[points.columns[np.uint64(at)]] * WIDTH)
-            dots = fma(points.values[np.uint64(at)], line, dots)
-        store(panel.tile, i * WIDTH, dots)
+            value = points.values[np.uint64(at)]
+            if measure == DISTANCE:
+                sums = sums + minimum(maximum(line * np.copysign(1.0, value), 0.0), abs(value))
+            else:
+                sums = fma(value, line, sums)
+        store(panel.tile, i * WIDTH, sums)
 
 
 @jit
 def _finish(formula: Formula, values: Any) -> Any:
-    if formula.kind == RBF:
+    if formula.decays:
         return exp2(values * (-formula.gamma * _LOG2_E))
-    if formula.kind == SQUARED_DISTANCE:
-        return values
     power, base, degree = spread(1.0), fma(values, formula.gamma, formula.coef0), formula.degree
     while degree > 0:
         if degree & 1:

@@ -12,10 +12,10 @@ from marginfold.rows.records import Rows, relative_norms
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit
 from marginfold.svm.leave_one_out.optimality import checked_changes
-from marginfold.svm.leave_one_out.tableau import Folds, Optimum, remove_pulls, sweep_free_rows
-from marginfold.svm.path import adapt
-from marginfold.svm.problem import Problem, Solution
-from marginfold.svm.solve import Solver
+from marginfold.svm.leave_one_out.tableau import Folds, Optimum, remove_rows, sweep_free_rows
+from marginfold.svm.problem import Loss, Problem, Solution
+from marginfold.svm.row_terms import distance, resting, rise_level, room
+from marginfold.svm.solve import Solver, solve
 
 TOL = 1e-13
 # The tableau is square, so this bounds its memory.
@@ -29,41 +29,37 @@ _ACCURACY, _COARSEST = 1e-8, 3e-6
 _PASSES_OF_REFIT = 40
 
 
-def held_out_values(
-    solver: Solver, problem: Problem, solution: Solution, folds: Array, rows: Rows | None = None
-) -> Array:
+def held_out_values(solver: Solver, problem: Problem, solution: Solution, folds: Array) -> Array:
     """Return each row's decision value from the optimum without that row.
 
-    Every fold must keep a row of each sign if there is an intercept. `rows` may give the
-    problem's rows in a form whose products are at hand.
+    With classes and an intercept, every fold must keep a row of each.
     """
-    rows = problem.rows if rows is None else rows
     values = np.full(len(folds), np.nan)
-    if rows.data.size:
-        values = (
-            solution.scores[folds] + solution.intercept + _changes(rows, problem, solution, folds)
-        )
+    if (rows := solver.readable_rows()) is not None:
+        values = solution.scores[folds] + solution.intercept
+        values += _changes(rows, problem, solution, folds)
     for k in np.isnan(values).nonzero()[0]:
         lower, upper = problem.lower.copy(), problem.upper.copy()
         lower[folds[k]] = upper[folds[k]] = 0.0
         fold = problem._replace(lower=lower, upper=upper)
-        refit = solver.solve(fold, adapt(solver, fold, solution), 0.05, TOL)
+        refit = solve(solver, fold, solver.adapt(fold, solution), 0.05, TOL)
         values[k] = refit.scores[folds[k]] + refit.intercept
     return values
 
 
 def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) -> Array:
     """Return the change in each left-out row's decision value, or NaN."""
-    alone = Optimum(*_as_pulls(*problem[1:4], solution.alpha, solution.scores, solution.intercept))
+    loss, alone = problem.loss, _snapped(problem, solution)
     optimum, leaders = alone, left_out
-    distances, n_free, n_counted = _distances(alone)
+    distances, n_free, n_counted = _distances(loss, alone)
     tied = n_counted > _ALL_NEAR and n_free > len(solution.weights) + 1
-    if tied and problem.upper.max() < np.inf:
-        optimum, leader_of = _merge_twins(rows, problem.signs, alone)
-        leaders, (distances, n_free, n_counted) = leader_of[left_out], _distances(optimum)
+    # Twins can share one β only if its range is all that they add to it.
+    if tied and not (loss.hard or loss.softness or loss.epsilon):
+        optimum, leader_of = _merge_twins(rows, problem.targets, alone)
+        leaders, (distances, n_free, n_counted) = leader_of[left_out], _distances(loss, optimum)
     folds = _describe(optimum, alone, left_out, leaders, rows.norms)
 
-    # The free rows take over the pull, and others in proportion come to their help.
+    # The free rows take over the multiplier, and others in proportion come to their help.
     size = n_free + 2 * min(n_free, len(solution.weights)) + 24
     if n_counted <= max(_ALL_NEAR, 1.3 * size):
         size, order = n_counted, distances.argsort()[:n_counted]
@@ -75,15 +71,13 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
         crossings *= 0.01
         n_lost = 0
         products = products_between(rows, near, near)
-        tableau = sweep_free_rows(
-            products, Optimum(*(part[near] for part in optimum)), problem.fit_intercept
-        )
+        tableau = sweep_free_rows(products, optimum.of(near), problem.fit_intercept)
         for first in range(0, len(pending), _FOLDS_AT_ONCE):
             chosen = pending[first : first + _FOLDS_AT_ONCE]
             batch = (
                 folds if len(chosen) == len(left_out) else Folds(*(part[chosen] for part in folds))
             )
-            moved = remove_pulls(tableau, near, batch, products_between(rows, batch.rows, near))
+            moved = remove_rows(tableau, near, batch, products_between(rows, batch.rows, near))
             n_lost += int(np.isnan(moved[:, 0]).sum())
             changes[chosen] = checked_changes(
                 rows, optimum, near, batch, moved, problem.fit_intercept, crossings
@@ -100,45 +94,42 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
     return changes
 
 
-def _merge_twins(rows: Rows, signs: Array, optimum: Optimum) -> tuple[Optimum, Array]:
-    """Let the first of identical rows carry the pulls and bounds of all. Return it for each."""
-    keys = fingerprints(rows) + 1j * (optimum.residuals + 4.0 * signs)
+def _merge_twins(rows: Rows, targets: Array, optimum: Optimum) -> tuple[Optimum, Array]:
+    """Let the first of identical rows carry the β and bounds of all. Return it for each."""
+    keys = fingerprints(rows) + 1j * (optimum.residuals + 4.0 * targets)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     leaders = firsts[groups]
-    pulls, lower, upper = (
-        np.bincount(leaders, part, len(signs))
-        for part in (optimum.pulls, optimum.lower, optimum.upper)
+    beta, lower, upper = (
+        np.bincount(leaders, part, len(targets))
+        for part in (optimum.beta, optimum.lower, optimum.upper)
     )
-    return Optimum(pulls, optimum.residuals, lower, upper), leaders
+    return optimum._replace(beta=beta, lower=lower, upper=upper), leaders
 
 
 @fast_jit
-def _as_pulls(
-    signs: Array, lower: Array, upper: Array, alpha: Array, scores: Array, intercept: float
-) -> tuple[Array, Array, Array, Array]:
-    """Put each row exactly on the margin or exactly on its bound, whichever it is nearer to."""
-    parts, largest = np.empty((4, len(signs))), 0.0
-    for value in alpha:
+def _snapped(problem: Problem, solution: Solution) -> Optimum:
+    """Put each row exactly on a margin or exactly at rest, whichever it is nearer to."""
+    loss, lower, upper, size = problem.loss, problem.lower, problem.upper, len(solution.beta)
+    beta, residuals, largest = np.empty(size), np.empty(size), 0.0
+    for value in solution.beta:
         largest = max(largest, abs(value))
-    for i in range(len(signs)):
-        u = 1.0 - signs[i] * (scores[i] + intercept)
-        bound = upper[i] if u > 0.0 else lower[i]
-        resting = abs(alpha[i] - bound) <= abs(u) * min(upper[i] - lower[i], largest)
-        parts[0, i] = signs[i] * (bound if resting else alpha[i])
-        parts[1, i] = signs[i] * u if resting else 0.0
-        parts[2, i], parts[3, i] = (
-            (lower[i], upper[i]) if signs[i] > 0.0 else (-upper[i], -lower[i])
-        )
-    return parts[0], parts[1], parts[2], parts[3]
+    for i in range(size):
+        now = solution.beta[i]
+        r = problem.targets[i] - solution.scores[i] - solution.intercept - problem.diagonal[i] * now
+        rest = resting(loss, r, lower[i], upper[i])
+        rests = abs(now - rest) <= distance(loss, r) * min(upper[i] - lower[i], largest)
+        beta[i], residuals[i] = (rest, r) if rests else (now, rise_level(loss.epsilon, now or r))
+    return Optimum(beta, residuals, lower, upper, problem.diagonal, loss.epsilon)
 
 
 @fast_jit
-def _distances(optimum: Optimum) -> tuple[Array, int, int]:
-    """Return each row's distance from the margin, the number on it, and the number that count."""
-    pulls, residuals, lower, upper = optimum
-    distances, n_free, n_counted = np.empty(len(pulls)), 0, 0
-    for i in range(len(pulls)):
-        distances[i] = -1.0 if lower[i] < pulls[i] < upper[i] else abs(residuals[i])
+def _distances(loss: Loss, optimum: Optimum) -> tuple[Array, int, int]:
+    """Return each row's distance from a margin, the number on one, and the number that count."""
+    lower, upper = optimum.lower, optimum.upper
+    distances, n_free, n_counted = np.empty(len(lower)), 0, 0
+    for i in range(len(lower)):
+        free = room(loss, optimum.beta[i], lower[i], upper[i]) > 0.0
+        distances[i] = -1.0 if free else distance(loss, optimum.residuals[i])
         distances[i] = distances[i] if lower[i] < upper[i] else np.inf
         n_free += distances[i] < 1e-11
         n_counted += lower[i] < upper[i]
@@ -154,12 +145,12 @@ def _describe(
         scale += norm / len(norms)
     for k in range(len(left_out)):
         i, leader = left_out[k], leaders[k]
-        pull, total = alone.pulls[i], merged.pulls[leader]
-        # The twins keep their own room. The row's pull stays, and its copy cancels it.
-        fall = (total - merged.lower[leader]) - (pull - alone.lower[i])
-        rise = (merged.upper[leader] - total) - (alone.upper[i] - pull)
-        parts[0, k] = pull
+        beta, total = alone.beta[i], merged.beta[leader]
+        # The twins keep their own room. The row's β stays, and its copy cancels it.
+        fall = (total - merged.lower[leader]) - (beta - alone.lower[i])
+        rise = (merged.upper[leader] - total) - (alone.upper[i] - beta)
+        parts[0, k] = beta
         parts[1, k] = total - (fall if fall > 0.0 else 0.0)
         parts[2, k] = total + (rise if rise > 0.0 else 0.0)
-        parts[3, k] = min(_ACCURACY * (abs(pull) * scale + 1e-6), _COARSEST)
+        parts[3, k] = min(_ACCURACY * (abs(beta) * scale + 1e-6), _COARSEST)
     return Folds(leaders, parts[0], parts[1], parts[2], parts[3])

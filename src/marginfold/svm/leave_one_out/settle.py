@@ -4,15 +4,17 @@
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.rows.records import GramRows
+from marginfold.rows.records import GramRows, Rows
 from marginfold.runtime.arrays import Array
 from marginfold.svm.leave_one_out.folds import held_out_values
 from marginfold.svm.leave_one_out.influence import directions, largest_moves
 from marginfold.svm.newton.solver import factorises
 from marginfold.svm.problem import Problem, Solution
+from marginfold.svm.row_solver import RowSolver
 from marginfold.svm.solve import Solver
 
 # Given `low`, `high` and a problem's number, which of that problem's values still matter.
@@ -21,20 +23,25 @@ Question = Callable[[Array, Array, int], Array]
 _FOLDS_FOR_BOUND, _ROWS_FOR_BOUND = 120, 2500
 
 
-def settle(
-    points: Sequence[tuple[Solver, Problem, Solution]],
-    still_open: Question | None,
-    solve_folds: Callable[[Solver, Problem, Solution, Array], Array] = held_out_values,
-) -> Array:
+class Solved(NamedTuple):
+    """A problem, solved to `TOL`, with its solver."""
+
+    solver: Solver
+    problem: Problem
+    solution: Solution
+
+
+def settle(points: Sequence[Solved], still_open: Question | None) -> Array:
     """Return values that answer the question as those of real refits would.
 
-    With no question, they are the values of the refits. `points` are the problems, solved to `TOL`.
+    With no question, they are the values of the refits.
     """
     values = np.array([solution.scores + solution.intercept for _, _, solution in points])
     low, high = np.empty((2, *values.shape))
     for k, (_, problem, solution) in enumerate(points):
-        low[k], high[k] = directions(*problem[1:], solution.alpha, values[k])
-        for sign in (1.0, -1.0) if problem.fit_intercept or len(points) > 1 else ():
+        low[k], high[k] = directions(problem, solution.beta, values[k])
+        needs_both = problem.loss.mirrored and (problem.fit_intercept or len(points) > 1)
+        for sign in (1.0, -1.0) if needs_both else ():
             alone = _sole_row(problem, sign)
             if alone is not None:  # A refit without it knows nothing of its class.
                 low[k, alone] = high[k, alone] = -sign * (np.inf if len(points) > 1 else 1.0)
@@ -43,16 +50,18 @@ def settle(
         wanted = low[k] < high[k]
         return (wanted if still_open is None else wanted & still_open(low, high, k)).nonzero()[0]
 
-    for k, point in enumerate(points if still_open is not None else ()):
-        for n_near in _rows_for_bounds(*point[1:]):
+    for k, (solver, problem, solution) in enumerate(points if still_open is not None else ()):
+        if not isinstance(solver, RowSolver):
+            break
+        for n_near in _rows_for_bounds(solver.rows, problem, solution):
             if len(folds := unsettled(k)) < _FOLDS_FOR_BOUND:
                 break
-            moves = largest_moves(*point, folds, n_near)
+            moves = largest_moves(solver, problem, solution, folds, n_near)
             low[k, folds] = np.maximum(low[k, folds], values[k, folds] - moves)
             high[k, folds] = np.minimum(high[k, folds], values[k, folds] + moves)
     for k, point in enumerate(points):
         if len(folds := unsettled(k)):
-            low[k, folds] = high[k, folds] = solve_folds(*point, folds)
+            low[k, folds] = high[k, folds] = held_out_values(*point, folds)
     return np.minimum(np.maximum(values, low), high)
 
 
@@ -69,17 +78,22 @@ def winner_is_open(low: Array, high: Array, k: int, truth: Array | None = None) 
 
 
 def _sole_row(problem: Problem, sign: float) -> int | None:
-    rows = ((problem.signs == sign) & (problem.upper > 0.0)).nonzero()[0]
+    rows = ((problem.targets == sign) & (problem.row_weights > 0.0)).nonzero()[0]
     return int(rows[0]) if len(rows) == 1 else None
 
 
-def _rows_for_bounds(problem: Problem, solution: Solution) -> list[int]:
-    """Return, for each bound worth trying, how many rows besides the free ones share a pull."""
-    rows, _, lower, upper, _ = problem
+def _rows_for_bounds(rows: Rows, problem: Problem, solution: Solution) -> list[int]:
+    """Return, for each bound worth trying, how many rows besides the free ones share a β."""
+    lower, upper, beta = problem.lower, problem.upper, solution.beta
     if isinstance(rows, GramRows) or len(lower) < 2 * _FOLDS_FOR_BOUND or not factorises(rows):
         return []
-    n_free = np.count_nonzero((lower < solution.alpha) & (solution.alpha < upper))
-    n_capped = np.count_nonzero((solution.alpha == upper) & (upper > 0.0))
+    if problem.loss.softness or problem.loss.epsilon:
+        return []
+    free = (lower < beta) & (beta < upper)
+    n_free, n_capped = (
+        np.count_nonzero(free),
+        np.count_nonzero(~free & (beta * problem.targets > 0)),
+    )
     size = len(rows.centre) + 4
     levels = [4 * size, 16 * size, 64 * size] if len(lower) >= _ROWS_FOR_BOUND else []
     return [0] * bool(n_free > size) + [count for count in levels if 2 * count <= n_capped]

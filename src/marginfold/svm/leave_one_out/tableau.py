@@ -1,7 +1,7 @@
-"""Take one row's pull down to zero, and follow the optimum (Cauwenberghs and Poggio, 2000).
+"""Take one row's β down to zero, and follow the optimum (Cauwenberghs and Poggio, 2000).
 
-With pulls β = αy and residuals r = y − f(x), the optimum moves along straight lines, and turns
-where a row joins or leaves the margin. All folds share one *tableau*: the matrix [[K, 1], [1ᵀ, 0]]
+In β and the residuals r = t − f(x) − dβ, the optimum moves along straight lines, and turns where a
+row joins or leaves a margin. All folds share one *tableau*: the matrix [[K + diag d, 1], [1ᵀ, 0]]
 swept on the free rows and the intercept. It maps the inputs (a free row's r, or minus a bound
 row's β) to the outputs (a free row's β, or a bound row's r). A turn is one more sweep, kept as a
 correction, so its cost does not depend on the number of features.
@@ -18,6 +18,7 @@ from marginfold.rows.operations import add_multiple, set_multiple
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import ZERO, fast_jit, inner_jit
 from marginfold.runtime.tasks import stop_flag
+from marginfold.svm.row_terms import fall_level, rise_level
 
 # A row whose squared distance from the span of the free rows is below this share depends on them.
 _DEPENDENT = 1e-12
@@ -25,22 +26,31 @@ _CHUNK = 32
 
 
 class Optimum(NamedTuple):
-    """The solution on all rows: pulls between their bounds, and residuals."""
+    """The solution on all rows: multipliers between their bounds, and residuals."""
 
-    pulls: Array
+    beta: Array
     residuals: Array
     lower: Array
     upper: Array
+    diagonal: Array
+    epsilon: float
+
+    def of(self, rows: Array) -> "Optimum":
+        """Return the part that belongs to some rows."""
+        bounds = self.lower[rows], self.upper[rows]
+        return Optimum(
+            self.beta[rows], self.residuals[rows], *bounds, self.diagonal[rows], self.epsilon
+        )
 
 
 class Folds(NamedTuple):
-    """Each fold adds a copy of its row with the opposite pull, and gives the row new bounds.
+    """Each fold adds a copy of its row with the opposite β, and gives the row new bounds.
 
     They pin it, unless it also stands for twins. Residuals must be right to within `accuracy`.
     """
 
     rows: Array
-    pulls: Array
+    beta: Array
     lower: Array
     upper: Array
     accuracy: Array
@@ -88,18 +98,20 @@ class _Path(NamedTuple):
 
 def sweep_free_rows(products: Array, optimum: Optimum, fit_intercept: bool) -> Tableau:
     """Return the tableau of some rows."""
-    pulls, residuals, lower, upper = optimum
-    size, scale = len(pulls), float(products.trace()) / len(pulls) or 1.0
-    free = ((lower < pulls) & (pulls < upper)).nonzero()[0]
+    beta, residuals, lower, upper = optimum.beta, optimum.residuals, optimum.lower, optimum.upper
+    epsilon = optimum.epsilon
+    size, scale = len(beta), float(products.trace()) / len(beta) or 1.0
+    free = ((lower < beta) & (beta < upper) & ((beta != 0.0) | (epsilon == 0.0))).nonzero()[0]
     moved = 0.0
     if fit_intercept and not len(free):  # Go to an end of the interval of best intercepts.
-        free = np.abs(residuals).argmin(axis=0, keepdims=True)
-        moved = residuals[free[0]]
+        free = np.abs(np.abs(residuals) - epsilon).argmin(axis=0, keepdims=True)
+        moved = residuals[free[0]] - np.copysign(epsilon, residuals[free[0]])
         residuals = residuals - moved
 
     # While Σβ = 0, a constant added to K changes nothing. It makes the free block definite.
     matrix, is_free = np.empty((size + 1, size + 1)), np.zeros(size + 1, bool)
     np.add(products, scale * fit_intercept, out=matrix[:-1, :-1])
+    matrix.flat[: -1 : size + 2] += optimum.diagonal
     matrix[-1] = matrix[:, -1] = fit_intercept
     matrix[-1, -1] = 0.0
     if len(free):
@@ -119,20 +131,20 @@ def sweep_free_rows(products: Array, optimum: Optimum, fit_intercept: bool) -> T
         matrix[-1, -1] = -1.0 / column[-1]
     is_free[free], is_free[-1] = True, fit_intercept
     state = np.empty((4, size + 1))
-    state[:, :-1], state[:, -1] = (pulls, residuals, lower, upper), (moved, 0.0, -np.inf, np.inf)
+    state[:, :-1], state[:, -1] = (beta, residuals, lower, upper), (moved, 0.0, -np.inf, np.inf)
     if not fit_intercept:
         state[2:, -1] = 0.0
     return Tableau(
         matrix,
         is_free,
-        Optimum(state[0], state[1], state[2], state[3]),
+        Optimum(state[0], state[1], state[2], state[3], optimum.diagonal, epsilon),
         scale,
         scale * fit_intercept,
     )
 
 
-def remove_pulls(tableau: Tableau, rows: Array, folds: Folds, products: Array) -> Array:
-    """Return each fold's change in the pulls and then in b, or NaN, shaped (folds, rows + 1).
+def remove_rows(tableau: Tableau, rows: Array, folds: Folds, products: Array) -> Array:
+    """Return each fold's change in β and then in b, or NaN, shaped (folds, rows + 1).
 
     `products` are those of each fold's row with the tableau's `rows`.
     """
@@ -144,12 +156,12 @@ def remove_pulls(tableau: Tableau, rows: Array, folds: Folds, products: Array) -
     directions[:, swept] = 0.0
     directions -= inputs @ tableau.matrix[swept]
     most_turns = min(100 + 4 * len(swept), 1000)
-    _remove_pulls(tableau, rows, folds, directions, most_turns, stop_flag())
+    _remove_rows(tableau, rows, folds, directions, most_turns, stop_flag())
     return directions
 
 
 @fast_jit
-def _remove_pulls(
+def _remove_rows(
     tableau: Tableau, rows: Array, folds: Folds, directions: Array, most_turns: int, stop: Array
 ) -> None:
     """Overwrite each fold's direction with its changes."""
@@ -163,18 +175,18 @@ def _remove_pulls(
             place = i if rows[i] == folds.rows[k] else place
         fold = _Fold(place, folds.lower[k], folds.upper[k], 3e-4 * folds.accuracy[k])
         for i in range(size):
-            _place(start, path, fold, i, tableau.is_free[i], start.pulls[i], start.residuals[i])
+            _place(start, path, fold, i, tableau.is_free[i], start.beta[i], start.residuals[i])
         direction = directions[k]
-        reached = not stop[0] and _follow(tableau, path, fold, direction, folds.pulls[k])
+        reached = not stop[0] and _follow(tableau, path, fold, direction, folds.beta[k])
         for i in range(size):
-            pull = path.outputs[i] if path.is_free[i] else path.held[i]
-            direction[i] = pull - start.pulls[i] if reached else np.nan
-        direction[-1] += start.pulls[-1]
+            beta = path.outputs[i] if path.is_free[i] else path.held[i]
+            direction[i] = beta - start.beta[i] if reached else np.nan
+        direction[-1] += start.beta[-1]
 
 
 @inner_jit
 def _follow(tableau: Tableau, path: _Path, fold: _Fold, direction: Array, left: float) -> bool:
-    """Go from turn to turn until no pull is `left`. Say whether the end was reached."""
+    """Go from turn to turn until nothing of β is `left`. Say whether the end was reached."""
     n_turns = ZERO
     for _ in range(4 * len(path.turned) + len(direction)):
         i, share = _advance(path, direction, left, 1.0)
@@ -209,18 +221,20 @@ def _follow(tableau: Tableau, path: _Path, fold: _Fold, direction: Array, left: 
 
 @inner_jit
 def _place(
-    start: Optimum, path: _Path, fold: _Fold, i: int, is_free: bool, pull: float, residual: float
+    start: Optimum, path: _Path, fold: _Fold, i: int, is_free: bool, beta: float, residual: float
 ) -> None:
     lower = fold.lower if i == fold.place else start.lower[i]
     upper = fold.upper if i == fold.place else start.upper[i]
     path.is_free[i] = is_free
-    path.outputs[i], path.held[i] = (pull, residual) if is_free else (residual, pull)
-    path.low[i] = (
-        lower if is_free else (min(residual, 0.0) - fold.slop if pull > lower else -np.inf)
-    )
-    path.high[i] = (
-        upper if is_free else (max(residual, 0.0) + fold.slop if pull < upper else np.inf)
-    )
+    path.outputs[i], path.held[i] = (beta, residual) if is_free else (residual, beta)
+    if not is_free:
+        falls, rises = fall_level(start.epsilon, beta), rise_level(start.epsilon, beta)
+        path.low[i] = min(residual, falls) - fold.slop if beta > lower else -np.inf
+        path.high[i] = max(residual, rises) + fold.slop if beta < upper else np.inf
+    else:  # On one margin, β keeps its sign. The intercept, which comes last, has no margin.
+        kinked = start.epsilon > 0.0 and i < len(start.diagonal)
+        path.low[i] = max(lower, 0.0) if kinked and residual > 0.0 else lower
+        path.high[i] = min(upper, 0.0) if kinked and residual < 0.0 else upper
 
 
 @inner_jit
@@ -252,8 +266,8 @@ def _advance(path: _Path, column: Array, change: float, share: float) -> tuple[i
 def _turn(start: Optimum, path: _Path, fold: _Fold, n_turns: int, i: int) -> int:
     """Move row i, whose column is loaded, on to or off the margin. Return the count of turns."""
     output, held, was_free = path.outputs[i], path.held[i], path.is_free[i]
-    pull, residual = (output, held) if was_free else (held, output)
-    _place(start, path, fold, i, not was_free, pull, residual)
+    beta, residual = (output, held) if was_free else (held, output)
+    _place(start, path, fold, i, not was_free, beta, residual)
     path.turned[n_turns] = i
     return n_turns + 1
 

@@ -7,22 +7,26 @@ import numpy as np
 from marginfold.rows.operations import add_multiple, add_rows, set_multiple
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import inner_jit
-from marginfold.svm.certificate import clip, row_slack
+from marginfold.svm.problem import Loss
+from marginfold.svm.row_terms import beyond, clip, distance, gain, resting, rise_level, room, slack
 
-_N_COLUMNS = 9
+# The rows of `Workspace.table`. Those before `_MOVES` last from step to step.
+_TARGETS, _LOWER, _UPPER, _ANCHOR, _BETA, _RESIDUALS, _EARLIER, _WEIGHTS, _MOVES, _SCRATCH = range(
+    10
+)
 
 
 class Workspace(NamedTuple):
     """All the arrays of the iteration.
 
-    `weights` is w, `gradient` is w − v, and `alpha` and `reach` hold every row's multiplier and
+    `weights` is w, `gradient` is w − v, and `beta` and `reach` hold every row's multiplier and
     relative norm. `free` lists the free rows. `numbers` and `table` hold the columns of `Active`.
     """
 
     weights: Array
     gradient: Array
     direction: Array
-    alpha: Array
+    beta: Array
     reach: Array
     free: Array
     numbers: Array
@@ -32,19 +36,21 @@ class Workspace(NamedTuple):
 class Active(NamedTuple):
     """One entry for each active row. `numbers` holds row numbers.
 
-    `anchor` is the proximal centre αᵏ, `residuals` is u, `earlier` is u when the anchor was set,
-    and `moves` is the change in u along the Newton direction.
+    `anchor` is the proximal centre βᵏ, `earlier` is the residual when the anchor was set, and
+    `moves` is its change along the Newton direction. `row_weights` are set only for a loss with a
+    diagonal.
     """
 
     numbers: Array
     free: Array
-    signs: Array
+    targets: Array
     lower: Array
     upper: Array
     anchor: Array
-    alpha: Array
+    beta: Array
     residuals: Array
     earlier: Array
+    row_weights: Array
     moves: Array
     scratch: Array
 
@@ -54,7 +60,7 @@ def new_workspace(reach: Array, n_weights: int) -> Workspace:
     size = len(reach) + 1
     weights, gradient, direction = np.empty(n_weights), np.empty(n_weights), np.empty(n_weights)
     lists = np.empty(size, np.uint32), np.empty(size, np.uint32)
-    table = np.empty((_N_COLUMNS, size))
+    table = np.empty((_SCRATCH + 1, size))
     return Workspace(weights, gradient, direction, np.empty(len(reach)), reach, *lists, table)
 
 
@@ -65,27 +71,17 @@ def active_rows(work: Workspace, size: int) -> Active:
     return Active(
         work.numbers[:size],
         work.free,
-        table[0, :size],
-        table[1, :size],
-        table[2, :size],
-        table[3, :size],
-        table[4, :size],
-        table[5, :size],
-        table[6, :size],
-        table[7, :size],
-        table[8, :size],
+        table[_TARGETS, :size],
+        table[_LOWER, :size],
+        table[_UPPER, :size],
+        table[_ANCHOR, :size],
+        table[_BETA, :size],
+        table[_RESIDUALS, :size],
+        table[_EARLIER, :size],
+        table[_WEIGHTS, :size],
+        table[_MOVES, :size],
+        table[_SCRATCH, :size],
     )
-
-
-@inner_jit
-def set_row(
-    work: Workspace, k: int, i: int, sign: float, lower: float, upper: float, alpha: float, u: float
-) -> None:
-    """Make row i the active row number k."""
-    table, work.numbers[k] = work.table, i
-    table[0, k], table[1, k], table[2, k] = sign, lower, upper
-    table[3, k] = table[4, k] = alpha
-    table[5, k] = table[6, k] = u
 
 
 @inner_jit
@@ -97,73 +93,93 @@ def set_point(work: Workspace, weights: Array, dual_weights: Array) -> None:
 
 
 @inner_jit
+def _proximal(loss: Loss, sigma: float, anchor: float, r: float, weight: float) -> float:
+    """Return β(r) before it is clipped. With a diagonal, σ is for each unit of the row's weight."""
+    if loss.softness > 0.0:
+        return anchor * (1.0 - sigma * loss.softness / loss.C) + sigma * weight * r
+    return beyond(anchor + sigma * r, sigma * loss.epsilon)
+
+
+@inner_jit
 def update_multipliers(
-    rows: Any, active: Active, sigma: float, keep_free: bool, gradient: Array
+    rows: Any, loss: Loss, active: Active, sigma: float, keep_free: bool, gradient: Array
 ) -> tuple[float, float, int]:
-    """Set α = clip(αᵏ + σu) and list the free rows; update w − v from the rows that changed.
+    """Set β = β(r) and list the free rows; update w − v from the rows that changed.
 
     With `keep_free`, the rows that are free at the anchor stay free, unclipped, and no other
     moves. The Newton step from there is exact if the free rows do not change.
 
-    Returns the changes in Σα and Σαy, and the number of free rows.
+    Returns the changes in Σ g(β) and Σβ, and the number of free rows.
     """
-    alpha, changes = active.alpha, active.scratch
-    total = imbalance = 0.0
-    for k in range(len(alpha)):
-        anchor, lower, upper = active.anchor[k], active.lower[k], active.upper[k]
-        target = anchor + sigma * active.residuals[k]
-        kept = target if (lower < anchor) & (anchor < upper) else anchor
-        new = kept if keep_free else clip(target, lower, upper)
-        changes[k] = (alpha[k] - new) * active.signs[k]
-        total += new - alpha[k]
-        imbalance -= changes[k]
-        alpha[k] = new
+    beta, changes = active.beta, active.scratch
+    gained, imbalance = _set_multipliers(loss, active, sigma, keep_free)
     n_free = n_changed = 0
-    for k in range(len(alpha)):
+    for k in range(len(beta)):
         change = changes[k]
         active.free[n_changed], changes[n_changed] = active.numbers[k], change
         n_changed += change != 0.0
     add_rows(rows, active.free[:n_changed], changes, gradient)
-    judged = active.anchor if keep_free else alpha
-    for k in range(len(alpha)):
+    judged = active.anchor if keep_free else beta
+    for k in range(len(beta)):
         active.free[n_free] = active.numbers[k]
-        n_free += (active.lower[k] < judged[k]) & (judged[k] < active.upper[k])
-    return total, imbalance, n_free
+        n_free += room(loss, judged[k], active.lower[k], active.upper[k]) > 0.0
+    return gained, imbalance, n_free
 
 
 @inner_jit
-def measure(active: Active, total: float) -> tuple[float, float]:
-    """Return the slack and ‖α − αᵏ‖². `total` is Σα.
+def _set_multipliers(
+    loss: Loss, active: Active, sigma: float, keep_free: bool
+) -> tuple[float, float]:
+    beta, changes, gained, imbalance = active.beta, active.scratch, 0.0, 0.0
+    for k in range(len(beta)):
+        anchor, lower, upper = active.anchor[k], active.lower[k], active.upper[k]
+        r, target, diagonal = active.residuals[k], active.targets[k], _diagonal(loss, active, k)
+        if keep_free:
+            moved = anchor + sigma * (r - rise_level(loss.epsilon, anchor))
+            new = moved if room(loss, anchor, lower, upper) > 0.0 else anchor
+        else:
+            new = clip(_proximal(loss, sigma, anchor, r, active.row_weights[k]), lower, upper)
+        gained += gain(loss, new, target, diagonal) - gain(loss, beta[k], target, diagonal)
+        changes[k], beta[k] = beta[k] - new, new
+        imbalance -= changes[k]
+    return gained, imbalance
 
-    If the classes are separated, stretching w removes a violation u for about u × Σα, however
-    large C is. Otherwise some α is C, and this cap on the price does nothing.
+
+@inner_jit
+def _diagonal(loss: Loss, active: Active, k: int) -> float:
+    return loss.softness / (loss.C * active.row_weights[k]) if loss.softness > 0.0 else 0.0
+
+
+@inner_jit
+def measure(loss: Loss, active: Active, gained: float) -> tuple[float, float]:
+    """Return the slack and ‖β − βᵏ‖². `gained` is Σ g(β).
+
+    If the classes are separated, stretching w removes a violation r for about r × Σ|β|, however
+    large C is. Otherwise some |β| is C, and this cap on the price does nothing.
     """
-    ceiling = 2.0 * abs(total) + 1e-300 if active.lower[0] == 0.0 else np.inf
-    slack = distance = 0.0
-    for k in range(len(active.alpha)):
-        alpha, upper = active.alpha[k], active.upper[k]
-        upper = upper if upper < ceiling else ceiling
-        slack += row_slack(alpha, active.residuals[k], active.lower[k], upper)
-        distance += (alpha - active.anchor[k]) ** 2
-    return slack, distance
+    cap = 2.0 * abs(gained) + 1e-300 if loss.stretches else np.inf
+    total = squared = 0.0
+    for k in range(len(active.beta)):
+        beta, lower, upper = active.beta[k], active.lower[k], active.upper[k]
+        lower, upper = lower if lower > -cap else -cap, upper if upper < cap else cap
+        total += slack(loss, beta, active.residuals[k], lower, upper, _diagonal(loss, active, k))
+        squared += (beta - active.anchor[k]) ** 2
+    return total, squared
 
 
 @inner_jit
-def line_search(active: Active, sigma: float, slope: float, curvature: float, most: float) -> float:
+def line_search(
+    loss: Loss, active: Active, sigma: float, slope: float, curvature: float, most: float
+) -> float:
     """Return the best step length up to `most`.
 
-    Along the direction, the objective's slope is slope + t × curvature + Σ (αᵢ(t) − αᵢ) movesᵢ,
+    Along the direction, the objective's slope is slope + t × curvature + Σ (βᵢ(t) − βᵢ) movesᵢ,
     which is piecewise linear and rising. Newton steps find its root, inside a bracket.
     """
     low, high, length = 0.0, most, min(1.0, most)
     for _ in range(120):
-        value, rise = slope + length * curvature, curvature
-        for k in range(len(active.alpha)):
-            move = active.moves[k]
-            target = active.anchor[k] + sigma * (active.residuals[k] + length * move)
-            alpha = clip(target, active.lower[k], active.upper[k])
-            value += (alpha - active.alpha[k]) * move
-            rise += sigma * move * move if alpha == target else 0.0
+        value, rise = _slope_at(loss, active, sigma, length)
+        value, rise = value + slope + length * curvature, sigma * rise + curvature
         if abs(value) <= 0.01 * abs(slope) or (value < 0.0 and length == most):
             return length
         low, high = (length, high) if value < 0.0 else (low, length)
@@ -178,30 +194,44 @@ def line_search(active: Active, sigma: float, slope: float, curvature: float, mo
 
 
 @inner_jit
-def move_anchor(active: Active) -> float:
-    """Set αᵏ⁺¹ = α. Return how far the margins have moved since αᵏ, as a root mean square."""
-    total = 0.0
-    for k in range(len(active.alpha)):
-        active.anchor[k] = active.alpha[k]
-        total += (active.residuals[k] - active.earlier[k]) ** 2
-        active.earlier[k] = active.residuals[k]
-    return np.sqrt(total / max(len(active.alpha), 1))
+def _slope_at(loss: Loss, active: Active, sigma: float, length: float) -> tuple[float, float]:
+    value = rise = 0.0
+    for k in range(len(active.beta)):
+        move, weight = active.moves[k], active.row_weights[k] if loss.softness > 0.0 else 1.0
+        new = _proximal(loss, sigma, active.anchor[k], active.residuals[k] + length * move, weight)
+        beta = clip(new, active.lower[k], active.upper[k])
+        value += (beta - active.beta[k]) * move
+        rise += weight * move * move if (beta == new) & (new != 0.0) else 0.0
+    return value, rise
 
 
 @inner_jit
-def shrink(active: Active, work: Workspace, width: float, fewest: int) -> tuple[int, float]:
-    """Drop the rows that rest on the right bound, over `width` from the margin, if that pays.
+def move_anchor(active: Active) -> float:
+    """Set βᵏ⁺¹ = β. Return how far the margins have moved since βᵏ, as a root mean square."""
+    total = 0.0
+    for k in range(len(active.beta)):
+        active.anchor[k] = active.beta[k]
+        total += (active.residuals[k] - active.earlier[k]) ** 2
+        active.earlier[k] = active.residuals[k]
+    return np.sqrt(total / max(len(active.beta), 1))
+
+
+@inner_jit
+def shrink(
+    loss: Loss, active: Active, work: Workspace, width: float, fewest: int
+) -> tuple[int, float]:
+    """Drop the rows that rest where they should, over `width` from the margin, if that pays.
 
     The width grows as needed to leave `fewest` rows. Returns the number of rows left, and the
     width of the band that they fill, which is infinite if none was dropped.
     """
-    keep, size = active.scratch, len(active.alpha)
+    keep, size = active.scratch, len(active.beta)
     for _ in range(4):
         n_kept = 0
         for k in range(size):
-            u = active.residuals[k]
-            resting = active.alpha[k] == (active.upper[k] if u > 0.0 else active.lower[k])
-            keep[k] = not (resting & (abs(u) > width * work.reach[active.numbers[k]]))
+            r = active.residuals[k]
+            rests = active.beta[k] == resting(loss, r, active.lower[k], active.upper[k])
+            keep[k] = not (rests & (distance(loss, r) > width * work.reach[active.numbers[k]]))
             n_kept += keep[k] != 0.0
         if n_kept >= fewest:
             break
@@ -210,17 +240,19 @@ def shrink(active: Active, work: Workspace, width: float, fewest: int) -> tuple[
         return size, np.inf
     n_kept = 0
     for k in range(size):
-        work.alpha[active.numbers[k]] = active.alpha[k]
+        work.beta[active.numbers[k]] = active.beta[k]
         active.free[n_kept] = k
         n_kept += keep[k] != 0.0
     places = active.free[:n_kept]
     for k in range(n_kept):
         active.numbers[k] = active.numbers[places[k]]
-    for column in range(_N_COLUMNS - 2):
+    for column in range(_MOVES if loss.softness > 0.0 else _WEIGHTS):
         values = work.table[column]
         for k in range(n_kept):
             values[k] = values[places[k]]
+    if loss.softness > 0.0:  # Free rows lie anywhere, and say nothing about the band.
+        return n_kept, width
     spread = 0.0
     for k in range(n_kept):
-        spread += min(abs(active.residuals[k]), 1.0)
+        spread += min(distance(loss, active.residuals[k]), 1.0)
     return n_kept, max(width, 2.0 * spread / n_kept)

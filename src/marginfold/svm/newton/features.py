@@ -17,24 +17,27 @@ from marginfold.svm.newton.systems import (
     change_members,
     find_direction,
     no_members,
+    weight_of,
 )
 
 _BLOCK = 128
 
 
 class FeatureSystem(NamedTuple):
-    """`moments` is Σ zᵢzᵢᵀ over the members, with zᵢ = (xᵢ, 1). `block` is scratch space."""
+    """`moments` is Σ cᵢzᵢzᵢᵀ over the members, with zᵢ = (xᵢ, 1). `block` is scratch space."""
 
     members: Members
     moments: Array
     factor: Array
     block: Array
+    row_weights: Array
 
 
-def feature_system(n_samples: int, n_features: int) -> FeatureSystem:
+def feature_system(n_samples: int, n_features: int, row_weights: Array) -> FeatureSystem:
     """Return a system with no free rows."""
     moments, factor = np.zeros((2, n_features + 1, n_features + 1))
-    return FeatureSystem(no_members(n_samples), moments, factor, np.zeros((_BLOCK, n_features + 1)))
+    block = np.zeros((_BLOCK, n_features + 1))
+    return FeatureSystem(no_members(n_samples), moments, factor, block, row_weights)
 
 
 @for_record(find_direction, FeatureSystem)
@@ -93,10 +96,10 @@ def _factorise(system: FeatureSystem, sigma: float, damping: float, size: int) -
 def _update_factor(
     system: FeatureSystem, rows: Any, index: Array, weight: float, size: int, stop: Array
 ) -> bool:
-    """Add weight × zᵢzᵢᵀ to the factorised matrix for each row. Say whether that went well."""
-    vector, root = system.block[0], np.sqrt(abs(weight))
+    """Add weight × cᵢzᵢzᵢᵀ to the factorised matrix for each row. Say whether that went well."""
+    vector = system.block[0]
     for i in index:
-        vector[:] = 0.0
+        vector[:], root = 0.0, np.sqrt(abs(weight) * weight_of(system, i))
         add_row(rows, i, root, vector)
         vector[-1] = root
         if stop[0] or not cholesky.update(system.factor, ZERO, vector[:size], np.sign(weight)):
@@ -121,6 +124,8 @@ def _add_dense(
             for j in range(len(row)):
                 copy[j] = row[j] - rows.centre[j]
             copy[len(row)] = 1.0
+            if len(system.row_weights):
+                set_multiple(np.sqrt(system.row_weights[index[start + k]]), copy, copy)
         cholesky.add_outer_products(sign, block, system.moments)
 
 
@@ -131,10 +136,10 @@ def _add_sparse(
     for i in index:
         if stop[0]:
             return
-        end = rows.indptr[i + 1]
+        end, weight = rows.indptr[i + 1], sign * weight_of(system, i)
         for first in range(rows.indptr[i], end):
-            target, value = system.moments[rows.indices[first]], sign * rows.data[first]
+            target, value = system.moments[rows.indices[first]], weight * rows.data[first]
             for k in range(first, end):  # The indices are sorted, so this is the upper triangle.
                 target[rows.indices[k]] += value * rows.data[k]
             target[-1] += value
-        system.moments[-1, -1] += sign
+        system.moments[-1, -1] += weight

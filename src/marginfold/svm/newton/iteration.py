@@ -1,10 +1,11 @@
 """The Newton iteration.
 
-The outer loop is the proximal-point method on the dual, with anchor αᵏ and step σ. For fixed αᵏ
-and σ, α(w, b) = clip(αᵏ + σu) makes the primal piecewise quadratic, with gradient (w − v, −Σαy).
-The inner loop minimises that by Newton steps with a line search.
+The outer loop is the proximal-point method on the dual, with anchor βᵏ and step σ. For fixed βᵏ
+and σ, β(r) = clip(βᵏ + σr) makes the primal piecewise quadratic, with gradient (w − v, total − Σβ).
+The inner loop minimises that by Newton steps with a line search. A loss with a diagonal is smooth
+already: at the largest σ the anchor drops out, and the inner loop solves the problem itself.
 
-Only w − v and the residuals u are needed, so rows that are not active cost nothing.
+Only w − v and the residuals r are needed, so rows that are not active cost nothing.
 """
 
 from typing import Any, NamedTuple
@@ -26,8 +27,9 @@ from marginfold.svm.newton.active import (
     update_multipliers,
 )
 from marginfold.svm.newton.systems import Equations, find_direction
+from marginfold.svm.problem import Loss
 
-# The anchor moves once the Newton decrement is under this share of ‖α − αᵏ‖²/σ.
+# The anchor moves once the Newton decrement is under this share of ‖β − βᵏ‖²/σ.
 _INNER_ACCURACY = 1.2
 # σ grows unless the slack falls this fast without, since a new σ needs a new factor.
 _GROWTH, _FAST = 3.5, 0.01
@@ -45,6 +47,7 @@ class Limits(NamedTuple):
     moved, while `fewest_rows` remain.
     """
 
+    loss: Loss
     tol: float
     null_objective: float
     max_steps: int
@@ -52,14 +55,15 @@ class Limits(NamedTuple):
     radius: float
     caution: float
     fewest_rows: int
+    largest_sigma: float
 
 
 class Start(NamedTuple):
-    """b, Σα and Σαy over all rows, the first σ, and how far the margins should have to move."""
+    """b, Σ g(β) and Σβ − total over all rows, the first σ, and how far the margins should move."""
 
     n_active: int
     intercept: float
-    total: float
+    gained: float
     imbalance: float
     sigma: float
     move: float
@@ -84,7 +88,8 @@ def iterate(
 
     Returns early if the margins move so far that dropped rows may have crossed them.
     """
-    n_active, intercept, total, imbalance, sigma, move = start
+    loss, n_active, intercept, sigma = limits.loss, start.n_active, start.intercept, start.sigma
+    gained, imbalance, move = start.gained, start.imbalance, start.move
     active = active_rows(work, n_active)
     leeway = best_gap = anchor_slack = decrement = moved = np.inf
     at_anchor, settled = move < 1.0, False
@@ -93,18 +98,21 @@ def iterate(
 
     while n_steps < limits.max_steps and leeway > 0.0 and not stop[0]:
         if at_anchor and n_active > 1.25 * limits.fewest_rows:
-            n_active, width = shrink(active, work, limits.caution * move, limits.fewest_rows)
+            n_active, width = shrink(loss, active, work, limits.caution * move, limits.fewest_rows)
             active, leeway = active_rows(work, n_active), min(leeway, 0.5 * width)
 
-        more, tilt, n_free = update_multipliers(rows, active, sigma, at_anchor, work.gradient)
-        total, imbalance = total + more, (imbalance + tilt) * limits.fit_intercept
+        keep_free = at_anchor and loss.softness == 0.0
+        more, tilt, n_free = update_multipliers(rows, loss, active, sigma, keep_free, work.gradient)
+        gained, imbalance = gained + more, (imbalance + tilt) * limits.fit_intercept
 
         if not at_anchor:
-            slack, distance = measure(active, total)
-            mismatch, dual = _mismatch(rows, work, total - intercept * imbalance, imbalance, limits)
+            slack, distance = measure(loss, active, gained)
+            mismatch, dual = _mismatch(
+                rows, work, gained - intercept * imbalance, imbalance, limits
+            )
             gap = slack + mismatch + abs(imbalance) * min(move, 1.0)
             allowed = allowed_gap(limits.tol, gap, dual, limits.null_objective)
-            near_rounding = best_gap < 1e-9 * dual or not moved > 1e-13
+            near_rounding = best_gap < 1e-9 * abs(dual) or not moved > 1e-13
             n_idle = n_idle + 1 if near_rounding and not gap < 0.9 * best_gap else 0
             best_gap = min(best_gap, gap)
             if settled := (gap <= allowed and n_steps > 0) or n_idle == _STEPS_WITHOUT_GAIN:
@@ -113,7 +121,8 @@ def iterate(
             error = min(decrement, 4.0 * mismatch + 2.0 * imbalance**2 / sigma)
             if error <= _INNER_ACCURACY * distance / sigma and slack > 0.5 * allowed:
                 move = move_anchor(active)
-                sigma *= _GROWTH if slack > _FAST * anchor_slack else 1.0
+                growth = _GROWTH if slack > _FAST * anchor_slack else 1.0
+                sigma = min(sigma * growth, limits.largest_sigma)
                 at_anchor, anchor_slack, leeway = True, slack, leeway - move
                 deadline = n_steps + patience
                 continue
@@ -127,16 +136,18 @@ def iterate(
         )
         step, read = find_direction(system, rows, equations, work.direction, stop)
         slope = inner(rows, work.gradient, work.direction) - imbalance * step
-        length, moved = _advance(rows, active, work, step, sigma, slope, at_anchor, 2.0 * leeway)
+        length, moved = _advance(
+            rows, loss, active, work, step, sigma, slope, at_anchor, 2.0 * leeway
+        )
         intercept += length * step
         decrement, at_anchor = np.inf if at_anchor else -slope, False
         n_steps, n_read = n_steps + 1, n_read + read + n_active
         if moved > 1.99 * leeway:
             move, leeway = min(2.0 * move, moved), 0.0
 
-    # Between anchors, α follows every trial of w and can be far worse than the anchor.
+    # Between anchors, β follows every trial of w and can be far worse than the anchor.
     for k in range(n_active):
-        work.alpha[active.numbers[k]] = active.alpha[k] if settled else active.anchor[k]
+        work.beta[active.numbers[k]] = active.beta[k] if settled else active.anchor[k]
     # A large σ magnifies rounding, so a further attempt should use a smaller one.
     sigma *= 0.01 if n_idle == _STEPS_WITHOUT_GAIN else 1.0
     return End(intercept, sigma, move, n_steps, n_read, settled)
@@ -146,7 +157,7 @@ def iterate(
 def _mismatch(
     rows: Any, work: Workspace, linear_part: float, imbalance: float, limits: Limits
 ) -> tuple[float, float]:
-    """Return ½‖w − v‖², allowing for the repair of Σαy, and the dual objective."""
+    """Return ½‖w − v‖², allowing for the repair of Σβ, and the dual objective."""
     squared = abs(inner(rows, work.gradient, work.gradient))
     v_squared = inner(rows, work.weights, work.weights) + squared
     v_squared -= 2.0 * inner(rows, work.weights, work.gradient)
@@ -158,6 +169,7 @@ def _mismatch(
 @inner_jit
 def _advance(
     rows: Any,
+    loss: Loss,
     active: Active,
     work: Workspace,
     step: float,
@@ -170,13 +182,15 @@ def _advance(
     direction, moves, squared = work.direction, active.moves, 0.0
     project(rows, active.numbers, direction, moves)
     for k in range(len(moves)):
-        moves[k] = -active.signs[k] * (moves[k] + step)
+        moves[k] = -(moves[k] + step)
         squared += moves[k] ** 2
     if not (slope < 0.0 and squared < np.inf):
         return 0.0, 0.0
     typical = np.sqrt(squared / len(moves))
     longest = min(farthest / typical, _LONGEST_PREDICTION if predicting else np.inf)
-    length = line_search(active, sigma, slope, abs(inner(rows, direction, direction)), longest)
+    length = line_search(
+        loss, active, sigma, slope, abs(inner(rows, direction, direction)), longest
+    )
     add_multiple(length, direction, work.weights)
     add_multiple(length, direction, work.gradient)
     add_multiple(length, moves, active.residuals)

@@ -12,7 +12,7 @@ from marginfold.rows.operations import add_multiple, add_rows, project, set_mult
 from marginfold.rows.records import DenseRows, SparseRows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import for_record, inner_jit
-from marginfold.svm.newton.systems import Equations, find_direction
+from marginfold.svm.newton.systems import Equations, find_direction, weight_of
 
 _MAX_STEPS = 500
 _SHARE_OF_DIAGONAL = 0.01
@@ -24,11 +24,12 @@ class IterativeSystem(NamedTuple):
 
     vectors: Array
     moves: Array
+    row_weights: Array
 
 
-def iterative_system(n_samples: int, n_features: int) -> IterativeSystem:
+def iterative_system(n_samples: int, n_features: int, row_weights: Array) -> IterativeSystem:
     """Return the scratch space."""
-    return IterativeSystem(np.empty((5, n_features + 1)), np.empty(n_samples))
+    return IterativeSystem(np.empty((5, n_features + 1)), np.empty(n_samples), row_weights)
 
 
 @for_record(find_direction, IterativeSystem)
@@ -53,7 +54,7 @@ def _direction(
             current += scales[j] * residual[j] ** 2
         for j in range(len(step)):
             search[j] = scales[j] * residual[j] + current / before * search[j]
-        _multiply(rows, equations, search, system.moves[:size], product)
+        _multiply(system, rows, equations, search, product)
         curvature = sum_products(search, product)
         if not curvature > 0.0:
             break
@@ -68,13 +69,16 @@ def _direction(
 
 
 @inner_jit
-def _multiply(rows: Any, equations: Equations, vector: Array, moves: Array, out: Array) -> None:
+def _multiply(
+    system: IterativeSystem, rows: Any, equations: Equations, vector: Array, out: Array
+) -> None:
+    moves = system.moves[: len(equations.free)]
     project(rows, equations.free, vector, moves)
     set_multiple(1.0, vector, out)
     # With no free row the intercept has no curvature, so pretend that there is one.
     total = 0.0 if len(moves) else equations.sigma * vector[-1]
     for k in range(len(moves)):
-        moves[k] = equations.sigma * (moves[k] + vector[-1])
+        moves[k] = equations.sigma * weight_of(system, equations.free[k]) * (moves[k] + vector[-1])
         total += moves[k]
     add_rows(rows, equations.free, moves, out)
     out[-1] = total

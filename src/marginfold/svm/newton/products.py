@@ -1,6 +1,6 @@
 """The Newton system with one unknown for each free row, for rows known by their products K.
 
-With p = −g + Σ_F eᵢxᵢ, the system is (K_FF + I/σ) e + q = X_F g, and Σ eᵢ = −s.
+With p = −g + Σ_F eᵢxᵢ, the system is (K_FF + diag(1/σcᵢ)) e + q = X_F g, and Σ eᵢ = −s.
 """
 
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from marginfold.svm.newton.systems import (
     change_members,
     find_direction,
     no_members,
+    weight_of,
 )
 
 
@@ -30,12 +31,15 @@ class ProductSystem(NamedTuple):
     factor: Array
     before: Array
     vectors: Array
+    row_weights: Array
 
 
-def product_system(n_samples: int) -> ProductSystem:
+def product_system(n_samples: int, row_weights: Array) -> ProductSystem:
     """Return a system with no free rows."""
     factor, before = np.empty((n_samples, n_samples)), np.empty(n_samples, np.uint32)
-    return ProductSystem(no_members(n_samples), factor, before, np.empty((2, n_samples)))
+    return ProductSystem(
+        no_members(n_samples), factor, before, np.empty((2, n_samples)), row_weights
+    )
 
 
 @for_record(find_direction, ProductSystem)
@@ -80,9 +84,10 @@ def _follow(system: ProductSystem, rows: GramRows, equations: Equations) -> None
             if not members.marks[system.before[place]]:
                 _delete(factor, place, system.vectors[0, :size])
                 size -= 1
-        while size < len(free) and _append(
-            factor, rows.data[free[size]], free[: size + 1], ridge, system.vectors[0]
-        ):
+        while size < len(free):
+            products, own = rows.data[free[size]], ridge / weight_of(system, free[size])
+            if not _append(factor, products, free[: size + 1], own, system.vectors[0]):
+                break
             size += 1
         if size == len(free):
             return
@@ -90,7 +95,7 @@ def _follow(system: ProductSystem, rows: GramRows, equations: Equations) -> None
         products, row, others = rows.data[free[j]], factor[j, j:], free[j:]
         for k in range(len(others)):
             row[k] = products[others[k]]
-        row[0] += ridge
+        row[0] += ridge / weight_of(system, free[j])
     cholesky.factorise(factor, len(free), system.vectors[0])
     members.state[SIGMA] = equations.sigma
 

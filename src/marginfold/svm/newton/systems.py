@@ -1,8 +1,10 @@
 """What the three ways to find a Newton direction have in common.
 
-With g = w − v, s = Σ αᵢyᵢ and the free rows F, the direction (p, q) for (w, b) solves
+With g = w − v, s = Σβ − total and the free rows F, the direction (p, q) for (w, b) solves
 
-    p + σ Σ_F xᵢ(xᵢ·p + q) = −g,    σ Σ_F (xᵢ·p + q) = s.
+    p + σ Σ_F cᵢxᵢ(xᵢ·p + q) = −g,    σ Σ_F cᵢ(xᵢ·p + q) = s,
+
+where cᵢ is the row's weight for a loss with a diagonal, and otherwise 1.
 
 `features` factorises this as it stands, and `iterative` solves it by conjugate gradients.
 `products` factorises its form with one unknown on each free row.
@@ -47,6 +49,12 @@ def no_members(n_samples: int) -> Members:
     """Return an empty set of members."""
     rows, entering, leaving = np.empty((3, n_samples), np.uint32)
     return Members(rows, np.zeros(n_samples, np.uint8), entering, leaving, np.zeros(3))
+
+
+@inner_jit
+def weight_of(system: Any, i: int) -> float:
+    """Return cᵢ. A system's `row_weights` are empty if it is always 1."""
+    return system.row_weights[i] if len(system.row_weights) else 1.0
 
 
 def find_direction(system: Any, rows: Any, equations: Equations, out: Array, stop: Array) -> Any:

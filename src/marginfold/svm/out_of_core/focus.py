@@ -1,11 +1,12 @@
-"""Choose which rows a survey should favour. A poor choice costs passes, never correctness."""
+"""Choose which rows a survey should prefer. A poor choice costs passes, never correctness."""
 
 import numpy as np
 
+from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
 from marginfold.svm.out_of_core.records import REACH, RESIDUAL, Focus, Survey, Terms
-from marginfold.svm.problem import Problem, Solution
-from marginfold.svm.working_set import N_GROUPS, band_from
+from marginfold.svm.problem import Loss, Problem, Solution
+from marginfold.svm.working_set import N_GROUPS, band_from, group_of
 
 _MOST_CUTS, _RANDOM_CUTS = 10, 2
 # The band's soft edge makes up the rest of the width that a hard one needs.
@@ -13,34 +14,42 @@ _CORE = 0.4
 _WIDEST = 1.0
 
 
-def first_focus(sample: Problem, solution: Solution, terms: Terms) -> Focus:
+def first_focus(rows: Rows, sample: Problem, solution: Solution, terms: Terms) -> Focus:
     """Ask about the optimum of a sample."""
-    band, _ = band_from(sample, solution)
-    inside = sample.signs * (solution.scores + solution.intercept) < 1.0
-    totals = np.bincount(2 * (sample.signs > 0.0) + inside, sample.upper, N_GROUPS)
-    return focus_on(np.append(band.weights, band.intercept), _CORE * band.width, totals, terms)
+    band, _ = band_from(rows, sample, solution)
+    groups = group_of(
+        sample.loss, sample.targets, sample.targets - solution.scores - band.intercept
+    )
+    plane, totals = (
+        np.append(band.weights, band.intercept),
+        np.bincount(groups, sample.row_weights, N_GROUPS),
+    )
+    return focus_on(plane, _CORE * band.width, totals, sample.loss, terms)
 
 
-def focus_on(plane: Array, width: float, totals: Array, terms: Terms) -> Focus:
+def focus_on(plane: Array, width: float, totals: Array, loss: Loss, terms: Terms) -> Focus:
     """Ask about a plane whose groups should weigh about `totals`.
 
     The rows of a light group are favoured, since it may hold all the loss. The band stays wider
-    than the noise in rows that tie on the margin.
+    than the noise in rows that tie on the margin, and the margins clear of their own rounding.
     """
+    if loss.stretches:
+        plane = plane * (1.0 + 4.0 * terms.geometry.rounding(plane))
     spread = min(1.0, float(np.sqrt(terms.geometry.squares @ plane[:-1] ** 2)))
     width = max(min(width, _WIDEST), 0.03 * np.sqrt(terms.settings.tol) * spread, 1e-9)
     group_odds = (np.abs(totals) / totals.sum() + 1.0 / terms.geometry.sizes.sum()) ** -0.5
     return Focus(plane, width, group_odds, np.zeros((0, len(plane))))
 
 
-def width_after(found: Survey, near: Array, way: Array, overshot: bool) -> float:
+def width_after(found: Survey, near: Array, way: Array, loss: Loss, overshot: bool) -> float:
     """Say how far off the margins may be after a move of `way`.
 
     A step's error comes from sampling the rows that it carries across the margin.
     """
     moves = near @ way[:-1] + way[-1]
     move = float(np.sqrt(np.mean((moves / found.facts[:, REACH]) ** 2)))
-    n_crossing = 0.5 * np.count_nonzero(np.abs(moves) > np.abs(found.facts[:, RESIDUAL]))
+    distances = np.abs(np.abs(found.facts[:, RESIDUAL]) - loss.epsilon)
+    n_crossing = 0.5 * np.count_nonzero(np.abs(moves) > distances)
     return move * (0.3 if overshot else min(1.0, 2.0 * np.sqrt(len(way) / (n_crossing + 1.0))))
 
 

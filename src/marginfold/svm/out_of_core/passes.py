@@ -24,7 +24,7 @@ from marginfold.svm.out_of_core.records import (
 )
 from marginfold.svm.out_of_core.survey import Pass, survey_block
 from marginfold.svm.path import trace
-from marginfold.svm.solve import Solver
+from marginfold.svm.row_solver import RowSolver
 from marginfold.svm.working_set import N_GROUPS, sample_size
 
 MAX_FEATURES = 1000
@@ -33,7 +33,7 @@ BYTES_IN_PASS = 384 << 20
 BYTES_IN_PROBLEM = 128 << 20
 # Each block sends sums of this size, so they get less room than the rows.
 _BYTES_IN_BUCKETS = 32 << 20
-_BYTES_OF_FACTS = 40
+_BYTES_OF_FACTS = 48
 # With fewer rows for each feature, a pass gains too little.
 _ROWS_PER_FEATURE = 40
 _FREE_DOUBLINGS = 3
@@ -73,7 +73,7 @@ class _Run:
 def solve_all(
     blocks: Blocks, sample: Block, goals: Sequence[Goal], terms: Terms, n_jobs: int | None
 ) -> list[Result]:
-    """Solve every goal. Those of one target should be together, with C rising within each τ."""
+    """Solve every goal. Those of one target should be together, with C rising within each loss."""
     foci = _first_foci(sample, goals, terms, n_jobs)
     runs = [_Run(goal, terms, focus) for goal, focus in zip(goals, foci, strict=True)]
     seed = 0
@@ -98,11 +98,13 @@ def _first_foci(
     settings = terms.settings._replace(tol=max(0.1 * terms.settings.tol, min(error, 3e-3)))
 
     def follow(_: None, path: list[Goal]) -> list[Focus]:
-        signs, weights = path[0].target.signs_and_weights(sample)
-        grid = [(goal.C, goal.tau) for goal in path]
-        solved = trace(Solver(rows, settings), signs, weights, terms.fit_intercept, grid)
+        targets, weights = path[0].target.targets_and_weights(sample)
+        losses = [goal.loss for goal in path]
+        solved = trace(RowSolver(rows, settings), targets, weights, terms.fit_intercept, losses)
         return [
-            first_focus(problem, found, terms) for problem, found in solved if found is not None
+            first_focus(rows, problem, found, terms)
+            for problem, found in solved
+            if found is not None
         ]
 
     paths = [list(path) for _, path in groupby(goals, lambda goal: goal.target)]
@@ -123,7 +125,7 @@ def _requests(waiting: list[_Run], geometry: Geometry) -> list[Request]:
     counts = np.minimum(wanted, needed + max(0, room - needed[:n_served].sum()) // n_served)
 
     n_cut = sum(len(run.focus.cuts) > 0 for run in waiting[:n_served])
-    n_buckets = _BYTES_IN_BUCKETS // (8 * N_GROUPS * (n_features + 1) * max(1, n_cut))
+    n_buckets = _BYTES_IN_BUCKETS // (8 * N_GROUPS * (n_features + 2) * max(1, n_cut))
     requests = []
     for run, count in zip(waiting[:n_served], counts, strict=False):
         shares = 0.2 * sizes / n_rows + 0.8 * run.crowding / (run.crowding.sum() or 1.0)

@@ -1,7 +1,7 @@
 """What passes between the driver and the blocks.
 
-A row is used as z = (x − centre, 1), so a plane is (w, b), and a weighted sum of rows ends with
-their total weight. Weights leave out C.
+A row is used as z = (x − centre, 1), so a plane is (w, b). A weighted sum of rows ends with their
+total weight and then the sum of their targets, as in a `WorkingSet`.
 """
 
 from typing import NamedTuple
@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.svm.problem import Settings
+from marginfold.svm.problem import Loss, Settings
+from marginfold.svm.rounding import sum_error
 
 # The columns of `Survey.facts`.
-GROUP, WEIGHT, STANDS_FOR, RESIDUAL, REACH = range(5)
+GROUP, TARGET, WEIGHT, STANDS_FOR, RESIDUAL, REACH = range(6)
 
 
 class Block(NamedTuple):
-    """Rows, with the class number, weight and fold of each."""
+    """Rows, with the class number or else the numeric target, weight and fold of each."""
 
     X: Matrix
     codes: Array
@@ -32,30 +33,40 @@ class Geometry(NamedTuple):
     squares: Array
     itemsize: int
 
+    def rounding(self, plane: Array) -> float:
+        """Bound the error of this plane's value on a typical row, before or after centring."""
+        sizes = np.abs(self.centre) + np.sqrt(self.squares)
+        return sum_error(len(plane)) * float(1.0 + abs(plane[-1]) + sizes @ np.abs(plane[:-1]))
+
 
 class Target(NamedTuple):
-    """One class against the rest, without the rows of one fold. `factors` weigh the classes."""
+    """One class against the rest, without the rows of one fold. `factors` weigh the classes.
 
-    positive: int
+    With no `positive` class, the blocks' numbers are the targets.
+    """
+
+    positive: int | None
     held_out: int
-    factors: tuple[float, ...]
+    factors: tuple[float, ...] = ()
 
-    def signs_and_weights(
+    def targets_and_weights(
         self, block: Block, rows: slice | Array = slice(None)
     ) -> tuple[Array, Array]:
-        """Return each row's sign, and its weight, which is zero if it is held out."""
-        codes = block.codes[rows]
-        weights = block.weights[rows] * np.array(self.factors)[codes]
-        weights *= block.folds[rows] != self.held_out
-        return 2.0 * (codes == self.positive) - 1.0, weights
+        """Return each row's target, and its weight, which is zero if it is held out."""
+        codes, weights = (
+            block.codes[rows],
+            block.weights[rows] * (block.folds[rows] != self.held_out),
+        )
+        if self.positive is None:
+            return np.array(codes, np.float64), weights
+        return 2.0 * (codes == self.positive) - 1.0, weights * np.array(self.factors)[codes]
 
 
 class Goal(NamedTuple):
     """One problem to solve."""
 
     target: Target
-    C: float
-    tau: float
+    loss: Loss
 
 
 class Terms(NamedTuple):
@@ -90,9 +101,9 @@ class Request(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """The loss of all rows, their sums by group, and some of the rows themselves.
+    """A bound on the loss of all rows, their sums by group, and some of the rows themselves.
 
-    A row's group is 4 × bucket + 2 × (sign is +1) + (u is positive). Bucket 0 holds every row
+    A row's group is 4 × bucket + its `group_of`. Bucket 0 holds every row
     that no other does. The sums include the rows that were kept. `crowding` says, for each block,
     how many rows it would have liked to send, up to a common factor.
     """

@@ -13,12 +13,15 @@ import numpy as np
 
 from marginfold.rows.build import dense_rows
 from marginfold.rows.operations import add_multiple, sum_products
+from marginfold.rows.records import squared_reach
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
-from marginfold.svm.out_of_core.records import Block, Geometry, Request, Survey, Target
-from marginfold.svm.working_set import N_GROUPS
+from marginfold.svm.out_of_core.records import Block, Focus, Geometry, Request, Survey, Target
+from marginfold.svm.problem import Loss
+from marginfold.svm.row_terms import distance
+from marginfold.svm.working_set import N_GROUPS, group_of
 
-_ROWS_IN_CHUNK = 1024
+_ROWS_IN_CHUNK = 2048
 # Rows within this many widths of the margin go into buckets.
 _BUCKET_WIDTHS = 4.0
 # This is the reach of a row with a value in a column that was constant in the sample.
@@ -35,88 +38,87 @@ class Pass(NamedTuple):
     seed: int
 
 
-class _Tally(NamedTuple):
-    """The requests of one target, and their answers so far.
+class _Answers(NamedTuple):
+    """One request's answer so far.
 
-    Neighbouring requests put most rows on the same side, so `changes[r]` holds only the difference
-    between the sums of request r and of the one before it. Request r owns the rows of `heaps` and
-    `buckets` from `starts[r]` to `starts[r + 1]`.
+    Neighbouring requests put most rows on the same side, so `changes` holds only the difference
+    between its sums and those of the request before it. `rounding` is the error of a residual.
     """
 
-    planes: Array
-    taus: Array
-    widths: Array
-    group_odds: Array
-    cuts: Array
-    starts: Array
-    losses: Array
+    loss: Loss
+    focus: Focus
+    rounding: float
+    charged: Array
     changes: Array
-    heaps: Array
+    heap: Array
     buckets: Array
+
+
+class _Chunk(NamedTuple):
+    """Rows from `offset` on as (x − centre, 1, t). `groups` are those under the last request."""
+
+    Z: Array
+    offset: int
+    targets: Array
+    weights: Array
+    squared_reach: Array
+    bids: Array
+    groups: Array
 
 
 def survey_block(block: Block, number: int, this: Pass) -> list[Survey]:
     """Return a survey of this block for each request."""
-    n_rows, (_, centre, squares, _) = len(block.codes), this.geometry
+    n_rows, centre, squares = len(block.codes), this.geometry.centre, this.geometry.squares
     scales = 1.0 / (np.maximum(squares, 1e-150) * max(1, np.count_nonzero(squares)))
     draws = 1.0 - np.random.default_rng([this.seed, number]).random(n_rows)
-    reach, chunk = np.empty(n_rows), np.ones((_ROWS_IN_CHUNK, len(centre) + 1))
-    runs = groupby(this.requests, lambda request: request.goal.target)
-    tallies = [(target, _empty_tally(list(run), number)) for target, run in runs]
-    for start in range(0, n_rows, _ROWS_IN_CHUNK):
-        rows, Z = slice(start, start + _ROWS_IN_CHUNK), chunk[: n_rows - start]
-        Z[:, :-1] = dense_rows(block.X, rows)
-        _centre(Z, centre, scales, reach[rows])
-        for target, tally in tallies:
-            about = *target.signs_and_weights(block, rows), reach[rows], draws[rows]
-            _add_chunk(tally, Z, tally.planes @ Z.T, start, *about)
-    return [found for pair in tallies for found in _surveys(*pair, block, reach, draws)]
-
-
-def _empty_tally(requests: list[Request], number: int) -> _Tally:
-    goals, foci, quotas = zip(*requests, strict=True)
-    planes, widths, group_odds, cuts, _ = zip(*foci, strict=True)
-    n_requests, size = len(planes), len(planes[0])
-    # A heap has one place to spare, for the best row that is not kept.
-    lengths = [
-        (quota[number] + 1, N_GROUPS << n_cuts if n_cuts else 0, n_cuts)
-        for quota, n_cuts in zip(quotas, map(len, cuts), strict=True)
+    reach, space = np.empty(n_rows), np.ones((_ROWS_IN_CHUNK, len(centre) + 2))
+    runs = [
+        (target, [_no_answers(request, number, this.geometry) for request in run])
+        for target, run in groupby(this.requests, lambda request: request.goal.target)
     ]
-    starts = np.cumsum([(0, 0, 0), *lengths], axis=0, dtype=np.int64)
-    return _Tally(
-        np.array(planes),
-        np.array([goal.tau for goal in goals], np.float64),
-        np.array(widths, np.float64),
-        np.array(group_odds),
-        np.concatenate(cuts),
-        starts,
-        np.zeros(n_requests),
-        np.zeros((n_requests, N_GROUPS, size)),
-        np.zeros((starts[-1, 0], 4)),
-        np.zeros((starts[-1, 1], size)),
-    )
+    planes = [np.array([answers.focus.plane for answers in run]) for _, run in runs]
+    for start in range(0, n_rows, _ROWS_IN_CHUNK):
+        rows, Z = slice(start, start + _ROWS_IN_CHUNK), space[: n_rows - start]
+        Z[:, :-2] = dense_rows(block.X, rows)
+        _centre(Z, centre, scales, reach[rows])
+        for (target, run), own in zip(runs, planes, strict=True):
+            targets, weights = target.targets_and_weights(block, rows)
+            Z[:, -1], bids = targets, weights * reach[rows] / draws[rows]
+            chunk = _Chunk(Z, start, targets, weights, reach[rows], bids, np.full(len(Z), -1))
+            for answers, values in zip(run, own @ Z[:, :-1].T, strict=True):
+                _add_chunk(answers, chunk, values)
+    return [found for pair in runs for found in _surveys(*pair, block, np.sqrt(reach), draws)]
+
+
+def _no_answers(request: Request, number: int, geometry: Geometry) -> _Answers:
+    focus, size = request.focus, len(request.focus.plane) + 1
+    n_buckets = N_GROUPS << len(focus.cuts) if len(focus.cuts) else 0
+    # A heap has one place to spare, for the best row that is not kept.
+    heap, rounding = np.zeros((request.quotas[number] + 1, 4)), geometry.rounding(focus.plane)
+    sums, buckets = np.zeros((N_GROUPS, size)), np.zeros((n_buckets, size))
+    # Arrays that have crossed the network are read-only, for which Numba would compile again.
+    focus = Focus(*map(np.array, focus))._replace(width=float(focus.width), n_doublings=0)  # type: ignore[arg-type]
+    return _Answers(request.goal.loss, focus, rounding, np.zeros(1), sums, heap, buckets)
 
 
 def _surveys(
-    target: Target, tally: _Tally, block: Block, reach: Array, draws: Array
+    target: Target, run: list[_Answers], block: Block, reach: Array, draws: Array
 ) -> list[Survey]:
     surveys = []
-    for r, sums in enumerate(tally.changes.cumsum(axis=0)):
-        (first, first_bucket, _), (end, end_bucket, _) = tally.starts[r : r + 2]
-        buckets = tally.buckets[first_bucket:end_bucket]
-        rest = sums - buckets.reshape(-1, *sums.shape).sum(axis=0)
-        threshold, heap = tally.heaps[first, _PRIORITY], tally.heaps[first + 1 : end]
+    for answers, sums in zip(run, np.cumsum([one.changes for one in run], axis=0), strict=True):
+        rest = sums - answers.buckets.reshape(-1, *sums.shape).sum(axis=0)
+        threshold, heap = answers.heap[0, _PRIORITY], answers.heap[1:]
         heap = heap[heap[:, _PRIORITY] > 0.0]
         heap = heap[heap[:, _ROW].argsort()]
         index = heap[:, _ROW].astype(np.intp)
         inflation = np.maximum(1.0, threshold / (heap[:, _PRIORITY] * draws[index]))
-        own = target.signs_and_weights(block, index)[1]
-        facts = heap[:, _GROUP], own, own * inflation, heap[:, _RESIDUAL], reach[index]
+        targets, own = target.targets_and_weights(block, index)
+        facts = heap[:, _GROUP], targets, own, own * inflation, heap[:, _RESIDUAL], reach[index]
         crowding = len(heap) * np.sqrt(threshold or min(heap[:, _PRIORITY], default=0.0))
         surveys.append(
             Survey(
-                float(tally.losses[r]),
-                np.concatenate([rest, buckets]),
+                float(answers.charged[0]),
+                np.concatenate([rest, answers.buckets]),
                 dense_rows(block.X, index),
                 np.column_stack(facts),
                 np.array([crowding]),
@@ -126,77 +128,55 @@ def _surveys(
 
 
 @fast_jit
-def _centre(Z: Array, centre: Array, scales: Array, reach: Array) -> None:
-    """Centre the rows in place. An unusual row has a long reach: its margin is less certain."""
+def _centre(Z: Array, centre: Array, scales: Array, out: Array) -> None:
+    """Centre the rows in place, and write their squared reach, which is long for unusual rows."""
     for i in range(len(Z)):
         row, total = Z[i], 0.0
         for j in range(len(centre)):
             row[j] -= centre[j]
             total += row[j] * row[j] * scales[j]
-        reach[i] = min(np.sqrt(0.75 * total + 0.25), _LONGEST_REACH)
+        out[i] = min(squared_reach(total), _LONGEST_REACH**2)
 
 
 @fast_jit
-def _add_chunk(
-    tally: _Tally,
-    Z: Array,
-    values: Array,
-    offset: int,
-    signs: Array,
-    weights: Array,
-    reach: Array,
-    draws: Array,
-) -> None:
-    n_rows = len(Z)
-    bids, closeness, before = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.int64)
-    residuals, distances = np.empty(n_rows), np.empty(n_rows)
-    for i in range(n_rows):
-        leverage = reach[i] * reach[i]
-        bids[i], closeness[i], before[i] = weights[i] * leverage / draws[i], 1.0 / leverage, -1
-    for r in range(len(values)):
-        tau, floor, loss, value = tally.taus[r], tally.widths[r] ** 2, 0.0, values[r]
-        for i in range(n_rows):
-            residuals[i] = u = 1.0 - signs[i] * value[i]
-            loss += weights[i] * (u if u > 0.0 else -tau * u)
-            squared = u * u * closeness[i]
-            distances[i] = squared if squared > floor else floor
-        tally.losses[r] += loss
-        _sort_rows(tally, r, Z, offset, signs, weights, bids, residuals, distances, before)
+def _add_chunk(answers: _Answers, chunk: _Chunk, values: Array) -> None:
+    loss, floor, charged = answers.loss, answers.focus.width**2, 0.0
+    residuals, distances = np.empty(len(values)), np.empty(len(values))
+    for i in range(len(values)):
+        residuals[i] = r = chunk.targets[i] - values[i]
+        # The loss is taken at its worst, so that rounding cannot flatter the gap.
+        tube = loss.epsilon - answers.rounding * chunk.squared_reach[i]
+        above = -r if loss.mirrored & (chunk.targets[i] < 0.0) else r
+        over, under = above - tube if above > tube else 0.0, -above - tube if -above > tube else 0.0
+        charged += chunk.weights[i] * (loss.rise * over + loss.fall * under)
+        squared = distance(loss, r) ** 2 / chunk.squared_reach[i]
+        distances[i] = squared if squared > floor else floor
+    answers.charged[0] += charged
+    _sort_rows(answers, chunk, residuals, distances)
 
 
 @inner_jit
-def _sort_rows(
-    tally: _Tally,
-    r: int,
-    Z: Array,
-    offset: int,
-    signs: Array,
-    weights: Array,
-    bids: Array,
-    residuals: Array,
-    distances: Array,
-    before: Array,
-) -> None:
+def _sort_rows(answers: _Answers, chunk: _Chunk, residuals: Array, distances: Array) -> None:
     """Add each row to its group's sum, and offer it to the heap. `distances` are squared."""
-    first, last = tally.starts[r], tally.starts[r + 1]
-    heap, buckets = tally.heaps[first[0] : last[0]], tally.buckets[first[1] : last[1]]
-    cuts, changes = tally.cuts[first[2] : last[2]], tally.changes[r]
-    near = (_BUCKET_WIDTHS * tally.widths[r]) ** 2 if len(cuts) else -1.0
-    threshold, group_odds = heap[0, _PRIORITY], tally.group_odds[r]
+    loss, heap, cuts, changes = answers.loss, answers.heap, answers.focus.cuts, answers.changes
+    Z, weights, before = chunk.Z, chunk.weights, chunk.groups
+    near = (_BUCKET_WIDTHS * answers.focus.width) ** 2 if len(cuts) else -1.0
+    threshold = heap[0, _PRIORITY]
     for i in range(len(Z)):
-        group = 2 * (signs[i] > 0.0) + (residuals[i] > 0.0)
+        group = group_of(loss, chunk.targets[i], residuals[i])
         if group != before[i] and weights[i] > 0.0:
             add_multiple(weights[i], Z[i], changes[group])
             if before[i] >= 0:
                 add_multiple(-weights[i], Z[i], changes[before[i]])
-        before[i], bid = group, bids[i] * group_odds[group]
+        before[i], bid = group, chunk.bids[i] * answers.focus.group_odds[group]
         if distances[i] <= near and weights[i] > 0.0:
+            margin = chunk.targets[i] - np.copysign(loss.epsilon, residuals[i])
             for k in range(len(cuts)):
-                group += (N_GROUPS << k) * (sum_products(cuts[k], Z[i]) > signs[i])
-            add_multiple(weights[i], Z[i], buckets[group])
+                group += (N_GROUPS << k) * (sum_products(cuts[k], Z[i]) > margin)
+            add_multiple(weights[i], Z[i], answers.buckets[group])
             group += N_GROUPS
         if bid > threshold * distances[i]:
-            _replace_least(heap, bid / distances[i], offset + i, group, residuals[i])
+            _replace_least(heap, bid / distances[i], chunk.offset + i, group, residuals[i])
             threshold = heap[0, _PRIORITY]
 
 

@@ -1,6 +1,6 @@
 """SMO on any number of rows, through nested working sets.
 
-A *state* has the rows SLOPE, BETA, LOWER and UPPER, and a column for each training row in play.
+A *state* has the rows that `steps` names, and a column for each training row in play.
 To improve it, take a part, improve that, and bring the other slopes up to date from the net change
 in β. A small part goes to `steps`. A large one, the rows near the margin, is treated in the
 same way as the whole, which is shrinking: the rows left out are updated only once.
@@ -17,7 +17,7 @@ from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.separability import NotSeparableError
-from marginfold.svm.smo.selection import Violation, survey, working_set
+from marginfold.svm.smo.selection import violation_of, working_set
 from marginfold.svm.smo.steps import BETA, INDEFINITE, SLOPE, UNBOUNDED, WORKSPACE_ROWS, optimise
 
 NOT_POSITIVE = (
@@ -53,10 +53,11 @@ class Smo:
         width = padded(1 + (self._largest_set if self.whole is None else n_rows))
         self._space = aligned_empty(width * width if self.whole is None else 0)
         self._work = aligned_empty(WORKSPACE_ROWS * width)
-        self.restart()
+        self.restart(0.0)
 
-    def restart(self) -> None:
-        """Set the counts to zero."""
+    def restart(self, epsilon: float) -> None:
+        """Take the ε of the next problem, and set the counts to zero."""
+        self.epsilon = epsilon
         self.n_steps = self.n_read = self._n_sets = 0
         self._was_easy = False
 
@@ -66,8 +67,8 @@ class Smo:
         near = np.empty(len(rows), bool)
         while self.n_steps < last_step:
             check_stop()
-            found = Violation(*survey(state, self.fit_intercept, near))
-            if not found.violation > tolerance:
+            found = violation_of(state, self.epsilon, self.fit_intercept, near)
+            if not found.size > tolerance:
                 return
             size = min(max(_SMALLEST_SET, 2 * found.n_free), self._largest_set)
             if self._was_easy and found.n_free > size:
@@ -77,14 +78,16 @@ class Smo:
                 continue
 
             reduction = _FINAL_REDUCTION if found.n_near <= size else _REDUCTION
-            aim = max(reduction * found.violation, 0.9 * tolerance)
+            aim = max(reduction * found.size, 0.9 * tolerance)
             if wants_sample:  # A rough model shows which rows are far from the margin.
                 chosen = np.random.default_rng(0).random(len(rows)) < _SAMPLE_SHARE
                 aim, wants_sample = _SAMPLE_TOLERANCE, False
             elif self.shrinking and size < found.n_near < _SHRINK_BELOW * len(rows):
                 chosen = near
             else:
-                chosen = working_set(self.kernel, rows, state, found, size, self._n_sets)
+                chosen = working_set(
+                    self.kernel, rows, state, self.epsilon, found, size, self._n_sets
+                )
             index = chosen.nonzero()[0]
             part = state.take(index, axis=1)
             if len(index) > size:
@@ -107,7 +110,7 @@ class Smo:
         block = self._block(rows)
         work = self._work[: WORKSPACE_ROWS * block.shape[1]].reshape(WORKSPACE_ROWS, -1)
         max_steps = min(_STEPS_BETWEEN_STOPS, last_step - self.n_steps)
-        n_steps = optimise(block, work, state, level, tolerance, max_steps)
+        n_steps = optimise(block, work, state, self.epsilon, level, tolerance, max_steps)
         if n_steps == INDEFINITE:
             raise ValueError(NOT_POSITIVE)
         if n_steps == UNBOUNDED:

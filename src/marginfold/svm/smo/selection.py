@@ -11,6 +11,7 @@ import numpy as np
 from marginfold.rows.kernel.matrix import Kernel
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
+from marginfold.svm.row_terms import fall_level, rise_level
 from marginfold.svm.smo.steps import BETA, LOWER, SLOPE, UPPER
 
 # A row at a bound is near the margin within this share of the violation.
@@ -20,12 +21,12 @@ _FREE_SHARE, _LOCAL_SHARE = 0.7, 0.75
 
 
 class Violation(NamedTuple):
-    """`violation` is the steepest rising slope less the lowest falling one.
+    """`size` is the steepest rising slope less the lowest falling one.
 
     `n_near` counts the rows that are free, violate the level, or nearly do.
     """
 
-    violation: float
+    size: float
     level: float
     n_free: int
     free_room: float  # The sum of the free rows' distances from their nearer bounds.
@@ -33,30 +34,43 @@ class Violation(NamedTuple):
 
 
 @fast_jit
-def survey(state: Array, fit_intercept: bool, near: Array) -> tuple[float, float, int, float, int]:
-    """Return the fields of a `Violation`, and mark the near rows."""
+def violation_of(state: Array, epsilon: float, fit_intercept: bool, near: Array) -> Violation:
+    """Measure a state, and mark the near rows."""
     slopes, beta, lower, upper = state[SLOPE], state[BETA], state[LOWER], state[UPPER]
     highest, lowest = (-np.inf, np.inf) if fit_intercept else (0.0, 0.0)
     total, room, n_free, n_near = 0.0, 0.0, 0, 0
     for t in range(len(slopes)):
-        highest = max(highest, slopes[t] if beta[t] < upper[t] else -np.inf)
-        lowest = min(lowest, slopes[t] if beta[t] > lower[t] else np.inf)
+        rising, falling = _slopes(slopes[t], beta[t], epsilon)
+        highest = max(highest, rising if beta[t] < upper[t] else -np.inf)
+        lowest = min(lowest, falling if beta[t] > lower[t] else np.inf)
         free = _is_free(beta[t], lower[t], upper[t])
-        total += slopes[t] if free else 0.0
+        total += rising if free else 0.0
         room += min(upper[t] - beta[t], beta[t] - lower[t]) if free else 0.0
         n_free += free
     level = total / n_free if n_free else 0.5 * (highest + lowest)
     level = level if fit_intercept else 0.0
     margin = _REACH * min(highest - lowest, 1.0)
     for t in range(len(slopes)):
-        rises = (beta[t] < upper[t]) & (slopes[t] > level - margin)
-        near[t] = rises | ((beta[t] > lower[t]) & (slopes[t] < level + margin))
+        rising, falling = _slopes(slopes[t], beta[t], epsilon)
+        rises = (beta[t] < upper[t]) & (rising > level - margin)
+        near[t] = rises | ((beta[t] > lower[t]) & (falling < level + margin))
         n_near += near[t]
-    return highest - lowest, level, n_free, room, n_near
+    return Violation(highest - lowest, level, n_free, room, n_near)
+
+
+@inner_jit
+def _slopes(slope: float, beta: float, epsilon: float) -> tuple[float, float]:
+    return slope - rise_level(epsilon, beta), slope - fall_level(epsilon, beta)
 
 
 def working_set(
-    kernel: Kernel, rows: Array, state: Array, found: Violation, size: int, turn: int
+    kernel: Kernel,
+    rows: Array,
+    state: Array,
+    epsilon: float,
+    found: Violation,
+    size: int,
+    turn: int,
 ) -> Array:
     """Mark up to `size` rows: the free ones, and as many violators that would rise as fall.
 
@@ -65,7 +79,7 @@ def working_set(
     """
     chosen, keys = np.empty(len(rows), bool), np.empty((2, len(rows)))
     takes_free = found.n_free <= _FREE_SHARE * size
-    centre = _rank(state, found.level, takes_free, turn, chosen, keys)
+    centre = _rank(state, epsilon, found.level, takes_free, turn, chosen, keys)
     n_reserved = found.n_free if takes_free else int(_LOCAL_SHARE * size)
     half = (size - n_reserved) // 2
     chosen[keys.argpartition(half)[:, :half]] = True
@@ -80,7 +94,15 @@ def working_set(
 
 
 @fast_jit
-def _rank(state: Array, level: float, takes_free: bool, turn: int, free: Array, keys: Array) -> int:
+def _rank(
+    state: Array,
+    epsilon: float,
+    level: float,
+    takes_free: bool,
+    turn: int,
+    free: Array,
+    keys: Array,
+) -> int:
     """Give low keys to the rows that should rise, in `keys[0]`, and fall, in `keys[1]`.
 
     The worst violators lie close together and make a poor subproblem, so each violation is
@@ -92,15 +114,16 @@ def _rank(state: Array, level: float, takes_free: bool, turn: int, free: Array, 
     highest, lowest, least = -np.inf, np.inf, np.inf
     for t in range(len(slopes)):
         may_rise, may_fall = beta[t] < upper[t], beta[t] > lower[t]
-        if may_rise & (slopes[t] > highest):
-            top, highest = t, slopes[t]
-        if may_fall & (slopes[t] < lowest):
-            bottom, lowest = t, slopes[t]
+        rising, falling = _slopes(slopes[t] - level, beta[t], epsilon)
+        if may_rise & (rising > highest):
+            top, highest = t, rising
+        if may_fall & (falling < lowest):
+            bottom, lowest = t, falling
         free[t] = takes_free & _is_free(beta[t], lower[t], upper[t])
-        excess, luck = slopes[t] - level, _uniform(t + turn * len(slopes)) ** 2
+        luck = _uniform(t + turn * len(slopes)) ** 2
         last = 1e300 * (1.0 + luck)  # Distinct keys keep the partition quick.
-        keys[0, t] = max(-excess, -excess * luck) if may_rise & ~free[t] else last
-        keys[1, t] = max(excess, excess * luck) if may_fall & ~free[t] else last
+        keys[0, t] = max(-rising, -rising * luck) if may_rise & ~free[t] else last
+        keys[1, t] = max(falling, falling * luck) if may_fall & ~free[t] else last
         if min(keys[0, t], keys[1, t]) < least:
             first, least = t, min(keys[0, t], keys[1, t])
     keys[0, top] = keys[1, bottom] = -np.inf

@@ -1,0 +1,106 @@
+"""The solver for rows that compiled code can read: coordinate descent, then Newton's method."""
+
+import numpy as np
+
+from marginfold.rows.operations import vector_size
+from marginfold.rows.records import Rows
+from marginfold.runtime.arrays import Array
+from marginfold.svm.certificate import certify
+from marginfold.svm.choice import passes_for_descent
+from marginfold.svm.coordinate import descend
+from marginfold.svm.newton.solver import Newton
+from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
+from marginfold.svm.sample_start import is_tall, start_from_sample
+from marginfold.svm.screening import screen
+from marginfold.svm.separability import check_separable
+from marginfold.svm.warm_start import extrapolate, follow_margins, origin
+
+# Coordinate descent has stalled after this many sweeps in a round, or this many rounds that do
+# not halve the gap.
+_MOST_SWEEPS, _MOST_STRIKES = 2000, 4
+_MOVE_AFTER_DESCENT = 0.3
+
+
+class RowSolver:
+    """A `Solver` for dense, sparse and Gram rows."""
+
+    least_tol, few_rows = 0.0, 256
+
+    def __init__(self, rows: Rows, settings: Settings) -> None:
+        self.rows, self.settings = rows, settings
+        self._newton: Newton | None = None
+        # Coordinate descent only gets slower as C grows, so remember where it was too slow.
+        self._too_hard = np.inf
+        self._patience, self._newton_rounds, self._gap_to_beat, self._n_strikes = 0.0, 0, np.inf, 0
+
+    @property
+    def newton(self) -> Newton:
+        """The Newton solver, whose workspace is made on first use."""
+        self._newton = self._newton or Newton(self.rows)
+        return self._newton
+
+    def cold_start(self, problem: Problem, tol: float) -> tuple[Solution, float]:
+        """Start tall problems from a sample."""
+        settings = self.settings
+        if settings.shrinking and settings.solver != "dcd" and is_tall(self.rows, problem):
+            inner = settings._replace(screening=False, max_iter=settings.max_iter // 3)
+            if inner.max_iter and (
+                found := start_from_sample(self.rows, problem, lambda r: RowSolver(r, inner), tol)
+            ):
+                return found
+        return origin(self, problem, vector_size(self.rows)), 1.0
+
+    def improve(self, problem: Problem, start: Solution, this: Round) -> Step:
+        """Take coordinate sweeps while they gain quickly, and then Newton steps."""
+        if this.number == 0:
+            self._patience, self._newton_rounds = self._passes_for_descent(problem, this), 0
+            self._gap_to_beat, self._n_strikes = np.inf, 0
+        self._n_strikes += start.gap > self._gap_to_beat
+        self._gap_to_beat = min(self._gap_to_beat, 0.5 * start.gap)
+        if self._patience and self._n_strikes < _MOST_STRIKES:
+            brief = this._replace(max_iter=min(this.max_iter, _MOST_SWEEPS))
+            step = descend(self.rows, problem, start, brief, self._patience)
+            if step.n_iter < this.max_iter and not step.settled:
+                self._patience, self._too_hard = 0.0, _largest_C(problem)
+            return step
+        move = this.move if this.number == 0 else min(this.move, _MOVE_AFTER_DESCENT)
+        self._newton_rounds += 1
+        return self.newton.improve(problem, start, self._newton_rounds - 1, this, move)
+
+    def _passes_for_descent(self, problem: Problem, this: Round) -> float:
+        if self.settings.solver != "auto":
+            return np.inf if self.settings.solver == "dcd" else 0.0
+        if (largest := _largest_C(problem)) >= self._too_hard:
+            return 0.0
+        return passes_for_descent(self.rows, min(largest, 1e300), cold=this.move >= 1.0)
+
+    def certify(self, problem: Problem, beta: Array, weights: Array, intercept: float) -> Solution:
+        """Read every row once."""
+        return certify(self.rows, problem, beta, weights, intercept)
+
+    def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:
+        """Read the few rows that can make the rule sharper."""
+        return screen(self.rows, problem, point)
+
+    def check_separable(self, problem: Problem, point: Solution, stalled: bool) -> None:
+        """Decide by linear programming."""
+        check_separable(self.rows, problem, point.beta)
+
+    def extrapolate(
+        self, problem: Problem, last: Solution, before: Solution, ratio: float, ahead: float
+    ) -> tuple[Solution, float]:
+        """Let the free multipliers go on along their path."""
+        return extrapolate(self.rows, problem, last, before, ratio, ahead)
+
+    def adapt(self, problem: Problem, earlier: Solution, ratio: float = 1.0) -> Solution:
+        """Keep w, and send each row to the bound of its side. This takes a pass."""
+        beta, intercept = follow_margins(problem, ratio * earlier.beta, earlier.scores)
+        return self.certify(problem, beta, earlier.weights.copy(), intercept)
+
+    def readable_rows(self) -> Rows:
+        """Return the rows themselves."""
+        return self.rows
+
+
+def _largest_C(problem: Problem) -> float:
+    return problem.loss.C * float(problem.row_weights.max())

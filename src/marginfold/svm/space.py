@@ -1,0 +1,97 @@
+"""The training rows in the form that a kernel needs, and one fit on them."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array
+from marginfold.svm.losses import make_problem
+from marginfold.svm.path import MOVE_FOR_NEW_LOSS
+from marginfold.svm.problem import Loss, Problem, Settings, Solution, relative_gap
+from marginfold.svm.solve import Solver, solve
+
+# Few rows are solved exactly unless the tolerance asks for less than this default.
+_USUAL_TOL = Settings().tol
+
+
+class Plane(NamedTuple):
+    """One problem's model, with a relative gap that is true of these very numbers.
+
+    `coef` is w: on the caller's own columns for a linear space, and on the rows for a kernel.
+    """
+
+    coef: Array
+    intercept: float
+    beta: Array
+    gap: float
+    n_iter: int
+    n_passes: float
+
+    @classmethod
+    def of(
+        cls, solution: Solution, coef: Array, intercept: float, bound: tuple[float, float, float]
+    ) -> "Plane":
+        """Apply what `rounding.worst_gap` returned."""
+        factor, dual, gap = bound
+        coef = coef if factor == 1.0 else factor * coef
+        counts = solution.n_iter, solution.n_passes
+        return cls(coef, factor * intercept, solution.beta, relative_gap(gap, dual), *counts)
+
+
+class Space(Protocol):
+    """Training rows, shared by all classes, folds and grid points."""
+
+    fit_intercept: bool
+
+    def solver(self, settings: Settings) -> Solver:
+        """Return a new solver, for one thread."""
+
+    def subset(self, index: Array) -> "Space":
+        """Return the space of some of the rows, whose numbers rise."""
+
+    def warm_weights(self, coef: Array, beta: Array) -> Array:
+        """Return w, in the solver's form, from a fitted model's coefficients and multipliers."""
+
+    def hyperplane(self, solution: Solution) -> tuple[Array, float]:
+        """Return w and b as `Plane` has them, but with no gap."""
+
+    def keep(self, problem: Problem, solution: Solution, settings: Settings) -> Plane:
+        """Return a solution as a certified model."""
+
+    def values(self, coef: Array, index: Array, rows: Array) -> Array:
+        """Return w·x for any `rows`, where `coef` is from `subset(index)`."""
+
+    def default_Cs(self, row_weights: Array, count: int) -> Array:
+        """Return `count` values of C, evenly spaced in their logarithm, to three figures."""
+
+    def is_brief(self, n_problems: int) -> bool:
+        """Say whether a fit is too short to be worth a thread."""
+
+    def leave_one_out_is_cheap(self, n_problems: int, n_candidates: int) -> bool:
+        """Say whether leave-one-out takes about a second at most."""
+
+
+def fit_plane(
+    space: Space,
+    settings: Settings,
+    loss: Loss,
+    targets: Array,
+    row_weights: Array,
+    earlier: tuple[Array, Array] | None = None,
+) -> Plane:
+    """Solve for a model to keep. A few rows are solved exactly, which costs little more.
+
+    `earlier` holds the w and β of a fit to start from, whose loss and rows may have been different.
+    """
+    solver = space.solver(settings)
+    problem = make_problem(loss, targets, row_weights, space.fit_intercept)
+    few = len(targets) <= solver.few_rows and settings.tol <= _USUAL_TOL
+    start, move, tol = None, 1.0, 0.0 if few else settings.tol
+    if earlier is not None:
+        beta = np.clip(earlier[1], problem.lower, problem.upper)
+        start, move = solver.certify(problem, beta, space.warm_weights(*earlier), 0.0), 0.01
+        if start.relative_gap <= settings.tol:
+            tol = settings.tol
+        else:
+            start, move = solver.adapt(problem, start), MOVE_FOR_NEW_LOSS
+    return space.keep(problem, solve(solver, problem, start, move, tol), settings)
