@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.tables.dates import are_dates, as_dates
-from marginfold.tables.numbers import are_numbers, as_numbers
+from marginfold.tables.dates import are_dates, are_times_of_day, as_dates
+from marginfold.tables.numbers import are_durations, are_numbers, as_numbers
 from marginfold.tables.text import Column, as_categories, matches
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
@@ -50,7 +50,8 @@ def kind_of(column: Column) -> str:
         fits = test(texts)
         if fits.all() or (fits.sum() > _FEW and ((~fits).sum() <= 5 or fits.mean() >= 0.9)):
             return kind
-    return NUMBER if _has_units(texts) else CATEGORY
+    is_duration = are_durations(texts) and not are_times_of_day(texts)
+    return NUMBER if is_duration or _has_units(texts) else CATEGORY
 
 
 def kind_of_dtype(dtype: Any) -> str | None:

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,6 +21,8 @@ _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _WITH_POINT = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d\d\d?)*,\d{{3}})(?:\.\d*)?|\.\d+){_EXPONENT}"
 _WITH_COMMA = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d+)?|,\d+){_EXPONENT}"
 _INFINITE = r"(?i)[-+]?inf(?:inity)?"
+# As spreadsheets, pandas and Python write them: 26:10:00, or 1 days 02:10:00.
+_DURATION = r"\d+:[0-5]\d:[0-5]\d(?:\.\d+)?|-?\d+ days?(?:,? \+?\d\d?:[0-5]\d:[0-5]\d(?:\.\d+)?)?"
 _REWRITES = (
     (r"[−–]", "-"),
     (r"\s*[$€£¥₹%]\s*", ""),
@@ -39,7 +42,7 @@ def as_numbers(column: Column) -> Array:
         text = column.present()
         values = _plain(text, column.spelling.decimal)
         if values is None:
-            values = _spelled(column, text)
+            values = _durations(text) if are_durations(text.drop_null()) else _spelled(column, text)
     if column.spelling.missing:
         marks = [m.replace(",", ".") for m in column.spelling.missing]
         codes = [float(mark) for mark in marks if re.fullmatch(r"[-+]?\d+(\.\d*)?", mark)]
@@ -55,6 +58,11 @@ def as_numbers(column: Column) -> Array:
 def are_numbers(text: Any) -> Array:
     """Return which of these trimmed Arrow strings are numbers in some spelling."""
     return matches(_bare(text), f"{_WITH_POINT}|{_WITH_COMMA}|{_INFINITE}")
+
+
+def are_durations(text: Any) -> bool:
+    """Whether all of these trimmed Arrow strings are lengths of time."""
+    return bool(matches(text[:1], _DURATION).all() and matches(text, _DURATION).all())
 
 
 def decimal_mark(text: Any) -> str | None:
@@ -87,6 +95,10 @@ def _plain(text: Any, decimal: str | None) -> Array | None:
         return np.asarray(pc.cast(text, pa.float64()))
     except pa.ArrowInvalid:
         return None
+
+
+def _durations(text: Any) -> Array:
+    return pd.to_timedelta(np.asarray(text, object)).total_seconds().to_numpy()
 
 
 def _spelled(column: Column, text: Any) -> Array:
