@@ -154,7 +154,8 @@ def test_cells_merged_down_a_column(tmp_path):
 
 def test_cells_merged_in_open_document(tmp_path):
     def cell(text, more=""):
-        return f'<table:table-cell office:value-type="string"{more}><text:p>{text}</text:p></table:table-cell>'
+        start = f'<table:table-cell office:value-type="string"{more}>'
+        return f"{start}<text:p>{text}</text:p></table:table-cell>"
 
     merged = cell("north", ' table:number-rows-spanned="2"')
     rows = [cell("v") + cell("y"), merged + cell("a"), "<table:covered-table-cell/>" + cell("b")]
@@ -199,5 +200,5 @@ def test_durations_are_seconds_in_every_format(tmp_path):
 
 def test_formula_with_no_stored_value(tmp_path):
     book = workbook([f"=B{row}*2" for row in range(2, N + 2)])
-    with pytest.raises(ValueError, match="Cell A2 of the sheet 'Sheet'.* formula with no stored"):
+    with pytest.raises(ValueError, match=r"Cell A2 of the sheet 'Sheet'.* formula with no stored"):
         read(saved(book, tmp_path))

@@ -18,6 +18,7 @@ from marginfold.tables.text import shorten
 SPACES = " "
 NOT_DATA = re.compile(r"[\s,;|\x1a]*|\s*(#\s|```).*")
 _BLOCK_BYTES = 1 << 22
+_WHOLE_BLOCK_BYTES = 1 << 20  # Smaller blocks stay in the cache, and give every core some.
 _SMALL_BYTES = 1 << 18
 
 # These match a column's first cells, joined by newlines.
@@ -160,7 +161,9 @@ def _parse(
 ) -> Iterator[pa.Table]:
     options = arrow_csv.ReadOptions(
         column_names=[str(j) for j in range(dialect.width)],
-        block_size=min(1 << 30, max(_BLOCK_BYTES, 256 * dialect.line_length)),
+        block_size=min(
+            1 << 30, max(_WHOLE_BLOCK_BYTES if whole else _BLOCK_BYTES, 256 * dialect.line_length)
+        ),
         use_threads=path.stat().st_size >= _SMALL_BYTES,
     )
     if dialect.needs_tidying:

@@ -44,10 +44,9 @@ def is_constant(values: Any) -> bool:
 def renames(values: Any, classes: Array) -> bool:
     """Whether a column has one value for each class."""
     array = values.codes if isinstance(values, pd.Categorical) else values
-    return len(array) >= 2 * _ENOUGH and all(
-        np.array_equal(*(pd.factorize(a[:n], use_na_sentinel=False)[0] for a in (array, classes)))
-        for n in (100, len(array))
-    )
+    if len(array) < 2 * _ENOUGH or len(pd.unique(array[:100])) != len(set(classes[:100].tolist())):
+        return False
+    return np.array_equal(*(pd.factorize(a, use_na_sentinel=False)[0] for a in (array, classes)))
 
 
 def _in_blocks(y: Array) -> bool:
