@@ -53,6 +53,12 @@ def test_one_answer_for_each_row(answers, header, rows):
     np.testing.assert_allclose(found["score_y"], load_model("m").decision_function(frame))
 
 
+def test_title_and_last_separator_in_a_file_with_no_names(answers):
+    clean = as_text(ROWS, None)
+    for new in ("Fruit,,,\n,,,\n" + clean, clean.replace("\n", ",\n")):
+        assert answers(clean, new)["prediction"].tolist() == [row[3] for row in ROWS]
+
+
 def test_single_column_with_spaces_and_gaps(answers):
     training = as_text([[row[0], row[3]] for row in ROWS], None)
     assert answers(training, "sky blue\nsky blue\n\nred\n\n")["score_y"].size == 4

@@ -165,10 +165,13 @@ class _View:
             return False
         is_short = len(self.rows[i]) < min(self.expected.widths, default=0)
         if not self.filled[i]:
-            return is_short or not self.rows[i] or not self.expected.keeps_blank_rows
+            is_row = self.expected.keeps_blank_rows and self.rows[i] and not is_short
+            return not is_row or i > 0  # Only titles are above it.
         lone_words = self.filled[i] == 1 and self.usual > 2 and self.words[i].any()
         if self.expected.layout and not is_short:
-            lone_words = lone_words and self.words[i, self.numeric].any()
+            # This could also be a row with gaps and a new category.
+            stands_apart = 0 in self.filled[i + 1 : i + 3]
+            lone_words = lone_words and (stands_apart or self.words[i, self.numeric].any())
         return bool(lone_words or self.cells[i][0].startswith("# "))
 
     def describes(self, i: int, header: int) -> bool:

@@ -105,6 +105,8 @@ def _with_names(table: Table, layout: Any, options: ReadOptions) -> Table:
             f"{table.source} has no row of column names; add one, or give --header no if its "
             "columns are in the training file's order."
         )
+    if len(table.names) == len(layout.columns) + 1 and not table.cells.columns[-1].drop_null():
+        return replace(table, names=list(layout.columns))  # Each row ends in a separator.
     unlabelled = [name for name in layout.columns if name != layout.target]
     for names in (layout.columns, unlabelled):
         if len(names) == len(table.names):
