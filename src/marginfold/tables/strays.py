@@ -22,7 +22,7 @@ _WILD_SHARE = 0.05
 _CLUSTER = 3
 _MOST_CODES = 3
 _NINES = 10.0 ** np.arange(2, 10) - 1
-_USUAL_CODES = np.concatenate([_NINES, _NINES + 0.9, _NINES + 0.99, [999.25]])
+_USUAL_CODES = np.sort([*_NINES, *_NINES + 0.9, *_NINES + 0.99, 999.25])
 # The gap to a stray, in widths of the range, with no, one and two signs that it is a code.
 _LEAST_GAPS = (REACH, 1, 0.1)
 # A column that is mostly its lowest value is skewed without limit, and still has strays.
@@ -60,7 +60,7 @@ def find_ranges(X: Matrix) -> Ranges:
 
 def is_usual_code(values: Array) -> Array:
     """Mark such values as 99, -999 and 9999.9, which often stand for no value."""
-    return np.isin(np.abs(values), _USUAL_CODES)
+    return _USUAL_CODES.take(np.searchsorted(_USUAL_CODES, abs(values)), mode="clip") == abs(values)
 
 
 def _reach(near: Any, far: Any) -> Any:
@@ -88,21 +88,33 @@ def _plain_ranges(low: Array, middle: Array, high: Array, count: Array) -> Range
 
 def _screen_dense(X: Array) -> tuple[Ranges, Array]:
     """Mark the columns that may have strays. A sample with both extremes shows any wide gap."""
-    low, high = (
-        np.nan_to_num(f.reduce(X, initial=np.nan), nan=0).astype(float) for f in (np.fmin, np.fmax)
-    )
+    extremes = (pick.reduce(X, initial=np.nan) for pick in (np.fmin, np.fmax))
+    low, high = (np.nan_to_num(values).astype(float) for values in extremes)
     missing = np.isnan(X)
     count = len(X) - (missing.sum(axis=0) if missing.any() else np.zeros(X.shape[1], int))
     sample = np.sort(np.vstack([X[:: len(X) // _ROWS_SCREENED + 1], low, high]).T)
-    widest = np.fmax.reduce(np.diff(sample), axis=1, initial=0)
-    # Strays scattered on both sides leave narrower gaps, but dwarf the middle of the column.
     places = np.sum(~np.isnan(sample), axis=1)[:, None] * [0.1, 0.5, 0.9]  # NaN sorts last.
     lower, middle, upper = np.take_along_axis(sample, places.astype(int), axis=1).T
-    suspects = (widest > (high - low) / 3) | (high - low > 2 * REACH * (upper - lower))
+    gaps = np.nan_to_num(np.diff(sample), copy=False)
+    widest, narrowest = gaps.max(axis=1), gaps.min(axis=1, initial=np.inf, where=gaps > 0)
+    # Wild cells lie in the outer tenths. A code may reach further in, but it recurs.
+    suspects = widest > REACH * (upper - lower)
+    suspects |= _may_have_code(sample, gaps > (upper - lower)[:, None] / 3, middle)
+    # Even steps hide no stray, unless the sample missed a rare value between them.
+    is_indicator = (low == 0) & (high == 1)
+    suspects &= (widest > REACH * narrowest) | (~is_indicator & (len(X) >= _ROWS_SCREENED))
     suspects |= is_usual_code(low) | is_usual_code(high)
-    is_indicator = np.all((sample == 0) | (sample == 1), axis=1)
     ranges = replace(_plain_ranges(low, middle, high, count), gaps=1 - count / max(1, len(X)))
-    return ranges, suspects & ~is_indicator & (count >= _ENOUGH)
+    return ranges, suspects & (count >= _ENOUGH)
+
+
+def _may_have_code(sample: Array, are_wide: Array, middle: Array) -> Array:
+    """Mark the sorted rows in which a value recurs on the outer side of a wide gap."""
+    recurs = sample[:, 2:] == sample[:, :-2]
+    is_above = sample[:, 1:] > middle[:, None]
+    above = (are_wide & is_above)[:, :-2] & recurs[:, 1:]
+    below = (are_wide & ~is_above)[:, 2:] & recurs[:, :-1]
+    return np.any(above | below, axis=1)
 
 
 def _screen_sparse(X: Matrix) -> tuple[Ranges, Array]:
