@@ -3,7 +3,7 @@
 import dask
 import pytest
 
-from marginfold.cli.cluster import cluster
+from marginfold.distributed.cluster import cluster
 
 
 @pytest.fixture(scope="session")

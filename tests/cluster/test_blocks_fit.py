@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_reference import clouds, objective, optimum
@@ -195,3 +196,53 @@ def test_what_needs_all_rows_refuses_without_reading_any(model):
     rows = da.zeros((100, 3), chunks=(50, 3)).map_blocks(never, meta=np.zeros((0, 3)))
     with pytest.raises(ValueError, match="Dask"):
         model.fit(rows, rows[:, 0])
+
+
+@pytest.mark.parametrize("step", ["none", "filter", "merge", "shuffle"])
+def test_only_the_chosen_columns_are_read_and_rows_keep_their_labels(step, tmp_path, monkeypatch):
+    X, signs = clouds(3000, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(y=signs, key=np.arange(3000) % 7, note="x")
+    dd.from_pandas(frame, 4).to_parquet(tmp_path, write_index=False)
+    lazy, keys = dd.read_parquet(tmp_path), pd.DataFrame({"key": range(7), "name": "k"})
+    lazy = {
+        "none": lazy,
+        "filter": lazy[lazy["key"] >= 0],
+        "merge": lazy.merge(dd.from_pandas(keys, 2), on="key", broadcast=False),
+        "shuffle": lazy.shuffle("key"),
+    }[step]
+    read, read_table = set(), ArrowDatasetEngine._read_table.__func__
+
+    def watched(*args, **options):
+        table = read_table(*args, **options)
+        read.update(table.column_names)
+        return table
+
+    monkeypatch.setattr(ArrowDatasetEngine, "_read_table", classmethod(watched))
+    model = SVMClassifier(tol=1e-9).fit(lazy[["a", "b"]], lazy["y"])
+    exact = SVMClassifier(tol=1e-9).fit(X, signs)
+    np.testing.assert_allclose(model.coef_, exact.coef_, atol=1e-3)
+    assert model.score(lazy[["a", "b"]], lazy["y"]) == pytest.approx(
+        exact.score(X, signs), abs=1e-3
+    )
+    assert len(model.predict(lazy[["a", "b"]]).compute()) == 3000
+    assert read - {"key"} == {"a", "b", "y"}
+
+
+def test_labels_may_come_from_another_frame_or_from_memory(tmp_path):
+    X, signs = clouds(3000, 12)
+    frame = pd.DataFrame(X).add_prefix("x")
+    dd.from_pandas(frame, 6).to_parquet(tmp_path, write_index=False)
+    rows, exact = (
+        dd.read_parquet(tmp_path)[["x0", "x1"]],
+        SVMClassifier(tol=1e-9).fit(X[:, :2], signs),
+    )
+    labels = pd.Series(signs, index=np.arange(3000) + 10_000)
+    for y in (
+        signs,
+        dd.from_pandas(labels, 6),
+        dd.from_pandas(labels, 1),
+        da.from_array(signs, 500),
+    ):
+        for X_lazy in (rows, dd.from_pandas(frame[["x0", "x1"]], 6)):
+            found = SVMClassifier(tol=1e-9).fit(X_lazy, y)
+            np.testing.assert_allclose(found.coef_, exact.coef_, atol=1e-3)

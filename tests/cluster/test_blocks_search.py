@@ -1,17 +1,23 @@
 """Searches on Dask data score as those in memory do."""
 
+import itertools
+
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
+from hard_for_grids import drowned_by_noise, narrow_gap, rare_and_far, small_difference
 from hypothesis import given
 from hypothesis import strategies as st
 from linear_reference import clouds
+from sklearn import config_context
 from sklearn.metrics import cohen_kappa_score, make_scorer
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from marginfold import SVMClassifierCV
+from marginfold.distributed.folds import BlockFolds, Places, hash_groups, ranks_within, scheme_for
 from marginfold.svm.out_of_core import passes
-from marginfold.tuning.block_folds import BlockFolds, Places, hash_groups, ranks_within, scheme_for
 
 pytestmark = pytest.mark.usefixtures("in_process")
 GRID = {"Cs": [1e-3, 1.0], "taus": [0, 0.2], "tol": 1e-9}
@@ -86,3 +92,50 @@ def test_folds_are_those_of_scikit_learn_or_evenly_dealt(y, n_folds):
     for label in numbers.values():
         assert np.ptp(np.bincount(folds("auto")[labels == label], minlength=5)) <= 1
         assert len(set(folds(n_folds, grouped=True)[labels == label])) == 1
+
+
+@pytest.mark.parametrize("problem", [drowned_by_noise, small_difference])
+def test_the_default_grid_reaches_a_faint_direction(problem):
+    assert SVMClassifierCV().fit(*lazy(*problem(3000))).score(*problem(2000, seed=1)) > 0.93
+
+
+def test_the_default_grid_grows_as_in_memory():
+    X, signs = narrow_gap(3000)
+    Cs = SVMClassifierCV(8, cv=2).fit(*lazy(X, signs)).cv_results_["param_C"]
+    assert len(Cs) > 8
+    assert (np.diff(Cs) > 0).all()
+
+
+def test_a_tie_in_ranking_goes_to_a_model_that_finds_the_class():
+    X, y = rare_and_far(2000)
+    model = SVMClassifierCV(scoring="roc_auc").fit(*lazy(X, y))
+    assert model.predict(X[y == 1]).mean() > 0.95
+
+
+@pytest.mark.parametrize("class_weight", [None, {"a": 0}])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_rows_that_no_fit_learns_from_are_scored_as_in_memory(class_weight, weighted):
+    X, signs = clouds(3000, 4)
+    y = np.where(X[:, 1] > 1, "a", np.where(signs > 0, "b", "c")).astype(np.dtypes.StringDType())
+    weights = np.random.default_rng(0).integers(0, 3, 3000) * (1.0 + (X[:, 0] > 0))
+    with config_context(enable_metadata_routing=True):
+        model = SVMClassifierCV(**GRID, cv=3, class_weight=class_weight)
+        model.set_score_request(sample_weight=weighted)
+        exact = model.fit(X, y, weights).cv_results_["mean_test_score"]
+        found = model.fit(lazy(X)[0], y, weights).cv_results_["mean_test_score"]
+    np.testing.assert_allclose(found, exact, atol=1e-3)
+
+
+def test_rows_that_change_order_are_refused_where_folds_follow_the_order():
+    X, signs = clouds(3000, 3)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=signs, group=np.arange(3000) % 50)
+    seeds = itertools.count()
+    shuffled = dd.from_pandas(frame, 3).map_partitions(
+        lambda part: part.sample(frac=1, random_state=next(seeds)), meta=frame[:0]
+    )
+    rows, y, model = shuffled[list("abc")], shuffled["y"], SVMClassifierCV(**GRID)
+    with pytest.raises(ValueError, match=r"changed order.*persist\(\)"):
+        model.fit(rows, y)
+    assert model.fit(rows, y, groups=shuffled["group"]).best_score_ > 0.7
+    kept = shuffled.persist()
+    assert model.fit(kept[list("abc")], kept["y"]).best_score_ > 0.7

@@ -96,7 +96,7 @@ def test_what_needs_all_rows_is_refused_before_reading(option, tmp_path, capsys,
 
 
 def test_an_unreachable_scheduler_is_named(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("marginfold.cli.cluster._SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("marginfold.distributed.cluster._SECONDS_TO_CONNECT", 0.3)
     folder = write(simulated(), tmp_path / "data")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -102,3 +102,22 @@ def test_killing_a_worker_gives_the_same_model(client, tmp_path):
     assert len(reads.read_text()) > upset.n_passes_ == calm.n_passes_
     np.testing.assert_array_equal(upset.coef_, calm.coef_)
     np.testing.assert_array_equal(upset.intercept_, calm.intercept_)
+
+
+def test_losing_the_only_copy_of_the_rows_gives_the_same_results(client, tmp_path, monkeypatch):
+    values, died, scatter = np.arange(10_000.0), tmp_path / "died", client.scatter
+    holder = next(iter(client.nthreads()))
+
+    def to_one_worker(data, **options):  # As Dask's memory manager leaves it.
+        return scatter(data, **(options if died.exists() else {"workers": [holder], "hash": False}))
+
+    def dying(values, item):
+        if item == 2 and not died.exists():
+            died.touch()
+            os._exit(1)
+        return values[item]
+
+    monkeypatch.setattr(client, "scatter", to_one_worker)
+    with joblib.parallel_config("dask", client=client, workers=[holder], allow_other_workers=True):
+        assert map_tasks(dying, values, range(6)) == list(range(6))
+    assert died.exists()

@@ -13,10 +13,11 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
+from marginfold.rows.moments import Moments
 from marginfold.tables.dates import as_dates
 from marginfold.tables.encoder import ColumnEncoder, summarise
 from marginfold.tables.numbers import as_numbers
-from marginfold.tables.scaler import Moments, Scaler
+from marginfold.tables.scaler import Scaler
 from marginfold.tables.text import Column, Spelling, match_names
 
 FRAME = as_frame(people())[HEADER[1:-1]]

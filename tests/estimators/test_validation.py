@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
-from marginfold.estimators.labels import encode_targets
 from marginfold.models.columns import training_rows
 from marginfold.models.deciders import linear_values
 from marginfold.tuning.splits import stratified_splits
+from marginfold.tuning.targets import encode_targets
 
 
 def checked(X):

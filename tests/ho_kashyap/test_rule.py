@@ -12,10 +12,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from marginfold import HoKashyapClassifier, HoKashyapClassifierCV
 from marginfold.estimators.ho_kashyap.family import HoKashyapFamily
-from marginfold.estimators.labels import encode_targets
 from marginfold.ho_kashyap import basis, factorise
 from marginfold.ho_kashyap.training import Rule
 from marginfold.tuning.held_out import Need
+from marginfold.tuning.targets import encode_targets
 
 
 def equations(X, signs, weights, alpha, n_iter, rate=0.5):

@@ -13,7 +13,6 @@ from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.utils.estimator_checks import check_estimator
 
 from marginfold import NotSeparableError, SVMClassifier, SVMClassifierCV, load_model, save_model
-from marginfold.estimators.labels import encode_targets
 from marginfold.tuning.held_out import Need, predicted_codes
 
 
@@ -72,7 +71,8 @@ def test_screening_removes_rows_and_changes_no_score():
 def left_out(X, y, weights, need, C, tau, **params):
     """Return the outcomes of the search's own leave-one-out."""
     search = SVMClassifierCV([C], taus=[tau], gammas=[0.5], **params)
-    family = search._family(X, encode_targets(y, len(y), weights))
+    method = search._method(search._training_set(X, y, weights))
+    family = method.family(method.grid.candidates)
     return family.leave_one_out(need)[0].outcomes[0]
 
 

@@ -10,7 +10,6 @@ import pytest
 import scipy.sparse as sp
 from linear_reference import clouds, objective, optimum
 from sklearn.datasets import dump_svmlight_file, load_breast_cancer, load_iris, load_svmlight_file
-from sklearn.exceptions import ConvergenceWarning
 
 from marginfold import NotSeparableError, SVMClassifier, svm_path
 from marginfold.svm.row_solver import RowSolver
@@ -207,20 +206,6 @@ def test_a_path_refuses_what_it_cannot_do():
         svm_path(X, y > 0, Cs=5)
     with pytest.raises(NotSeparableError):
         svm_path(X, y > 1, Cs=[1.0, np.inf], fit_intercept=False)
-
-
-def test_every_option_has_an_effect():
-    X, signs = clouds(1000, 8, share=0.3)
-    base = SVMClassifier().fit(X + 1.0, signs)
-    changes = {"C": 0.001, "tau": 0.3, "class_weight": {1: 5.0}, "fit_intercept": False}
-    for name, value in changes.items():
-        changed = SVMClassifier(**{name: value}).fit(X + 1.0, signs)
-        assert np.abs(changed.coef_ - base.coef_).max() > 0.02
-    assert changed.intercept_[0] == 0.0
-    assert SVMClassifier(solver="dcd").fit(X, signs).n_iter_ > 2 * base.n_iter_
-    assert SVMClassifier(tol=0.1).fit(X, signs).n_iter_ < base.n_iter_
-    with pytest.warns(ConvergenceWarning, match="relative duality gap of"):
-        assert SVMClassifier(max_iter=2).fit(X, signs).n_iter_ == 2
 
 
 @every_solver

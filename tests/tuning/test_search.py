@@ -27,6 +27,7 @@ from sklearn.model_selection import (
 )
 
 from marginfold.estimators.base import MarginClassifier
+from marginfold.estimators.trials import Tunable
 from marginfold.estimators.tuned import TunedClassifier
 from marginfold.models.attributes import with_model
 from marginfold.models.classes import Classes
@@ -34,9 +35,10 @@ from marginfold.models.classifier import ClassifierModel
 from marginfold.models.columns import Columns
 from marginfold.models.deciders import Planes, linear_values
 from marginfold.tuning.folds import Truth
+from marginfold.tuning.grid import Grid
 from marginfold.tuning.held_out import HeldOutScores, Need
 from marginfold.tuning.metrics import named_metric
-from marginfold.tuning.results import first_best, ranks
+from marginfold.tuning.results import ranks, standings
 from marginfold.tuning.search import Family, NoCandidateError
 
 ALPHAS = (300.0, 30.0, 0.1)
@@ -91,14 +93,14 @@ class RidgeCV(TunedClassifier):
         self.alphas, self.cv, self.scoring = alphas, cv, scoring
         self.class_weight, self.n_jobs = class_weight, n_jobs
 
-    def _family(self, X, targets):
-        return Ridges(X, targets, self.alphas)
+    def _method(self, data):
+        family = Ridges(data.X, data.targets, self.alphas)
+        return Tunable(
+            Grid(family.grid), lambda _: family, lambda p: ridge_model(data, **p), self._plain
+        )
 
     def _plain(self, params):
         return Ridge(**params, class_weight=self.class_weight)
-
-    def _refit(self, data, family, search):
-        return ridge_model(data, search.best_params["alpha"])
 
 
 def data(n_classes=2):
@@ -238,7 +240,7 @@ def test_failed_candidates_are_never_chosen():
 
 def test_ties_within_rounding_go_to_the_first():
     scores = np.array([np.nan, 0.1, 0.3, 0.1 + 0.2, -1.0])
-    assert first_best(scores) == 2
+    assert standings(scores, np.zeros((len(scores), 1))).argmin() == 2
     assert ranks(scores).tolist() == [5, 3, 1, 1, 4]
 
 

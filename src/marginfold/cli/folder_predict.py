@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from marginfold.cli.cluster import cluster
 from marginfold.cli.inputs import read_options
 from marginfold.cli.predict import Answers, answer
+from marginfold.distributed.blocks import Blocks
+from marginfold.distributed.cluster import cluster
 from marginfold.estimators.chain import Chain
 from marginfold.io.new_data import layout_of, table_block
 from marginfold.io.parquet_folder import Piece, Reader, open_folder
-from marginfold.rows.blocks import Blocks
 from marginfold.tables.inspection import Findings
 from marginfold.tables.layout import TableLayout
 

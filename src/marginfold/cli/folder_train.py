@@ -8,22 +8,22 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from marginfold.cli.cluster import cluster
 from marginfold.cli.inputs import read_options
 from marginfold.cli.scoring import scoring_for
 from marginfold.cli.summary import Trained
 from marginfold.cli.terminal import tell
+from marginfold.distributed.cluster import cluster
+from marginfold.distributed.folds import FEW_GROUPS, BlockFolds, scheme_for
 from marginfold.estimators.chain import Chain
 from marginfold.estimators.svm.cv import SVMClassifierCV
-from marginfold.estimators.svm.dask import fit_point
-from marginfold.estimators.svm.dask_search import check_search, search
+from marginfold.estimators.svm.on_blocks import fit_on_blocks, tune_on_blocks
 from marginfold.evaluation.split_estimate import estimate_on
 from marginfold.io.folder_data import EVERY, HELD_OUT, TRAINING, Examples, sample_of
 from marginfold.io.parquet_folder import open_folder
 from marginfold.models.attributes import with_model
 from marginfold.models.classes import Classes
-from marginfold.models.columns import Columns
 from marginfold.models.composite import Steps
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.progress import advance
 from marginfold.svm.out_of_core.passes import MAX_FEATURES
 from marginfold.tables.dataset import Dataset
@@ -31,7 +31,6 @@ from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
 from marginfold.tables.frames import kinds_of
 from marginfold.tables.inspection import table_watch
 from marginfold.tables.text import Spelling, counted, listing
-from marginfold.tuning.block_folds import FEW_GROUPS, BlockFolds, scheme_for
 
 _N_STAGES = 5
 
@@ -61,7 +60,7 @@ def train_on_folder(args: Namespace) -> Trained:
 
         (training, held_out), counts = examples.totals(pieces)
         if not counts[1].any() or np.count_nonzero(counts[0]) < 2:
-            raise ValueError("There are too few rows or groups to hold out a fifth of them.")
+            raise InputError("There are too few rows or groups to hold out a fifth of them.")
         data.notes[:] = _notes(data.notes, folder.n_rows - int(counts.sum()))
         data.notes.extend(
             table_watch(seen.kinds, seen.ranges).training_notes((training + held_out).misfits)
@@ -72,13 +71,13 @@ def train_on_folder(args: Namespace) -> Trained:
         advance(1 / _N_STAGES)
 
         blocks = examples.blocks(pieces, encoder, TRAINING)
-        tuned = search(svm, Columns(encoder.model_.n_outputs), blocks, check_search(svm, grouped))
+        tuned = tune_on_blocks(svm, blocks)
         svm = with_model(svm, tuned)
         advance(1 / _N_STAGES)
-        estimate = estimate_on(examples.blocks(pieces, encoder, HELD_OUT), svm, classes)
+        estimate = estimate_on(examples.blocks(pieces, encoder, HELD_OUT).blocks, svm, classes)
         advance(1 / _N_STAGES)
         blocks = examples.blocks(pieces, final, EVERY)
-        refit = fit_point(svm, Columns(final.model_.n_outputs), blocks, svm.C_, svm.tau_)
+        refit = fit_on_blocks(svm, blocks, svm.C_, svm.tau_)
         advance(1 / _N_STAGES)
 
     svm = with_model(svm, replace(refit, classes=Classes(classes), search=tuned.search))
@@ -106,7 +105,7 @@ def _refuse_unsuited(args: Namespace) -> None:
     }
     for option, given in unsuited.items():
         if given:
-            raise ValueError(
+            raise InputError(
                 f"{option} cannot run on a folder of Parquet files, which is never loaded whole; "
                 "if the rows fit in memory, save them as one file."
             )
@@ -117,7 +116,7 @@ def _encoder(summary: Summary, data: Dataset) -> ColumnEncoder:
     encoder = ColumnEncoder(summary.kinds, layout.spelling).fit_summary(summary)
     if (width := encoder.model_.n_outputs) > MAX_FEATURES:
         widest = sorted(encoder.levels_, key=lambda name: -len(encoder.levels_[name]))[:3]
-        raise ValueError(
+        raise InputError(
             f"The columns make {width:,} features, past the limit of {MAX_FEATURES:,} for a folder "
             f"of Parquet files; --drop some{f', such as {listing(widest)}' if widest else ''}."
         )

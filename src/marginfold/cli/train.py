@@ -17,7 +17,6 @@ from marginfold.cli.scoring import scoring_for
 from marginfold.cli.summary import Trained, summary_lines, summary_record
 from marginfold.cli.terminal import noting_warnings, say, tell
 from marginfold.estimators.chain import Chain
-from marginfold.estimators.parameters import check_numbers
 from marginfold.estimators.per_class import PerClassClassifier
 from marginfold.estimators.signals import SIGNAL_SEARCH
 from marginfold.evaluation.estimate import Estimate
@@ -27,6 +26,7 @@ from marginfold.evaluation.sole_column import find_sole_column
 from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
 from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import check_numbers
 from marginfold.tables.dataset import Dataset
 
 _KERNEL_TAUS = (0.0, 0.5)

@@ -1,17 +1,19 @@
 """What every classifier shares: preparing a fit, and predicting from decision values."""
 
+import copy
 from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from marginfold.estimators.labels import TrainingSet, plain_labels, training_set
-from marginfold.estimators.parameters import check_n_jobs
+from marginfold.estimators.training_set import TrainingSet, training_set
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.classifier import ClassifierModel
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.lazy import is_lazy, refuse_lazy
+from marginfold.runtime.lazy import is_lazy
+from marginfold.runtime.parameters import check_n_jobs
 from marginfold.tuning.held_out import predicted_codes
+from marginfold.tuning.targets import plain_labels
 
 
 class MarginClassifier(ClassifierMixin, BaseEstimator):
@@ -31,11 +33,6 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     def _training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         return training_set(type(self).__name__, X, y, sample_weight, self.class_weight)
 
-    def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> ClassifierModel:
-        """Fit to a Dask collection, if this classifier can."""
-        refuse_lazy(type(self).__name__, X)
-        raise NotImplementedError
-
     def decision_function(self, X: Any) -> Array:
         """Score each row.
 
@@ -50,7 +47,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             With two classes, one score, which is positive for `classes_[1]`.
         """
         if is_lazy(X):
-            return _on_dask().lazily(self, "decision_function", X)
+            return _on_dask().lazily(copy.copy(self).decision_function, X)
         rows = self.model_.columns.new_rows(X, type(self).__name__)
         values = self.model_.scores(rows, check_n_jobs(self.n_jobs))
         return values[:, 0] if values.shape[1] == 1 else values
@@ -69,7 +66,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             Labels from `classes_`.
         """
         if is_lazy(X):
-            return _on_dask().lazily(self, "predict", X)
+            return _on_dask().lazily(copy.copy(self).predict, X)
         values = self.decision_function(X)
         return self.model_.classes.labels[predicted_codes(values.reshape(len(values), -1))]
 
@@ -91,7 +88,8 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             The share of rows that `predict` gets right.
         """
         if is_lazy(X):
-            return _on_dask().lazy_accuracy(self, X, y, sample_weight)
+            self.decision_function(X)  # Checks the columns, and reads nothing.
+            return _on_dask().mean_score(self.score, X, y, sample_weight)
         return super().score(X, plain_labels(y), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
@@ -101,6 +99,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _on_dask() -> Any:
-    from marginfold.estimators import lazy  # Dask is optional.
+    """Callers pass a copy of the estimator, lest a later fit change what is not yet computed."""
+    from marginfold.distributed import predict  # Dask is optional.
 
-    return lazy
+    return predict

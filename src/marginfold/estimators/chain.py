@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import has_fit_parameter
 
-from marginfold.estimators.labels import plain_labels
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.composite import Steps
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.progress import portion
 from marginfold.tables.layout import Layout
 from marginfold.tuning.held_out import predicted_codes
+from marginfold.tuning.targets import plain_labels
 
 _WINDOWS_IN_BLOCK = 16_384
 # Roughly their part of a fit's time, for the progress display.

@@ -7,13 +7,14 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 
-from marginfold.estimators.labels import encode_targets
-from marginfold.estimators.parameters import check_count, check_number
 from marginfold.features.forward_regression import centred_design, rank_features
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import training_rows
 from marginfold.models.features import Selection
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import check_count, check_number
+from marginfold.tuning.targets import encode_targets
 
 
 class OFRSelector(SelectorMixin, BaseEstimator):
@@ -73,7 +74,7 @@ class OFRSelector(SelectorMixin, BaseEstimator):
         if self.n_features_to_select is not None:
             risk, count = 1.0, check_count("n_features_to_select", self.n_features_to_select)
             if count > X.shape[1]:
-                raise ValueError(
+                raise InputError(
                     f"n_features_to_select is {count}, but X has {X.shape[1]} feature(s)."
                 )
         targets = encode_targets(y, X.shape[0], sample_weight)

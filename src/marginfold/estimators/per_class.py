@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import clone
 
 from marginfold.estimators.base import MarginClassifier
-from marginfold.estimators.labels import Targets, encode_targets
-from marginfold.estimators.parameters import check_n_jobs
 from marginfold.models.attributes import View
 from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
 from marginfold.models.composite import PerClass, take_columns
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.parameters import check_n_jobs
 from marginfold.runtime.tasks import map_tasks
+from marginfold.tuning.targets import Targets, encode_targets
 
 
 class PerClassClassifier(MarginClassifier):

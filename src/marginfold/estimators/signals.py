@@ -7,12 +7,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array
 
-from marginfold.estimators.parameters import (
-    check_choice,
-    check_count,
-    check_n_jobs,
-    check_number,
-)
 from marginfold.features.batch import check_finite
 from marginfold.features.family_names import FAMILY_NAMES
 from marginfold.features.fourier import DescriptorPlan
@@ -21,7 +15,14 @@ from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import columns_of
 from marginfold.models.features import Descriptors, FamilyFeatures, WindowShape
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.lazy import refuse_lazy
+from marginfold.runtime.parameters import (
+    check_choice,
+    check_count,
+    check_n_jobs,
+    check_number,
+)
 
 # The linear SVM's candidates for the default features, once standardised. Hundreds of related
 # features already average the noise away, so a smaller C or a pinball loss wins a search on a few
@@ -62,7 +63,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         check_finite(windows)
         _, n_channels, n_times = windows.shape
         if self.channels == "complex" and n_channels % 2:
-            raise ValueError(
+            raise InputError(
                 "Complex channels come in pairs, the real part and then the imaginary part, "
                 f"but the windows have {n_channels}."
             )
@@ -87,7 +88,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         if getattr(X, "ndim", 3) == 2 and self.n_features_in_ == n_times and n_channels == 1:
             self.model_.windows.columns.compare(X, type(self).__name__)
         if windows.shape[1:] != (n_channels, n_times):
-            raise ValueError(
+            raise InputError(
                 f"The windows have {windows.shape[1]} channel(s) of {windows.shape[2]} samples, "
                 f"but the model was fitted on {n_channels} channel(s) of {n_times} samples."
             )
@@ -113,9 +114,9 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
             if not np.array_equal(
                 getattr(self, "feature_names_in_", input_features), input_features
             ):
-                raise ValueError("input_features is not equal to feature_names_in_.")
+                raise InputError("input_features is not equal to feature_names_in_.")
             if len(input_features) != self.n_features_in_:
-                raise ValueError(
+                raise InputError(
                     f"input_features should have length equal to {self.n_features_in_}."
                 )
             if len(input_features) == n_channels:
@@ -138,16 +139,16 @@ def _as_windows(X: Any, user: str) -> Array:
     if not (type(X) is np.ndarray and X.ndim == 3 and X.size and X.dtype.kind in "fiu"):
         refuse_lazy(user, X)
         if isinstance(X, list | tuple) and len(shapes := {np.shape(window) for window in X}) > 1:
-            raise ValueError(f"Windows must have one shape, but these have {sorted(shapes)[:4]}.")
+            raise InputError(f"Windows must have one shape, but these have {sorted(shapes)[:4]}.")
         X = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
     if X.ndim > 3 or X.size == 0:
-        raise ValueError(f"Windows must be shaped (windows, channels, samples), not {X.shape}.")
+        raise InputError(f"Windows must be shaped (windows, channels, samples), not {X.shape}.")
     return X if X.ndim == 3 else X[:, None, :]
 
 
 def _check_channel_names(names: Sequence[str] | None, n_channels: int) -> None:
     if names is not None and not len(names) == len(set(names)) == n_channels:
-        raise ValueError(f"channel_names must be {n_channels} different names, not {names!r}.")
+        raise InputError(f"channel_names must be {n_channels} different names, not {names!r}.")
 
 
 class FourierDescriptors(_WindowTransformer):
@@ -201,7 +202,7 @@ class FourierDescriptors(_WindowTransformer):
         taper = check_number("taper", self.taper, 0, 1, "[]")
         n_times = windows.shape[2]
         if n_times < 2 * self.n_descriptors:
-            raise ValueError(
+            raise InputError(
                 f"The windows are too short: {self.n_descriptors} descriptors need "
                 f"{2 * self.n_descriptors} samples, but they have {n_times}. Lower n_descriptors, "
                 "or use SignalFeatures, which shrinks to fit."
@@ -259,7 +260,7 @@ class SignalFeatures(_WindowTransformer):
         families = self._chosen_families()
         plan = learn_layout(windows, families, self.channels == "complex")
         if not plan.families:
-            raise ValueError(
+            raise InputError(
                 f"Windows with {plan.n_channels} channel(s) of {plan.n_times} samples are too "
                 f"short, or have too few channels, for the families {families}."
             )
@@ -269,7 +270,7 @@ class SignalFeatures(_WindowTransformer):
         chosen = FAMILY_NAMES if self.families is None else self.families
         chosen = [chosen] if isinstance(chosen, str) else list(chosen)
         if not chosen or not set(chosen) <= set(FAMILY_NAMES):
-            raise ValueError(f"families must be among {', '.join(FAMILY_NAMES)}, not {chosen}.")
+            raise InputError(f"families must be among {', '.join(FAMILY_NAMES)}, not {chosen}.")
         if self.channels == "complex" and "descriptors" not in chosen:
-            raise ValueError("Complex channels affect only the family 'descriptors'. Add it.")
+            raise InputError("Complex channels affect only the family 'descriptors'. Add it.")
         return [name for name in FAMILY_NAMES if name in chosen]

@@ -1,23 +1,19 @@
 """The fit that every self-tuning classifier shares: search, choose, refit."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from marginfold.estimators.base import MarginClassifier
-from marginfold.estimators.labels import Targets, TrainingSet
-from marginfold.estimators.parameters import check_n_jobs
-from marginfold.estimators.scorers import Refits, make_scorer
+from marginfold.estimators.training_set import TrainingSet
+from marginfold.estimators.trials import FitArguments, RowTrials, Tunable
+from marginfold.estimators.tune import tune
 from marginfold.models.attributes import View
 from marginfold.models.classifier import ClassifierModel
-from marginfold.models.fitting import Search
-from marginfold.runtime.arrays import Array, Matrix
-from marginfold.runtime.lazy import is_lazy
-from marginfold.tuning.folds import Truth, make_folds
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.parameters import check_n_jobs
 from marginfold.tuning.held_out import Need
-from marginfold.tuning.results import cv_results, first_best
-from marginfold.tuning.search import Family, search
+from marginfold.tuning.scorers import Validation, declines_weights
 
 
 class TunedClassifier(MarginClassifier):
@@ -35,27 +31,26 @@ class TunedClassifier(MarginClassifier):
     best_score_ = View("search.best_score")
     n_splits_ = View("search.n_splits")
 
-    def _family(self, X: Matrix, targets: Targets) -> Family:
-        """Check the parameters, and return the candidates."""
+    def _method(self, data: TrainingSet) -> Tunable:
+        """Check the parameters, and return what is to be tuned."""
         raise NotImplementedError
 
-    def _plain(self, params: dict[str, Any]) -> MarginClassifier:
-        """Return one candidate as an unfitted plain estimator."""
-        raise NotImplementedError
+    def _eligible(self, scores: Array) -> Array:
+        """Mark, from their mean scores, the candidates that may be chosen."""
+        return np.ones(len(scores), bool)
 
-    def _refit(self, data: TrainingSet, family: Any, search: Search) -> ClassifierModel:
-        """Fit the chosen candidate to all rows."""
-        raise NotImplementedError
-
-    def _choose(self, results: dict[str, Any]) -> int:
-        """Return the index of the candidate to refit."""
-        return first_best(results["mean_test_score"])
+    def _tune(self, given: FitArguments) -> ClassifierModel:
+        validation = validation_of(self)
+        data = self._training_set(given.X, given.y, given.sample_weight)
+        method = self._method(data)
+        return tune(method.grid, RowTrials(method, data, given, validation), self._eligible)
 
     def _left_out_values(self, X: Any, y: Any) -> Array:
         """Return leave-one-out decision values, shaped (n_candidates, n_samples, n_problems)."""
-        rows, _, targets = self._training_set(X, y, None)
-        family = self._family(rows, targets)
-        values = np.full((family.n_candidates, rows.shape[0], targets.n_problems), np.nan)
+        data = self._training_set(X, y, None)
+        method = self._method(data)
+        family = method.family(method.grid.candidates)
+        values = np.full((family.n_candidates, data.X.shape[0], data.targets.n_problems), np.nan)
         for block in family.leave_one_out(Need.VALUES):
             failed = False if block.failed is None else block.failed[:, None, None]
             values[block.candidates] = np.where(failed, np.nan, block.outcomes)
@@ -80,24 +75,11 @@ class TunedClassifier(MarginClassifier):
         self
             The fitted estimator.
         """
-        if is_lazy(X):
-            self.model_ = self._fit_lazy(X, y, sample_weight, groups)
-            return self
-        n_jobs = check_n_jobs(self.n_jobs)
-        data = self._training_set(X, y, sample_weight)
-        rows, targets = data.X, data.targets
-        family = self._family(rows, targets)
-        truth = Truth(targets.codes, len(targets.classes), targets.sample_weight)
-        refits = Refits(X if hasattr(X, "iloc") else rows, family.grid, self._plain)
-        scorer = make_scorer(self.scoring, targets, truth, refits)
-        # Pooled values of different fits do not share a scale, and balanced weights that stay
-        # fixed always count against the class of the row that is left out.
-        suits_loo = scorer.need < Need.VALUES and not targets.balanced
-        prefer_loo = family.leave_one_out_is_cheap and suits_loo
-        folds = make_folds(self.cv, rows, targets.labels, truth, groups, prefer_loo=prefer_loo)
-
-        results = cv_results(family.grid, search(family, folds, truth, scorer, n_jobs))
-        n_splits = len(truth.present() if folds is None else folds)
-        found = Search(results, self._choose(results), n_splits)
-        self.model_ = replace(self._refit(data, family, found), search=found)
+        self.model_ = self._tune(FitArguments(X, y, sample_weight, groups))
         return self
+
+
+def validation_of(estimator: Any) -> Validation:
+    """Return how a self-tuning estimator validates. With no `scoring`, its own `score` counts."""
+    weighted = not declines_weights(estimator if estimator.scoring is None else estimator.scoring)
+    return Validation(estimator.cv, estimator.scoring, weighted, check_n_jobs(estimator.n_jobs))

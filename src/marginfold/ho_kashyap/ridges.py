@@ -3,6 +3,7 @@
 import numpy as np
 
 from marginfold.ho_kashyap.basis import used_columns
+from marginfold.rows.moments import Moments
 from marginfold.runtime.arrays import Array, Matrix
 
 # Multiples of the mean eigenvalue of the centred rows' scatter matrix, largest first.
@@ -20,13 +21,7 @@ def default_alphas(X: Matrix, weights: Array) -> Array:
     for sample in (rows[: 8 * n_features], rows):
         if (n_distinct := _count_distinct(X[sample])) > 2 * n_features:
             return np.zeros(1)
-    X, weights = X[rows].astype(np.float64, copy=False), weights[rows]
-    mean = X.T @ weights / weights.sum()
-    if isinstance(X, np.ndarray):
-        X -= mean
-        scatter = np.einsum("ij,ij->i", X, X) @ weights
-    else:
-        scatter = (X.power(2).T @ weights).sum() - weights.sum() * mean @ mean
+    scatter = Moments.of(X, weights).variance.sum() * weights.sum()
     return _STRENGTHS * scatter / min(n_distinct, n_features) if scatter > 0 else np.zeros(1)
 
 

@@ -11,19 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.estimators.lazy import Labelled
+from marginfold.distributed.blocks import Blocks, Labelled, LabelledBlocks
+from marginfold.distributed.folds import BlockFolds, Places, hash_groups, ranks_within
 from marginfold.io.labels import MAX_CLASSES, as_labels, check_classes
 from marginfold.io.parquet_folder import Folder, Piece, Reader
 from marginfold.io.tables import Table
 from marginfold.io.training_data import table_dataset
-from marginfold.rows.blocks import Blocks
+from marginfold.models.columns import Columns
 from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
 from marginfold.tables.ranges import Ranges
 from marginfold.tables.text import look_up, loose_key
-from marginfold.tuning.block_folds import BlockFolds, Places, hash_groups, ranks_within
 
 _ROWS_IN_SAMPLE = 50_000
 # The sample takes runs of neighbours, which show numbering and IDs that repeat.
@@ -114,9 +114,13 @@ class Examples:
 
     def blocks(
         self, pieces: list[Piece], encoder: ColumnEncoder, sides: tuple[bool, ...]
-    ) -> Blocks:
+    ) -> LabelledBlocks:
         """Return `Labelled` blocks of the `TRAINING` rows, the `HELD_OUT` rows or `EVERY` row."""
-        return Blocks(pieces).then(_encoded, (self, encoder, sides))
+        blocks = Blocks(pieces).then(_encoded, (self, encoder, sides))
+        grouped = self.reader.options.group is not None
+        return LabelledBlocks(
+            blocks, Columns(encoder.model_.n_outputs), grouped, "marginfold train"
+        )
 
     def read(self, table: Table, sides: tuple[bool, ...]) -> Labelled:
         """Return the typed columns, class numbers and groups' hashes of the rows on these sides."""

@@ -11,6 +11,7 @@ import numpy as np
 from marginfold.io.atomic import atomic_write
 from marginfold.io.model_values import UnknownPart, decode, encode, is_storable
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 
 FORMAT, VERSION = "marginfold model", 2
 _DOCUMENT = "model.json"
@@ -27,9 +28,9 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
         The file to write.
     """
     if not is_storable(model):
-        raise ValueError(f"save_model takes marginfold's estimators, not a {type(model).__name__}.")
+        raise InputError(f"save_model takes marginfold's estimators, not a {type(model).__name__}.")
     if "model_" not in vars(model):
-        raise ValueError(f"This {type(model).__name__} is not fitted, so there is nothing to save.")
+        raise InputError(f"This {type(model).__name__} is not fitted, so there is nothing to save.")
     arrays: list[Array] = []
     root = encode(model, arrays)
     document = {"format": FORMAT, "version": VERSION, "n_arrays": len(arrays), "model": root}
@@ -62,17 +63,17 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:
         start = file.read(30 + len(_DOCUMENT))  # The first member's header, which ends in its name.
         if not start.startswith(b"PK") or not _DOCUMENT.encode().startswith(start[30:]):
-            raise ValueError(f"{path} is not a marginfold model file.")
+            raise InputError(f"{path} is not a marginfold model file.")
         try:
             return _read(file)
         except UnknownPart as part:
-            raise ValueError(
+            raise InputError(
                 f"{path} uses {part}, so it needs a newer release of marginfold."
             ) from None
         except (ImportError, MemoryError):
             raise
         except Exception as error:  # Damage can surface as almost any error of these decoders.
-            raise ValueError(f"{path} is damaged or cut short; copy or train it again.") from error
+            raise InputError(f"{path} is damaged or cut short; copy or train it again.") from error
 
 
 def _read(file: BinaryIO) -> Any:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from marginfold.models.attributes import with_model
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 
 # The only estimators and records that a file can name, and their modules under `marginfold`.
 CLASSES = {
@@ -100,7 +101,7 @@ def encode(value: Any, arrays: list[Array], where: str = "the model") -> Any:
         return {"type": kind, "shape": each(value.shape), "parts": parts}
     if is_storable(value):
         return _encode_estimator(value, arrays)
-    raise ValueError(
+    raise InputError(
         f"Cannot save {where}: a model file holds marginfold's own estimators and plain data, "
         f"not a {type(value).__name__}."
     )

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from marginfold.runtime.errors import InputError
+
 
 def is_lazy(data: Any) -> bool:
     """Say whether this is a Dask collection, which may be larger than memory."""
@@ -11,7 +13,7 @@ def is_lazy(data: Any) -> bool:
 def refuse_lazy(what: str, data: Any) -> None:
     """Raise for a Dask collection, which NumPy would otherwise load without a word."""
     if is_lazy(data):
-        raise ValueError(
+        raise InputError(
             f"{what} cannot run on a Dask array or data frame; only the linear SVM can. If the "
             "data fit in memory, call .compute() on them first."
         )

@@ -103,7 +103,7 @@ def map_tasks(
         return [function(shared, item) for item in items]
     crew = _context.crew
     if len(items) > 1 and not local and crew is None and (dask := _dask_backend()):
-        from marginfold.runtime.shipping import map_on_cluster  # Dask is optional.
+        from marginfold.distributed.shipping import map_on_cluster  # Dask is optional.
 
         with portion(float(np.sum(share))):
             return map_on_cluster(dask, partial(run_on_worker, function), shared, items)

@@ -16,13 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.checks import require, require_finite, require_indices
+from marginfold.rows.moments import Moments
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tables.dates import DATE_PARTS, calendar_features
 from marginfold.tables.frames import Values, kinds_of, of_kind, read_frame, watched_names
 from marginfold.tables.kinds import CATEGORY, DATE, NUMBER
 from marginfold.tables.misfits import Misfits
 from marginfold.tables.ranges import Ranges
-from marginfold.tables.scaler import Moments, standardised
+from marginfold.tables.scaler import standardised
 from marginfold.tables.strays import find_ranges
 from marginfold.tables.text import (
     PLAIN,

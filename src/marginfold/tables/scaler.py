@@ -1,7 +1,6 @@
 """Put the columns of a matrix on one scale. Sparse rows stay sparse."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -13,57 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.checks import require, require_finite, require_indices
 from marginfold.models.columns import Columns, training_rows
+from marginfold.rows.moments import Moments
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tables.ranges import Ranges
 from marginfold.tables.strays import find_ranges
 
-_CELLS_IN_BLOCK = 1 << 17
 # From this share of non-zeros on, a dense matrix is hardly larger than a sparse one.
 _DENSE = 1 / 3
-
-
-@dataclass(frozen=True)
-class Moments:
-    """For each column: the values present, their mean, and their squared distances from it."""
-
-    count: Array
-    mean: Array
-    squares: Array
-
-    @classmethod
-    def of(cls, X: Array) -> "Moments":
-        """Measure a matrix in which NaN means missing, in blocks that fit the cache."""
-        step = max(16, _CELLS_IN_BLOCK // max(1, X.shape[1]))
-        blocks = (cls._of_block(X[i : i + step]) for i in range(0, max(1, len(X)), step))
-        return reduce(cls.__add__, blocks)
-
-    @classmethod
-    def _of_block(cls, X: Array) -> "Moments":
-        missing = np.isnan(X)
-        has_gaps = missing.any()
-        count = np.full(X.shape[1], len(X)) - (missing.sum(axis=0) if has_gaps else 0)
-        present = np.where(missing, 0.0, X) if has_gaps else X
-        mean = present.sum(axis=0, dtype=float) / np.maximum(count, 1)
-        centred = X - mean
-        if has_gaps:
-            centred[missing] = 0
-        # The rounding of the first sum would make a constant column seem to vary.
-        drift = centred.sum(axis=0) / np.maximum(count, 1)
-        squares = np.einsum("ij,ij->j", centred, centred) - count * drift**2
-        return cls(count, mean + drift, np.maximum(squares, 0))
-
-    def __add__(self, other: "Moments") -> "Moments":
-        count, shift = self.count + other.count, other.mean - self.mean
-        share = other.count / np.maximum(count, 1)
-        squares = self.squares + other.squares + shift**2 * self.count * share
-        return Moments(count, self.mean + shift * share, squares)
-
-    @property
-    def factor(self) -> Array:
-        """One over the standard deviation, or 0 where a column varies only by rounding."""
-        deviation = np.sqrt(self.squares / np.maximum(self.count, 1))
-        varies = deviation > 1e-13 * np.abs(self.mean)
-        return np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
 
 
 @dataclass(frozen=True, eq=False)

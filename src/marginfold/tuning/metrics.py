@@ -8,7 +8,8 @@ import numpy as np
 
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.folds import Fold, Truth
-from marginfold.tuning.held_out import Need
+from marginfold.tuning.grid import Candidates
+from marginfold.tuning.held_out import Need, reduce_outcomes
 
 
 class Scorer(Protocol):
@@ -18,7 +19,13 @@ class Scorer(Protocol):
     def need(self) -> Need:
         """The form in which `score` takes outcomes."""
 
-    def score(self, outcomes: Array, rows: Array, candidates: Array, fold: Fold | None) -> Array:
+    @property
+    def reads_values(self) -> bool:
+        """Whether the scores so far came from decision values, and so ignore the threshold."""
+
+    def score(
+        self, outcomes: Array, rows: Array, candidates: Candidates, fold: Fold | None
+    ) -> Array:
         """Return one score for each candidate."""
 
 
@@ -29,7 +36,14 @@ class Metric(NamedTuple):
     formula: Callable[[Array, Truth], Array]
     truth: Truth
 
-    def score(self, outcomes: Array, rows: Array, candidates: Array, fold: Fold | None) -> Array:
+    @property
+    def reads_values(self) -> bool:
+        """Whether the formula ranks decision values."""
+        return self.need is Need.VALUES
+
+    def score(
+        self, outcomes: Array, rows: Array, candidates: Candidates, fold: Fold | None
+    ) -> Array:
         """Return one score for each candidate."""
         codes, n_classes, weights = self.truth
         held_out = Truth(codes[rows], n_classes, None if weights is None else weights[rows])
@@ -46,6 +60,18 @@ def named_metric(name: str, truth: Truth, one_is_positive: bool) -> Metric | Non
     if truth.n_classes == 2:
         formulas = formulas | _TWO_CLASSES | (OF_ONE_CLASS if one_is_positive else {})
     return Metric(*formulas[name], truth) if name in formulas else None
+
+
+def tie_breaks(scorer: Scorer, outcomes: Array, truth: Truth, rows: Array) -> Array:
+    """Return what decides between candidates that a scorer has scored alike.
+
+    A model can rank every row rightly and still predict one class for all, so after a score of
+    decision values it is the balanced accuracy. Otherwise it is 0.
+    """
+    if not scorer.reads_values:
+        return np.zeros(len(outcomes))
+    correct = reduce_outcomes(outcomes, truth.codes[rows], Need.CORRECT)
+    return Metric(Need.CORRECT, _balanced_accuracy, truth).score(correct, rows, {}, None)
 
 
 def _accuracy(correct: Array, truth: Truth) -> Array:

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.grid import Candidates
 from marginfold.tuning.search import NoCandidateError, ScoreTable
 
 # Equal scores that were summed in different orders differ by less than this share of their size.
 _ROUNDING = 1e-12
 
 
-def cv_results(grid: dict[str, Array], table: ScoreTable) -> dict[str, Any]:
+def cv_results(grid: Candidates, table: ScoreTable) -> dict[str, Any]:
     """Return GridSearchCV's `cv_results_`, without times: the candidates share their work.
 
     A fold on which the score is undefined, such as AUC on one class, is left out of the mean.
@@ -47,9 +48,12 @@ def ranks(scores: Array) -> Array:
     return (1 + len(known) - known.searchsorted(raised, side="right")).astype(np.int32)
 
 
-def first_best(scores: Array) -> int:
-    """Return the first of the candidates with the highest score."""
-    return int(ranks(scores).argmin())
+def standings(means: Array, tie_breaks: Array, eligible: Array | None = None) -> Array:
+    """Rank the `eligible` candidates by their mean scores, and the best by their tie-breaks."""
+    places = ranks(means if eligible is None else np.where(eligible, means, np.nan))
+    best = places == 1
+    places[best] = ranks(tie_breaks[best].mean(axis=1))
+    return places
 
 
 def before_first_drop(curves: Array) -> Array:

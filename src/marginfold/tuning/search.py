@@ -7,23 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop, map_tasks
 from marginfold.tuning.folds import Fold, Truth
+from marginfold.tuning.grid import Candidates, some_of
 from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
-from marginfold.tuning.metrics import Scorer
+from marginfold.tuning.metrics import Scorer, tie_breaks
 
 _VALUES_PER_BLOCK = 1 << 22
 
 
-class NoCandidateError(ValueError):
+class NoCandidateError(InputError):
     """No candidate of a search has a score."""
 
 
 class Family(ABC):
     """The candidates of one method on one data set. It may be sent to other processes."""
 
-    # Each parameter's value for every candidate. Ties go to the earlier candidate.
-    grid: dict[str, Array]
+    grid: Candidates
     leave_one_out_is_cheap: bool = False
     # Whether all the folds together take about a millisecond, and so should start no thread.
     brief: bool = False
@@ -58,9 +59,24 @@ class ScoreTable(NamedTuple):
     """Scores shaped (n_candidates, n_folds). Leave-one-out has one column, of pooled rows."""
 
     scores: Array
+    tie_breaks: Array
     failed: Array
     details: dict[str, Array]
     pooled: bool
+
+    def joined(self, more: "ScoreTable", order: Array) -> "ScoreTable":
+        """Return the candidates of both tables, rearranged as `order` says."""
+
+        def join(ours: Array, theirs: Array) -> Array:
+            return np.concatenate([ours, theirs])[order]
+
+        return ScoreTable(
+            join(self.scores, more.scores),
+            join(self.tie_breaks, more.tie_breaks),
+            join(self.failed, more.failed),
+            {name: join(values, more.details[name]) for name, values in self.details.items()},
+            self.pooled,
+        )
 
 
 def candidate_blocks(n_candidates: int, values_each: int) -> list[slice]:
@@ -85,16 +101,17 @@ def search(
             if truth.n_classes - len(fold.absent) == 1:
                 scored += map(job.score, _sole_class(fold, family.n_candidates, truth.n_classes))
     shape = family.n_candidates, 1 if folds is None else len(folds)
-    table = ScoreTable(np.full(shape, np.nan), np.ones(shape, bool), {}, folds is None)
+    table = ScoreTable(
+        np.full(shape, np.nan), np.zeros(shape), np.ones(shape, bool), {}, folds is None
+    )
     for block in scored:
         table.scores[block.candidates[block.fitted], block.column] = block.scores
+        table.tie_breaks[block.candidates[block.fitted], block.column] = block.tie_breaks
         table.failed[block.candidates, block.column] = ~block.fitted
         for name, values in block.details.items():
             if name not in table.details:
                 table.details[name] = np.full(shape, np.nan)
             table.details[name][block.candidates, block.column] = values
-    if table.failed.any(axis=1).all():
-        raise family.failure()
     return table
 
 
@@ -103,6 +120,7 @@ class _Scored(NamedTuple):
     candidates: Array
     fitted: Array
     scores: Array  # Of the fitted candidates.
+    tie_breaks: Array
     details: dict[str, Array]
 
 
@@ -123,12 +141,12 @@ class _Job(NamedTuple):
             failed = failed | np.isnan(outcomes.max(axis=(1, 2)))
         outcomes = outcomes[~failed] if failed.any() else outcomes
         outcomes = reduce_outcomes(outcomes, self.truth.codes[rows], self.scorer.need)
-        scores = self.scorer.score(outcomes, rows, candidates[: len(failed)][~failed], fold)
-        column, fitted = (
-            0 if fold is None else fold.number,
-            ~failed | np.zeros(len(candidates), bool),
-        )
-        return _Scored(column, candidates, fitted, scores, block.details or {})
+        settings = some_of(self.family.grid, candidates[: len(failed)][~failed])
+        scores = self.scorer.score(outcomes, rows, settings, fold)
+        ties = tie_breaks(self.scorer, outcomes, self.truth, rows)
+        column = 0 if fold is None else fold.number
+        fitted = ~failed | np.zeros(len(candidates), bool)
+        return _Scored(column, candidates, fitted, scores, ties, block.details or {})
 
 
 def _score_task(job: _Job, task: Any) -> list[_Scored]:

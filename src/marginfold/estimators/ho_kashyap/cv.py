@@ -2,20 +2,19 @@
 
 from typing import Any
 
-import numpy as np
-
 from marginfold.estimators.ho_kashyap.family import HoKashyapFamily
 from marginfold.estimators.ho_kashyap.plain import HoKashyapClassifier, checked_rule, fit_rule
-from marginfold.estimators.labels import Targets, TrainingSet
-from marginfold.estimators.parameters import check_choice, check_numbers
+from marginfold.estimators.training_set import TrainingSet
+from marginfold.estimators.trials import Tunable
 from marginfold.estimators.tuned import TunedClassifier
 from marginfold.ho_kashyap.basis import check_size
 from marginfold.ho_kashyap.ridges import default_alphas
 from marginfold.models.attributes import View
 from marginfold.models.classifier import ClassifierModel
-from marginfold.models.fitting import Search
-from marginfold.runtime.arrays import Matrix
-from marginfold.tuning.results import before_first_drop, first_best
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.parameters import check_choice, check_numbers
+from marginfold.tuning.grid import Grid
+from marginfold.tuning.results import before_first_drop
 
 
 class HoKashyapClassifierCV(TunedClassifier):
@@ -89,15 +88,21 @@ class HoKashyapClassifierCV(TunedClassifier):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
-    def _family(self, X: Matrix, targets: Targets) -> HoKashyapFamily:
-        rule, weights = checked_rule(self), targets.weights()
+    def _method(self, data: TrainingSet) -> Tunable:
+        X, rule, weights = data.X, checked_rule(self), data.targets.weights()
         check_choice("stopping", self.stopping, ("best", "first_rise"))
         check_size(X, weights)
         if self.alphas is None:
             alphas = default_alphas(X, weights)
         else:
             alphas = check_numbers("alphas", self.alphas, 0)[::-1]
-        return HoKashyapFamily(X, targets, alphas, rule, self.n_jobs)
+        family = HoKashyapFamily(X, data.targets, alphas, rule, self.n_jobs)
+
+        def refit(params: dict[str, Any]) -> ClassifierModel:
+            stopped = rule._replace(max_iter=params["max_iter"])
+            return fit_rule(data, params["alpha"], stopped, stop_early=False)
+
+        return Tunable(Grid(family.grid), lambda _: family, refit, self._plain)
 
     def _plain(self, params: dict[str, Any]) -> HoKashyapClassifier:
         return HoKashyapClassifier(
@@ -107,13 +112,7 @@ class HoKashyapClassifierCV(TunedClassifier):
             class_weight=self.class_weight,
         )
 
-    def _choose(self, results: dict[str, Any]) -> int:
-        scores = results["mean_test_score"]
+    def _eligible(self, scores: Array) -> Array:
         if self.stopping == "first_rise":
-            reached = before_first_drop(scores.reshape(-1, self.max_iter))
-            scores = np.where(reached.ravel(), scores, np.nan)
-        return first_best(scores)
-
-    def _refit(self, data: TrainingSet, family: HoKashyapFamily, search: Search) -> ClassifierModel:
-        rule = family.rule._replace(max_iter=search.best_params["max_iter"])
-        return fit_rule(data, search.best_params["alpha"], rule, stop_early=False)
+            return before_first_drop(scores.reshape(-1, self.max_iter)).ravel()
+        return super()._eligible(scores)

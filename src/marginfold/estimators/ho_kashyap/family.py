@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.labels import Targets
 from marginfold.ho_kashyap import leave_one_out
 from marginfold.ho_kashyap.basis import Basis, orthonormal_basis
 from marginfold.ho_kashyap.training import Rule, trajectory
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.progress import advance
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tuning.folds import Fold
 from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
 from marginfold.tuning.search import Family
+from marginfold.tuning.targets import Targets
 
 # Multiplications that take about half a second on one core.
 _CHEAP_WORK = 1e10
@@ -56,7 +57,7 @@ class HoKashyapFamily(Family):
     def leave_one_out(self, need: Need) -> Iterator[HeldOutScores]:
         """Yield the whole curve of each ridge."""
         if self.n_rows > leave_one_out.MAX_ROWS:
-            raise ValueError(
+            raise InputError(
                 f"Leave-one-out for the Ho-Kashyap rule takes at most {leave_one_out.MAX_ROWS:,} "
                 f"rows, not {self.n_rows:,}, as its time grows with their square. Use cv='auto'."
             )

@@ -5,8 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from marginfold.estimators.base import MarginClassifier
-from marginfold.estimators.labels import TrainingSet
-from marginfold.estimators.parameters import check_count, check_flag, check_number
+from marginfold.estimators.training_set import TrainingSet
 from marginfold.ho_kashyap.basis import check_size, orthonormal_basis
 from marginfold.ho_kashyap.training import Rule, Trained, train
 from marginfold.models.attributes import View
@@ -14,6 +13,7 @@ from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
 from marginfold.models.deciders import Planes
 from marginfold.models.fitting import Iterations
+from marginfold.runtime.parameters import check_count, check_flag, check_number
 from marginfold.runtime.tasks import map_tasks
 
 # Multiplications that take about a millisecond.

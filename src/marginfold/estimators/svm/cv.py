@@ -1,30 +1,20 @@
 """The SVM that tunes itself."""
 
-import math
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.labels import Targets, TrainingSet
-from marginfold.estimators.parameters import check_count, check_numbers
 from marginfold.estimators.svm.base import BaseSVM
-from marginfold.estimators.svm.fit import fit_svm
-from marginfold.estimators.svm.kernels import gamma_grid
-from marginfold.estimators.svm.multi_class import binary_splits
-from marginfold.estimators.svm.options import check_hard_margin, warn_if_short
+from marginfold.estimators.svm.grid import check_axes
+from marginfold.estimators.svm.method import svm_method
+from marginfold.estimators.svm.options import svm_options, warn_if_short
 from marginfold.estimators.svm.plain import SVMClassifier
-from marginfold.estimators.svm.search import SVMFamily
-from marginfold.estimators.svm.spaces import make_spaces
+from marginfold.estimators.training_set import TrainingSet
+from marginfold.estimators.trials import FitArguments, Tunable
 from marginfold.estimators.tuned import TunedClassifier
 from marginfold.models.attributes import View
 from marginfold.models.classifier import ClassifierModel
-from marginfold.models.fitting import Search
-from marginfold.runtime.arrays import Matrix
-from marginfold.svm.kernel_space import worth_pinball
-
-# What a space is expected to serve for each class, over the folds and the grid.
-_SOLVES_IN_SEARCH = 100
+from marginfold.runtime.lazy import is_lazy
 
 
 class SVMClassifierCV(BaseSVM, TunedClassifier):
@@ -36,17 +26,19 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
     Parameters
     ----------
     Cs : int or array-like, default=20
-        The values of C, or how many to spread over a range that suits the data's scale. `inf` is
-        the hard margin. It is tried with tau=0 only, and scores NaN if there is none. With a
-        kernel, a count over 10 and over 300 rows, the pinball loss is tried beside the hinge only
-        at some of the smaller values, as it is many times slower at large ones.
+        The values of C, or how many to spread over a range that suits the data's scale; more are
+        then added while the largest is best. `inf` is the hard margin. It is tried with tau=0
+        only, and scores NaN if there is none. With a kernel, a count over 10 and over 300 rows,
+        the pinball loss is tried beside the hinge only at some of the smaller values, as it is
+        many times slower at large ones.
     taus : array-like, default=(0,)
         The values of tau. Try (0, 0.1, 0.5, 1) where the noise is near the boundary.
     kernel : {"linear", "rbf", "laplacian", "poly", "precomputed"} or callable, default="linear"
         As in `SVMClassifier`.
     gammas : int or array-like, default=5
         If the kernel has a gamma, its values, or how many to spread over a range that suits
-        the data's scale. "scale" and "auto" may be among the values, and are taken from all rows.
+        the data's scale; more are then added while either end is best. "scale" and "auto" may be
+        among the values, and are taken from all rows.
     degree : int, default=3
         The degree of "poly".
     coef0 : float, default=0.0
@@ -129,38 +121,26 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         self.cache_size = cache_size
         self.n_jobs = n_jobs
 
-    def _family(self, X: Matrix, targets: Targets) -> SVMFamily:
-        options, settings, multi_class, _ = self._options()
-        axes = {"tau": check_numbers("taus", self.taus, 0.0)}
-        if options.function.has_gamma:
-            axes["gamma"] = gamma_grid(self.gammas, options.function, X, targets.sample_weights())
-        spaces = make_spaces(X, options, axes.get("gamma", [1.0]), _SOLVES_IN_SEARCH, self.n_jobs)
-        if isinstance(self.Cs, Integral):
-            count = check_count("Cs", self.Cs)
-            axes["C"] = spaces[len(spaces) // 2].default_Cs(targets.weights(), count)
-        else:
-            axes["C"] = check_numbers("Cs", self.Cs, 0.0, math.inf, "(]")
-        check_hard_margin(axes["C"][-1], axes["tau"][0])
-        with_pinball = axes["C"] < math.inf
-        if (
-            isinstance(self.Cs, Integral)
-            and not options.function.is_linear
-            and axes["tau"][0] == 0.0
-        ):
-            with_pinball = worth_pinball(len(axes["C"]), int((targets.sample_weights() > 0).sum()))
-        splits = binary_splits(targets, multi_class)
-        return SVMFamily(X, spaces, targets, splits, settings, axes, with_pinball, self.n_jobs)
+    def _tune(self, given: FitArguments) -> ClassifierModel:
+        if is_lazy(given.X):
+            return self._tune_lazy(given)
+        model = super()._tune(given)
+        assert model.search is not None
+        gap = np.nanmax(model.search.results["dual_gap"])
+        warn_if_short(gap, svm_options(self).settings, stacklevel=4)
+        return model
 
-    def _fit_lazy(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> ClassifierModel:
-        from marginfold.estimators.svm.dask_search import search_blocks  # Dask is optional.
+    def _tune_lazy(self, given: FitArguments) -> ClassifierModel:
+        from marginfold.distributed.collections import labelled_blocks  # Dask is optional.
+        from marginfold.estimators.svm.on_blocks import check_search, tune_on_blocks
 
-        return search_blocks(self, X, y, sample_weight, groups)
+        check_search(self, given.groups is not None)
+        return tune_on_blocks(self, labelled_blocks(type(self).__name__, *given))
+
+    def _method(self, data: TrainingSet) -> Tunable:
+        options, axes = svm_options(self), check_axes(self.Cs, self.taus, self.gammas)
+        return svm_method(data, options, axes, self._plain)
 
     def _plain(self, params: dict[str, Any]) -> SVMClassifier:
         shared = SVMClassifier().get_params().keys() & self.get_params().keys()
         return SVMClassifier(**{name: getattr(self, name) for name in shared} | params)
-
-    def _refit(self, data: TrainingSet, family: SVMFamily, search: Search) -> ClassifierModel:
-        warn_if_short(np.nanmax(search.results["dual_gap"]), family.settings, stacklevel=4)
-        space = family.space_of(search.best_index)
-        return fit_svm(data, space, self._options(), search.best_params)

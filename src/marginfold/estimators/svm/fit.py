@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from marginfold.estimators.labels import Targets, TrainingSet
 from marginfold.estimators.svm.multi_class import BinarySplit, binary_splits, pick
 from marginfold.estimators.svm.options import SVMOptions, warn_if_short
+from marginfold.estimators.training_set import TrainingSet
 from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
 from marginfold.models.deciders import Decider, Expansion, Planes, Support
@@ -19,6 +19,7 @@ from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.losses import hinge
 from marginfold.svm.problem import Loss, Settings
 from marginfold.svm.space import Plane, Space, fit_plane
+from marginfold.tuning.targets import Targets
 
 
 class _Fit(NamedTuple):

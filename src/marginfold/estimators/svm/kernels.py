@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from marginfold.estimators.parameters import check_count, check_number
 from marginfold.rows.kernel.functions import KERNELS, KernelFunction
+from marginfold.rows.moments import Moments
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.parameters import check_count, check_number
 from marginfold.svm.grid import column_spreads
 
-_VALUES_IN_BLOCK = 1 << 16
 _ROWS_CHECKED_FOR_SYMMETRY = 200
 
 
@@ -42,7 +42,8 @@ def gamma_value(
         return gamma
     if gamma == "auto":
         return 1.0 / X.shape[1]
-    variance = _variance(X, sample_weight)
+    columns = Moments.of(X, sample_weight)
+    variance = float(columns.variance.mean() + np.var(columns.mean - columns.mean[0]))
     return (
         1.0 / (X.shape[1] * function.typical_measure(np.array(variance))) if variance > 0.0 else 1.0
     )
@@ -81,22 +82,3 @@ def as_kernel_matrix(X: Matrix, fit_intercept: bool) -> Array:
         # With an intercept, adding a constant changes no score, and may make the matrix definite.
         return matrix + 2.0 * max(matrix.max(), -matrix.min())
     return matrix
-
-
-def _variance(X: Matrix, weights: Array | None) -> float:
-    """Return the variance of all entries together, summed in float64 without copying X."""
-    n_rows, n_features = X.shape
-    weights = np.ones(n_rows) if weights is None else weights
-    count = float(weights.sum()) * n_features
-    if sparse.issparse(X):
-        each = np.repeat(weights, np.diff(X.indptr))
-        mean = each @ X.data / count
-        return float(each @ np.square(X.data - mean) + (count - each.sum()) * mean**2) / count
-    # Sums about one entry keep their digits for data far from the origin.
-    total, squares, origin = 0.0, 0.0, np.float64(X[weights.argmax(), 0])
-    step = max(1, _VALUES_IN_BLOCK // n_features)
-    for start in range(0, n_rows, step):
-        block, own = X[start : start + step] - origin, weights[start : start + step]
-        total += float(np.einsum("ij,i->", block, own))
-        squares += float(np.einsum("ij,ij->i", block, block) @ own)
-    return squares / count - (total / count) ** 2

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.labels import Targets
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.targets import Targets
 
 MULTI_CLASS = ("ovr", "ovo")
 

@@ -6,8 +6,17 @@ from typing import Any, NamedTuple
 
 from sklearn.exceptions import ConvergenceWarning
 
-from marginfold.estimators.parameters import check_choice, check_count, check_flag, check_number
+from marginfold.estimators.svm.kernels import check_kernel
+from marginfold.estimators.svm.multi_class import MULTI_CLASS
 from marginfold.estimators.svm.spaces import SpaceOptions
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_n_jobs,
+    check_number,
+)
 from marginfold.svm.problem import Settings
 from marginfold.svm.rounding import ROUNDING_ALONE
 
@@ -22,6 +31,21 @@ class SVMOptions(NamedTuple):
     settings: Settings
     multi_class: str
     n_jobs: int | None
+
+
+def svm_options(estimator: Any) -> SVMOptions:
+    """Check the parameters that every SVM estimator has."""
+    settings = check_settings(
+        estimator.tol, estimator.max_iter, estimator.solver, estimator.screening, SOLVERS
+    )
+    space = SpaceOptions(
+        check_kernel(estimator.kernel, estimator.degree, estimator.coef0),
+        check_flag("fit_intercept", estimator.fit_intercept),
+        settings.solver,
+        check_number("cache_size", estimator.cache_size, 0.0, ends="()"),
+    )
+    multi_class = check_choice("multi_class", estimator.multi_class, MULTI_CLASS)
+    return SVMOptions(space, settings, multi_class, check_n_jobs(estimator.n_jobs))
 
 
 def check_settings(
@@ -39,7 +63,7 @@ def check_settings(
 def check_hard_margin(C: float, tau: float) -> None:
     """Refuse the pinball loss with a hard margin."""
     if math.inf == C and tau > 0.0:
-        raise ValueError(f"C=inf is the hard margin, which needs tau=0, not tau={tau:g}.")
+        raise InputError(f"C=inf is the hard margin, which needs tau=0, not tau={tau:g}.")
 
 
 def warn_if_short(gap: float, settings: Settings, stacklevel: int = 3) -> None:

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.labels import training_set
-from marginfold.estimators.parameters import check_flag, check_number
 from marginfold.estimators.svm.options import (
     check_hard_margin,
     check_settings,
     warn_if_short,
 )
+from marginfold.estimators.training_set import training_set
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.parameters import check_flag, check_number
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.linear import LinearSpace
 from marginfold.svm.losses import hinge

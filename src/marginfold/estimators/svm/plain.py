@@ -3,13 +3,13 @@
 import math
 from typing import Any, Self
 
-from marginfold.estimators.parameters import check_flag, check_number
 from marginfold.estimators.svm.base import BaseSVM
 from marginfold.estimators.svm.fit import fit_svm
 from marginfold.estimators.svm.kernels import check_gamma, gamma_value
-from marginfold.estimators.svm.options import check_hard_margin
+from marginfold.estimators.svm.options import check_hard_margin, svm_options
 from marginfold.estimators.svm.spaces import make_spaces
 from marginfold.runtime.lazy import is_lazy
+from marginfold.runtime.parameters import check_flag, check_number
 
 
 class SVMClassifier(BaseSVM):
@@ -144,12 +144,15 @@ class SVMClassifier(BaseSVM):
         C = check_number("C", self.C, 0.0, math.inf, "(]")
         tau = check_number("tau", self.tau, 0.0)
         check_hard_margin(C, tau)
-        options, gamma = self._options(), check_gamma("gamma", self.gamma)
+        options, gamma = svm_options(self), check_gamma("gamma", self.gamma)
         warm = check_flag("warm_start", self.warm_start) and "model_" in vars(self)
         if is_lazy(X):
-            from marginfold.estimators.svm.dask import fit_blocks  # Dask is optional.
+            from marginfold.distributed.collections import labelled_blocks  # Dask is optional.
+            from marginfold.estimators.svm.on_blocks import check_suited, fit_on_blocks
 
-            self.model_ = fit_blocks(self, X, y, sample_weight, C, tau)
+            check_suited(self, C)
+            blocks = labelled_blocks(type(self).__name__, X, y, sample_weight)
+            self.model_ = fit_on_blocks(self, blocks, C, tau)
             return self
         data, params = self._training_set(X, y, sample_weight), {"C": C, "tau": tau}
         if options.space.function.has_gamma:

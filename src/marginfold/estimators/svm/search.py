@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.labels import Targets
 from marginfold.estimators.svm.multi_class import BinarySplit, pick
 from marginfold.estimators.svm.tallies import new_tally
 from marginfold.models.classes import Votes
@@ -28,8 +27,10 @@ from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.solve import Solver
 from marginfold.svm.space import Space
 from marginfold.tuning.folds import Fold
+from marginfold.tuning.grid import Candidates
 from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
 from marginfold.tuning.search import Family
+from marginfold.tuning.targets import Targets
 
 
 class Run(NamedTuple):
@@ -50,11 +51,7 @@ class _Path(NamedTuple):
 
 
 class SVMFamily(Family):
-    """Every combination of C, γ and τ, in that order.
-
-    `axes` holds their values, and `spaces` has one entry for each γ. The values of C that are not
-    marked in `with_pinball` go with τ = 0 only.
-    """
+    """Candidates with C rising. `spaces` has an entry for each of their γ, in rising order."""
 
     def __init__(
         self,
@@ -63,17 +60,14 @@ class SVMFamily(Family):
         targets: Targets,
         splits: list[BinarySplit],
         settings: Settings,
-        axes: dict[str, Array],
-        with_pinball: Array,
+        grid: Candidates,
         n_jobs: int | None,
     ) -> None:
         self.X, self.spaces, self.targets, self.splits = X, spaces, targets, splits
         self.settings, self.n_jobs = settings, n_jobs
-        places = np.indices((len(axes["C"]), len(spaces), len(axes["tau"]))).reshape(3, -1)
-        places = places[:, with_pinball[places[0]] | (axes["tau"][places[2]] == 0.0)]
-        named = zip(("C", "gamma", "tau"), places, strict=True)
-        self.grid = {name: axes[name][place] for name, place in named if name in axes}
-        self._space_numbers, lines = places[1], places[1] * len(axes["tau"]) + places[2]
+        gammas, taus = grid.get("gamma", 0.0 * grid["tau"]), grid["tau"]
+        self.grid, self._space_numbers = grid, np.unique(gammas).searchsorted(gammas)
+        lines = self._space_numbers * len(taus) + np.sort(taus).searchsorted(taus)
         self._runs = [(lines == line).nonzero()[0] for line in np.unique(lines)]
         self._has_pairs = splits[0].negative is not None
         cheap = spaces[0].leave_one_out_is_cheap(targets.n_problems, self.n_candidates)

@@ -1,11 +1,11 @@
 """Solve many problems on the same blocks, sharing each pass and a fixed amount of memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
+from typing import Any, Protocol
 
 import numpy as np
 
-from marginfold.rows.blocks import Blocks
 from marginfold.rows.build import as_rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
@@ -51,6 +51,15 @@ def _fewest_rows(n_features: int) -> int:
     return max(_FEWEST_ROWS, _ROWS_PER_FEATURE * n_features)
 
 
+class BlockReader(Protocol):
+    """Rows in blocks, wherever they are."""
+
+    def reduce(
+        self, function: Callable[..., Any], shared: Any, merge: Callable[..., Any]
+    ) -> list[Any]:
+        """Return `function(block, number, shared)` of every block, merged into a few results."""
+
+
 class _Run:
     """One problem's loop, with its latest focus or its result."""
 
@@ -71,7 +80,7 @@ class _Run:
 
 
 def solve_all(
-    blocks: Blocks, sample: Block, goals: Sequence[Goal], terms: Terms, n_jobs: int | None
+    blocks: BlockReader, sample: Block, goals: Sequence[Goal], terms: Terms, n_jobs: int | None
 ) -> list[Result]:
     """Solve every goal. Those of one target should be together, with C rising within each loss."""
     foci = _first_foci(sample, goals, terms, n_jobs)

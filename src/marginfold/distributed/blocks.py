@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from marginfold.models.columns import Columns
 from marginfold.runtime.tasks import run_on_worker
 
 _FAN_IN = 8
@@ -59,6 +60,24 @@ class Blocks:
     def total(self, function: BlockFunction, shared: Any) -> Any:
         """Read every block once, and return the sum of the results."""
         return sum(self.reduce(function, shared, sum))
+
+
+class Labelled(NamedTuple):
+    """One block of the arguments of `fit`."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+
+
+class LabelledBlocks(NamedTuple):
+    """`Labelled` blocks, the columns that they must have, and the name of their `user`."""
+
+    blocks: Blocks
+    columns: Columns
+    grouped: bool
+    user: str
 
 
 @dataclass(frozen=True)

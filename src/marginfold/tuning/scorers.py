@@ -7,41 +7,53 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils import _safe_indexing
 
-from marginfold.estimators.labels import Targets
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop
-from marginfold.tuning.folds import Fold, Truth
+from marginfold.tuning.folds import Fold
+from marginfold.tuning.grid import Candidates
 from marginfold.tuning.held_out import Need, predicted_codes
 from marginfold.tuning.metrics import Scorer, named_metric
+from marginfold.tuning.targets import Targets
+
+
+class Validation(NamedTuple):
+    """How a search holds rows out and scores them. Scores are `weighted` by any sample weights."""
+
+    cv: Any
+    scoring: Any
+    weighted: bool = True
+    n_jobs: int | None = None
 
 
 class Refits(NamedTuple):
-    """What it takes to fit a real candidate, for a scorer that looks inside one."""
+    """For a scorer that looks inside: the rows, y if it is a series, and `fit(params, train)`."""
 
     X: Any
-    grid: dict[str, Array]
-    plain: Callable[[dict[str, Any]], Any]
+    series: Any
+    fit: Callable[[dict[str, Any], Array], Any]
 
 
-def make_scorer(scoring: Any, targets: Targets, truth: Truth, refits: Refits) -> Scorer:
+def make_scorer(scoring: Any, targets: Targets, refits: Refits | None) -> Scorer:
     """Resolve `scoring`: None for accuracy, a scorer's name, or `scorer(estimator, X, y)`."""
     if scoring is None or isinstance(scoring, str):
         name = "accuracy" if scoring is None else scoring
-        if metric := named_metric(name, truth, targets.classes.tolist()[1:] == [1]):
+        if metric := named_metric(name, targets.truth(), targets.classes.tolist()[1:] == [1]):
             return metric
         if scoring in get_scorer_names():
             scoring = get_scorer(scoring)
     if not callable(scoring):
-        raise ValueError(
+        raise InputError(
             "scoring must be None, a name from sklearn.metrics.get_scorer_names() or a function "
             f"scorer(estimator, X, y), not {scoring!r}."
         )
     if inspect.isfunction(scoring) and scoring.__module__.startswith("sklearn.metrics."):
-        raise ValueError(f"{scoring.__name__} is a metric. Wrap it in make_scorer for scoring.")
+        raise InputError(f"{scoring.__name__} is a metric. Wrap it in make_scorer for scoring.")
     if _wraps_metric(scoring):
         need = _need_of(scoring, targets.classes)
         return _CalledScorer(need, scoring, targets, _takes_weights(scoring, targets), None)
@@ -57,21 +69,27 @@ class _CalledScorer:
     targets: Targets
     weighted: bool
     refits: Refits | None
+    reads_values: bool = False  # Shows only when the scorer asks for them.
 
-    def score(self, outcomes: Array, rows: Array, candidates: Array, fold: Fold | None) -> Array:
-        y = self.targets.classes[self.targets.codes[rows]]
+    def score(
+        self, outcomes: Array, rows: Array, candidates: Candidates, fold: Fold | None
+    ) -> Array:
+        X, y = rows, self.targets.classes[self.targets.codes[rows]]
+        if self.refits is not None:
+            X = _safe_indexing(self.refits.X, rows)
+            y = y if self.refits.series is None else self.refits.series.iloc[rows]
         weights = {"sample_weight": self.targets.sample_weights()[rows]} if self.weighted else {}
-        X = rows if self.refits is None else getattr(self.refits.X, "iloc", self.refits.X)[rows]
         known: dict[Any, float] = {}
-        scores = np.empty(len(candidates))
+        scores = np.empty(len(outcomes))
         # With routing on, a scorer would refuse weights that it had not been told to request.
         with config_context(enable_metadata_routing=False):
-            for at, (candidate, outcome) in enumerate(zip(candidates, outcomes, strict=True)):
+            for at, outcome in enumerate(outcomes):
                 check_stop()
                 # Neighbouring candidates often predict the same classes.
-                key = outcome.tobytes() if self.need is Need.CLASS else candidate
+                key = outcome.tobytes() if self.need is Need.CLASS else at
                 if key not in known:
-                    stand_in = _StandIn(self, candidate, fold, X, outcome)
+                    params = {name: values.item(at) for name, values in candidates.items()}
+                    stand_in = _StandIn(self, params, fold, X, outcome)
                     known[key] = self.function(stand_in, X, y, **weights)
                 scores[at] = known[key]
         return scores
@@ -85,9 +103,14 @@ class _StandIn:
     """Answers for the held-out rows from stored outcomes, and otherwise fits the real candidate."""
 
     def __init__(
-        self, scorer: _CalledScorer, candidate: int, fold: Fold | None, X: Any, outcome: Array
+        self,
+        scorer: _CalledScorer,
+        params: dict[str, Any],
+        fold: Fold | None,
+        X: Any,
+        outcome: Array,
     ) -> None:
-        self._scorer, self._candidate, self._fold = scorer, candidate, fold
+        self._scorer, self._params, self._fold = scorer, params, fold
         self._X, self._outcome = X, outcome
         self._model: Any = None
         self.classes_ = scorer.targets.classes
@@ -102,6 +125,7 @@ class _StandIn:
         return self.classes_[outcome if outcome.ndim == 1 else predicted_codes(outcome)]
 
     def decision_function(self, X: Any) -> Array:
+        self._scorer.reads_values = True
         if X is not self._X:
             return self._fitted().decision_function(X)
         values = np.nan_to_num(self._outcome)
@@ -118,15 +142,13 @@ class _StandIn:
     def _fitted(self) -> Any:
         if self._model is not None:
             return self._model
-        refits, targets = self._scorer.refits, self._scorer.targets
+        refits = self._scorer.refits
         if refits is None or self._fold is None:
-            raise ValueError(
+            raise InputError(
                 "Leave-one-out scores the pooled predictions of many fits, so a scorer can only "
                 "ask for predictions on the X that it is given. Use k-fold for this scorer."
             )
-        params = {name: values.tolist()[self._candidate] for name, values in refits.grid.items()}
-        weights = targets.sample_weights(self._fold.train)
-        self._model = refits.plain(params).fit(refits.X, targets.labels, sample_weight=weights)
+        self._model = refits.fit(self._params, self._fold.train)
         return self._model
 
 
@@ -142,6 +164,20 @@ class _Probe(_Classifier):
         raise _Asked(Need.VALUES)
 
 
+def scores_totals(scorer: Scorer) -> bool:
+    """Say whether a scorer reads only outcomes, and takes one weighted row for many equal ones."""
+    if isinstance(scorer, _CalledScorer):
+        return scorer.weighted and _wraps_metric(scorer.function)
+    return True
+
+
+def declines_weights(requester: Any) -> bool:
+    """Say whether `set_score_request(sample_weight=False)` holds for a scorer or an estimator."""
+    if not get_config()["enable_metadata_routing"] or not hasattr(requester, "set_score_request"):
+        return False
+    return requester.get_metadata_routing().score.requests.get("sample_weight") is False
+
+
 def _wraps_metric(scorer: Any) -> bool:
     return type(scorer).__module__.startswith("sklearn.metrics.")
 
@@ -155,7 +191,7 @@ def _need_of(scorer: Any, classes: Array) -> Need:
     except _Asked as asked:
         return asked.args[0]
     except AttributeError as error:
-        raise ValueError(
+        raise InputError(
             f"The scoring {scorer} needs probabilities, which a margin classifier does not give. "
             "Use a score of classes or of decision values, such as 'roc_auc'."
         ) from error
@@ -183,7 +219,7 @@ def _metric_takes_weights(scorer: Any, classes: Array) -> bool:
     values = np.eye(len(classes))[None, :, -targets.n_problems :]
     trial = _CalledScorer(Need.VALUES, scorer, targets, True, None)
     try:
-        trial.score(values, targets.codes, np.zeros(1, int), None)
+        trial.score(values, targets.codes, {}, None)
     except TypeError as error:
         if "sample_weight" not in str(error):
             raise

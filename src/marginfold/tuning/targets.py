@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from marginfold.estimators.parameters import check_number
-from marginfold.models.columns import Columns, training_rows
-from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import check_number
+from marginfold.tuning.folds import Truth
 
 _LARGEST_COUNTED_LABEL = 1000
 
@@ -36,6 +37,10 @@ class Targets(NamedTuple):
     def positive_class(self, problem: int) -> int:
         """Return the code of the class that a problem sets against the rest."""
         return 1 if len(self.classes) == 2 else problem
+
+    def truth(self) -> Truth:
+        """Return what folds and scores must know of the rows."""
+        return Truth(self.codes, len(self.classes), self.sample_weight)
 
     def signs(self, problem: int) -> Array:
         """Return +1.0 for the rows of a problem's class and -1.0 for the rest."""
@@ -65,22 +70,6 @@ class Targets(NamedTuple):
         return weights
 
 
-class TrainingSet(NamedTuple):
-    """Checked rows, with their columns, classes and weights."""
-
-    X: Matrix
-    columns: Columns
-    targets: Targets
-
-
-def training_set(
-    user: str, X: Any, y: Any, sample_weight: Any = None, class_weight: Any = None
-) -> TrainingSet:
-    """Check the arguments of `fit`. Messages name the estimator as `user`."""
-    X, columns = training_rows(X, user)
-    return TrainingSet(X, columns, encode_targets(y, X.shape[0], sample_weight, class_weight))
-
-
 def plain_labels(y: Any) -> Any:
     """Return NumPy's `StringDType` as objects. It searches wrongly, and cannot be saved."""
     return y.astype(object) if isinstance(y, np.ndarray) and y.dtype.kind == "T" else y
@@ -100,13 +89,13 @@ def encode_targets(
     if weights is not None:
         present = np.bincount(codes, weights) > 0
         if not present.any():
-            raise ValueError("Every weight is zero. At least two classes need a positive weight.")
+            raise InputError("Every weight is zero. At least two classes need a positive weight.")
         if not present.all():
             classes, codes = classes[present], ((np.cumsum(present) - 1) * present)[codes]
             factors = None if factors is None else factors[present]
     if len(classes) < 2:
         among = "" if weights is None else " among the rows of positive weight"
-        raise ValueError(
+        raise InputError(
             f"y has only one class{among}, {classes.tolist()[0]!r}. A classifier needs two or more."
         )
     return Targets(labels, classes, codes, weights, factors, balanced)
@@ -114,12 +103,12 @@ def encode_targets(
 
 def _label_vector(y: Any, n_rows: int) -> Array:
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
     labels = plain_labels(np.asarray(y))
     if labels.ndim != 1 or labels.dtype.kind == "c":
         labels = column_or_1d(labels, warn=True)
     if len(labels) != n_rows:
-        raise ValueError(
+        raise InputError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(labels)} labels."
         )
     return labels
@@ -135,9 +124,9 @@ def _number_classes(labels: Array) -> tuple[Array, Array]:
         classes = np.unique(labels)
     if kind == "f":
         if not (math.isfinite(classes[0]) and math.isfinite(classes[-1])):
-            raise ValueError("Input y contains NaN or infinity. Remove the rows with no label.")
+            raise InputError("Input y contains NaN or infinity. Remove the rows with no label.")
         if len(fractions := classes[classes != np.floor(classes)]):
-            raise ValueError(
+            raise InputError(
                 f"Unknown label type: y looks continuous, with values such as {fractions[0]:g}. "
                 "Class labels must be whole numbers or strings."
             )
@@ -152,13 +141,14 @@ def _number_objects(labels: list[Any]) -> tuple[Array, Array]:
         codes = np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))
         return np.array(list(code_of), dtype=object), codes
     kinds = ", ".join(sorted({type(label).__name__ for label in distinct}))
-    raise ValueError(
+    raise InputError(
         f"Unknown label type: y holds Python objects ({kinds}). Give it as strings or as an "
         "array of whole numbers, with no missing value (None or NaN)."
     )
 
 
 def weight_vector(sample_weight: Any, n_rows: int) -> Array:
+    """Return a finite float64 weight, not negative, for each of `n_rows` rows."""
     if isinstance(sample_weight, int | float | np.number):
         weights = np.full(n_rows, float(sample_weight))
     elif type(sample_weight) is np.ndarray and sample_weight.dtype.kind in "fiub":
@@ -168,22 +158,22 @@ def weight_vector(sample_weight: Any, n_rows: int) -> Array:
             sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
         )
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     if not math.isfinite(weights.max()):
-        raise ValueError("sample_weight contains NaN or infinity.")
+        raise InputError("sample_weight contains NaN or infinity.")
     if weights.min() < 0:
-        raise ValueError("Negative values in sample_weight are not allowed.")
+        raise InputError("Negative values in sample_weight are not allowed.")
     return weights
 
 
 def _class_factors(class_weight: Any, classes: Array) -> Array:
     if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+        raise InputError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
     names = classes.tolist()
     unknown = [name for name in class_weight if name not in names]
     # A fold may lack a class, so a spare key is a mistake only if some class has no key.
     if unknown and any(name not in class_weight for name in names):
-        raise ValueError(f"class_weight names {unknown}, but the classes in y are {names}.")
+        raise InputError(f"class_weight names {unknown}, but the classes in y are {names}.")
     return np.array(
         [check_number(f"class_weight[{name!r}]", class_weight.get(name, 1.0), 0) for name in names]
     )

@@ -1,5 +1,6 @@
 """The first pass over labelled blocks: check them, count the classes and draw a sample."""
 
+import zlib
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -7,16 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.labels import Targets, encode_targets
-from marginfold.estimators.lazy import Labelled
-from marginfold.models.columns import Columns
-from marginfold.rows.blocks import Blocks
-from marginfold.rows.build import dense_rows
-from marginfold.runtime.arrays import Array
-from marginfold.svm.out_of_core.passes import rows_wanted
-from marginfold.svm.out_of_core.records import Block, Geometry
-from marginfold.svm.working_set import draw_sample
-from marginfold.tuning.block_folds import (
+from marginfold.distributed.blocks import Blocks, Labelled, LabelledBlocks
+from marginfold.distributed.folds import (
     FEW_GROUPS,
     BlockFolds,
     FoldScheme,
@@ -24,8 +17,20 @@ from marginfold.tuning.block_folds import (
     hash_groups,
     ranks_within,
 )
+from marginfold.models.columns import Columns
+from marginfold.rows.build import dense_rows
+from marginfold.rows.moments import Moments
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
+from marginfold.svm.out_of_core.passes import MAX_FEATURES, rows_wanted
+from marginfold.svm.out_of_core.records import Block, Geometry
+from marginfold.svm.working_set import draw_sample
+from marginfold.tuning.targets import Targets, encode_targets, plain_labels
 
 MAX_CLASSES = 1000
+IN_MEMORY = "If the data fit in memory, call .compute() on them first."
+# A shuffle moves whole runs of rows, so a few rows beside all the labels show it.
+_ROWS_IN_FINGERPRINT = 256
 
 
 class _Count(NamedTuple):
@@ -38,16 +43,21 @@ class _Count(NamedTuple):
     sample: Array
     sample_weights: Array
     places: Places
+    fingerprint: int
 
 
 class FirstPass(NamedTuple):
-    """What one pass tells. `targets` has one row for each label, with all its weight."""
+    """What one pass tells. `targets` has one row for each label, with all its weight.
+
+    The blocks' codes number those labels. `totals` are their weights before any class weight.
+    """
 
     columns: Columns
     blocks: Blocks
     sample: Block
     geometry: Geometry
     targets: Targets
+    totals: Array
     folds: BlockFolds | None
 
 
@@ -56,15 +66,15 @@ class _Coding:
     """Turns a labelled block into numbers. `firsts[k]` counts each label's rows before block k."""
 
     columns: Columns
+    user: str
     labels: pd.Index
-    targets: Targets
     firsts: Array
+    fingerprints: dict[int, int]
     folds: BlockFolds | None
 
     def block(self, X: Any, weights: Array, places: Places) -> Block:
-        counted = self.targets.sample_weights() > 0.0
         folds = np.zeros(len(weights), np.intp) if self.folds is None else self.folds.of(places)
-        return Block(X, self.targets.codes[places.labels], weights * counted[places.labels], folds)
+        return Block(X, places.labels, weights, folds)
 
     def among_all(self, places: Places, labels: Array, number: int) -> Places:
         """Turn places within a block, whose labels are `labels`, into places among all rows."""
@@ -77,50 +87,64 @@ class _Coding:
 
 
 def first_pass(
-    estimator: Any, columns: Columns, labelled: Blocks, scheme: FoldScheme | None = None
+    data: LabelledBlocks, class_weight: Any, centred: bool, scheme: FoldScheme | None = None
 ) -> FirstPass:
-    """Read the blocks once, and check that they have these columns."""
-    parts = labelled.reduce(_count, (columns, len(labelled.parts)), _joined)
+    """Read the blocks once. `centred` says that the model will have an intercept."""
+    labelled, columns = data.blocks, data.columns
+    if columns.count > MAX_FEATURES:
+        raise InputError(
+            f"X has {columns.count:,} features, past the limit of {MAX_FEATURES:,} for data in "
+            f"blocks. {IN_MEMORY}"
+        )
+    parts = labelled.reduce(_count, (columns, data.user, len(labelled.parts)), _joined)
     counts = {number: count for number, count in enumerate(_joined(parts)) if count is not None}
     if not counts:
-        raise ValueError("X has no rows.")
+        raise InputError("X has no rows.")
 
     numbers, labels = _factorised(np.concatenate([count.labels for count in counts.values()]))
     totals = np.bincount(numbers, np.concatenate([count.totals for count in counts.values()]))
-    targets = encode_targets(labels, len(labels), totals, estimator.class_weight)
+    targets = encode_targets(labels, len(labels), totals, class_weight)
     index, table = pd.Index(labels), np.zeros((len(labelled.parts) + 1, len(labels)), np.int64)
     for number, count in counts.items():
         table[number + 1, index.get_indexer(count.labels)] = count.counts
     groups = _few_groups([count.groups for count in counts.values()])
     folds = None if scheme is None else BlockFolds(scheme, table.sum(axis=0), groups)
-    coding = _Coding(columns, index, targets, table.cumsum(axis=0), folds)
+    by_place = scheme is not None and scheme.kind != "groups"
+    fingerprints = {number: count.fingerprint for number, count in counts.items() if by_place}
+    coding = _Coding(columns, data.user, index, table.cumsum(axis=0), fingerprints, folds)
 
     drawn = [
         coding.block(c.sample, c.sample_weights, coding.among_all(c.places, c.labels, number))
         for number, c in counts.items()
     ]
     sample = Block(*map(np.concatenate, zip(*drawn, strict=True)))
-    geometry = _geometry(table[1:].sum(axis=1), sample, estimator.fit_intercept)
-    return FirstPass(columns, labelled.then(_coded, coding), sample, geometry, targets, folds)
+    geometry = _geometry(table[1:].sum(axis=1), sample, centred)
+    return FirstPass(
+        columns, labelled.then(_coded, coding), sample, geometry, targets, totals, folds
+    )
 
 
-def _count(block: Labelled, _: int, shared: tuple[Any, int]) -> list[_Count | None]:
-    columns, n_blocks = shared
+def _count(block: Labelled, _: int, shared: tuple[Columns, str, int]) -> list[_Count | None]:
+    columns, user, n_blocks = shared
     if not block.X.shape[0]:
         return [None]
     X, (weights, labels, places) = (
-        columns.new_rows(block.X, "SVMClassifier"),
+        columns.new_rows(block.X, user),
         _described(block, True),
     )
     if X.dtype == np.float64 and max(X.max(), -X.min()) > 1e50:
-        raise ValueError("X holds values beyond 1e50, whose products overflow. Rescale it.")
+        raise InputError("X holds values beyond 1e50, whose products overflow. Rescale it.")
     # The other blocks' lengths are not known yet, so take them to be like this one.
     size = rows_wanted(X.shape[0] * n_blocks, X.shape[1]) // n_blocks
     rows, factors = draw_sample(places.labels, weights, size, range(len(labels)))
     drawn = Places(*(None if values is None else values[rows] for values in places))  # type: ignore[arg-type]
     counts, totals = np.bincount(places.labels), np.bincount(places.labels, weights)
     sample = dense_rows(X, rows), weights[rows] * factors, drawn
-    return [_Count(labels, counts, totals, _few_groups([places.groups]), *sample)]
+    return [
+        _Count(
+            labels, counts, totals, _few_groups([places.groups]), *sample, _fingerprint(X, places)
+        )
+    ]
 
 
 def _coded(block: Labelled, number: int, coding: _Coding) -> Block:
@@ -131,8 +155,23 @@ def _coded(block: Labelled, number: int, coding: _Coding) -> Block:
         none = np.zeros(0, np.intp)
         return Block(np.zeros((0, coding.columns.count), np.float32), none, none, none)
     weights, labels, places = _described(block, coding.folds is not None)
+    X = coding.columns.new_rows(block.X, coding.user)
+    if coding.fingerprints and coding.fingerprints[number] != _fingerprint(X, places):
+        raise InputError(
+            f"The rows of block {number} changed order between two passes, as they do after a "
+            "merge or a shuffle, so held-out rows would be trained on. Call persist() on the data "
+            "first, or save them to files."
+        )
     places = coding.among_all(places, labels, number)
-    return coding.block(coding.columns.new_rows(block.X, "SVMClassifier"), weights, places)
+    return coding.block(X, weights, places)
+
+
+def _fingerprint(X: Matrix, places: Places) -> int:
+    """Return a number that changes with the order of the rows."""
+    rows = dense_rows(X, slice(None, None, X.shape[0] // _ROWS_IN_FINGERPRINT + 1))
+    # The last digits of a computed column may differ from one worker to another.
+    digits = np.frexp(rows)[0].astype(np.float32)
+    return zlib.crc32(digits.tobytes() + places.labels.astype(np.int16).tobytes())
 
 
 def _described(block: Labelled, ranked: bool) -> tuple[Array, Array, Places]:
@@ -145,11 +184,11 @@ def _described(block: Labelled, ranked: bool) -> tuple[Array, Array, Places]:
 
 
 def _factorised(y: Any) -> tuple[Array, Array]:
-    numbers, labels = pd.factorize(y)
+    numbers, labels = pd.factorize(plain_labels(y))
     if (numbers < 0).any():
-        raise ValueError("Input y contains NaN or None. Remove the rows with no label.")
+        raise InputError("Input y contains NaN or None. Remove the rows with no label.")
     if len(labels) > MAX_CLASSES:
-        raise ValueError(
+        raise InputError(
             f"y has more than {MAX_CLASSES:,} different values, the limit for Dask data. If it is "
             "continuous, put it in bands."
         )
@@ -168,20 +207,13 @@ def _joined(lists: list[list[Any]]) -> list[Any]:
     return list(chain.from_iterable(lists))
 
 
-def _changed(number: int) -> ValueError:
-    return ValueError(
+def _changed(number: int) -> InputError:
+    return InputError(
         f"Block {number} changed between two passes. The data must be the same each time that "
         "they are computed."
     )
 
 
 def _geometry(sizes: Array, sample: Block, centred: bool) -> Geometry:
-    shares = sample.weights / sample.weights.sum()
-    # Differences from the first row keep a constant column exactly constant.
-    centre = sample.X[0].astype(np.float64) * centred
-    rows = sample.X - centre
-    if centred:
-        shift = shares @ rows
-        centre += shift
-        rows -= shift
-    return Geometry(sizes, centre, shares @ np.square(rows, out=rows), sample.X.itemsize)
+    columns = Moments.of(sample.X, sample.weights)
+    return Geometry(sizes, columns.mean * centred, columns.spreads(centred), sample.X.itemsize)

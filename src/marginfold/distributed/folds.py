@@ -8,7 +8,9 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.tuning.splits import N_FOLDS
+from marginfold.tuning.targets import plain_labels
 
 # Up to this many groups are listed and dealt out evenly. More even out by chance.
 FEW_GROUPS = 1000
@@ -50,7 +52,7 @@ def scheme_for(cv: Any, grouped: bool) -> FoldScheme:
         return FoldScheme("runs" if type(cv) is KFold else "strata", cv.n_splits)
     splitters = "GroupKFold or StratifiedGroupKFold" if grouped else "KFold or StratifiedKFold"
     shown = "a list of splits" if isinstance(cv, list | tuple) else repr(cv)
-    raise ValueError(
+    raise InputError(
         f"On Dask data, cv must be 'auto', a count of at least 2, {splitters}, not {shown}. "
         "Leave-one-out and other splits need the rows in memory."
     )
@@ -114,9 +116,9 @@ def ranks_within(labels: Array) -> Array:
 
 def hash_groups(groups: Any) -> Array:
     """Return a number for each row's group, the same in every block and process."""
-    codes, names = pd.factorize(groups)
+    codes, names = pd.factorize(plain_labels(groups))
     if (codes < 0).any():
-        raise ValueError("groups has missing values. Give every row a group.")
+        raise InputError("groups has missing values. Give every row a group.")
     # One block may have as integers what another has as floats.
     names = np.asarray(names)
     names = names.astype(float if names.dtype.kind in "iufb" else object)

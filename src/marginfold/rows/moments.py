@@ -1,0 +1,87 @@
+"""The mean and the variance of each column: dense or CSR, weighted or with gaps, in any parts."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from marginfold.runtime.arrays import Array, Matrix
+
+_CELLS_IN_BLOCK = 1 << 17  # One block in float64 stays in the processor's cache.
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Moments:
+    """For each column: the weight of its values, their mean, and their squared distances from it.
+
+    Those of two sets of rows add up.
+    """
+
+    count: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, X: Matrix, weights: Array | None = None) -> "Moments":
+        """Measure X in float64, copying only small blocks. In a dense X, NaN means missing."""
+        weights = np.ones(X.shape[0]) if weights is None else weights
+        if not isinstance(X, np.ndarray):
+            return cls._of_sparse(X, weights)
+        step = max(16, _CELLS_IN_BLOCK // max(1, X.shape[1]))
+        blocks = (slice(start, start + step) for start in range(0, max(1, len(X)), step))
+        return reduce(cls.__add__, (cls._of_dense(X[rows], weights[rows]) for rows in blocks))
+
+    @classmethod
+    def _of_dense(cls, X: Array, weights: Array) -> "Moments":
+        missing = np.isnan(X)
+        has_gaps = missing.any()
+        count = _sums(weights, ~missing) if has_gaps else np.full(X.shape[1], weights.sum())
+        mean = _sums(weights, np.where(missing, 0.0, X) if has_gaps else X) / _nonzero(count)
+        centred = X - mean
+        if has_gaps:
+            centred[missing] = 0.0
+        # The rounding of the first sum would make a constant column seem to vary.
+        drift = _sums(weights, centred) / _nonzero(count)
+        squares = _sums(weights, np.square(centred, out=centred)) - count * drift**2
+        return cls(count, mean + drift, np.maximum(squares, 0.0))
+
+    @classmethod
+    def _of_sparse(cls, X: Matrix, weights: Array) -> "Moments":
+        each, total = np.repeat(weights, np.diff(X.indptr)), weights.sum()
+        mean = np.bincount(X.indices, each * X.data, X.shape[1]) / (total or 1.0)
+        stored = np.bincount(X.indices, each * (X.data - mean[X.indices]) ** 2, X.shape[1])
+        zeros = total - np.bincount(X.indices, each, X.shape[1])
+        zeros[zeros <= 10 * _ROUNDING * total] = 0.0
+        return cls(np.full(X.shape[1], total), mean, stored + zeros * mean**2)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, shift = self.count + other.count, other.mean - self.mean
+        share = other.count / _nonzero(count)
+        squares = self.squares + other.squares + shift**2 * self.count * share
+        return Moments(count, self.mean + shift * share, squares)
+
+    @property
+    def variance(self) -> Array:
+        """The variance, or 0 where a column varies only by rounding."""
+        variance = self.squares / _nonzero(self.count)
+        return np.where(variance > (_ROUNDING * self.mean) ** 2, variance, 0.0)
+
+    def spreads(self, centred: bool) -> Array:
+        """Return the mean square about the mean if `centred`, and otherwise about zero."""
+        return self.variance if centred else self.variance + self.mean**2
+
+    @property
+    def factor(self) -> Array:
+        """One over the standard deviation, or 0 for a constant column."""
+        deviation = np.sqrt(self.variance)
+        return np.divide(1.0, deviation, out=np.zeros_like(deviation), where=deviation > 0.0)
+
+
+def _sums(weights: Array, values: Array) -> Array:
+    """Unlike BLAS, `einsum` rounds alike on any number of threads."""
+    return np.einsum("i,ij->j", weights, values)
+
+
+def _nonzero(count: Array) -> Array:
+    return np.where(count > 0.0, count, 1.0)

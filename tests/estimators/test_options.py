@@ -1,0 +1,145 @@
+"""Every parameter of every public estimator, and of `svm_path`, has an effect."""
+
+import inspect
+import threading
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from linear_reference import clouds
+
+import marginfold as mf
+
+X, SIGNS = clouds(300, 6, share=0.3)
+X = X + 1.0
+THREE = np.where(SIGNS > 0, 2, X[:, 0] > 1)
+WINDOWS = np.random.default_rng(0).normal(size=(20, 2, 32))
+
+
+class Change(NamedTuple):
+    """A value for a parameter, the others that it needs, and where its effect shows."""
+
+    value: object
+    given: dict = {}  # noqa: RUF012
+    shows_in: str = "answers"
+
+
+RBF, POLY = {"kernel": "rbf"}, {"kernel": "poly", "coef0": 1.0}
+SOLVING = {
+    "fit_intercept": Change(False),
+    "class_weight": Change({1: 5.0}),
+    "solver": Change("dcd", shows_in="work"),
+    "tol": Change(0.1, shows_in="work"),
+    "max_iter": Change(2, shows_in="work"),
+}
+SVM = SOLVING | {
+    "kernel": Change("rbf"),
+    "degree": Change(2, POLY),
+    "coef0": Change(3.0, POLY),
+    "multi_class": Change("ovo"),
+    "screening": Change(False, {"solver": "dcd", "tol": 1e-9}, "work"),
+    "cache_size": Change(0.1, RBF | {"solver": "newton"}, "refusal"),
+    "n_jobs": Change(3, {"kernel": "rbf", "n_jobs": 1}, "threads"),
+}
+SEARCH = {"cv": Change(2, shows_in="scores"), "scoring": Change("f1_macro", shows_in="scores")}
+HO_KASHYAP = {"max_iter": Change(1), "learning_rate": Change(0.9), "class_weight": Change({1: 5.0})}
+ON_WINDOWS = {
+    "channels": Change("complex"),
+    "channel_names": Change(["x", "y"], shows_in="names"),
+    "n_jobs": Change(3, {"n_jobs": 1}, "threads"),
+}
+CHANGES = {
+    "SVMClassifier": SVM
+    | {
+        "C": Change(0.001),
+        "tau": Change(0.3),
+        "gamma": Change(2.0, RBF),
+        "warm_start": Change(True, shows_in="work"),
+    },
+    "SVMClassifierCV": SVM
+    | SEARCH
+    | {"Cs": Change([0.001]), "taus": Change([0.3]), "gammas": Change([2.0], RBF)},
+    "svm_path": SOLVING
+    | {
+        "Cs": Change([0.001, 0.01]),
+        "taus": Change([0.3]),
+        "sample_weight": Change(np.arange(300) % 3),
+        "screening": Change(False, shows_in="work"),
+        "shrinking": Change(False, {"solver": "dcd"}, "work"),
+    },
+    "HoKashyapClassifier": HO_KASHYAP
+    | {"alpha": Change(100.0), "stop_when_separated": Change(False, {"max_iter": 1000}, "work")},
+    "HoKashyapClassifierCV": HO_KASHYAP
+    | SEARCH
+    | {
+        "alphas": Change([100.0]),
+        "stopping": Change("first_rise", {"max_iter": 200, "cv": "loo"}),
+        "n_jobs": Change(3, {"n_jobs": 1}, "threads"),
+    },
+    "OFRSelector": {"risk": Change(1.0), "n_features_to_select": Change(1)},
+    "FourierDescriptors": ON_WINDOWS | {"n_descriptors": Change(3), "taper": Change(0.5)},
+    "SignalFeatures": ON_WINDOWS | {"families": Change("bands")},
+}
+QUICK = {
+    "SVMClassifierCV": {"Cs": [0.3, 1.0], "gammas": [0.1], "cv": 3},
+    "svm_path": {"Cs": [0.9, 1.0]},
+    "HoKashyapClassifier": {"max_iter": 20},
+    "HoKashyapClassifierCV": {"max_iter": 20, "cv": 3},
+}
+
+
+def observe(name, params, what):
+    if name == "svm_path":
+        path = mf.svm_path(X, SIGNS, **params)
+        return path.coefs if what == "answers" else np.r_[path.n_iter, path.n_screened]
+    estimator = getattr(mf, name)(**params)
+    rows = WINDOWS if "channels" in estimator.get_params() else X
+    if what == "threads":
+        return threads_at_work(estimator, rows)
+    for _ in range(2):  # A warm start shows in the second fit.
+        estimator.fit(rows, THREE[: len(rows)])
+    if what == "work":
+        results = getattr(estimator, "cv_results_", {})
+        return np.r_[
+            estimator.n_iter_, getattr(estimator, "n_passes_", 0), results.get("screened", [])
+        ]
+    if what == "scores":
+        return estimator.cv_results_["mean_test_score"]
+    if what == "names":
+        return np.array([len(feature) for feature in estimator.get_feature_names_out()])
+    return (getattr(estimator, "decision_function", None) or estimator.transform)(rows)
+
+
+def threads_at_work(estimator, rows):
+    """Count the threads that start on work too large to be done on the caller's."""
+    started, start = [], threading.Thread.start
+    rows = np.tile(rows, (3, 1)) if rows.ndim == 2 else np.tile(rows, (400, 1, 4))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(threading.Thread, "start", lambda own: started.append(own) or start(own))
+        estimator.fit(rows, np.resize(THREE, len(rows)))
+        if hasattr(estimator, "transform"):
+            estimator.transform(rows)
+    return np.array(len(started))
+
+
+def test_every_parameter_is_covered():
+    public = {name: getattr(mf, name) for name in mf.__all__}
+    fitting = {name: one for name, one in public.items() if hasattr(one, "fit")}
+    for name, one in (fitting | {"svm_path": mf.svm_path}).items():
+        assert set(CHANGES[name]) == set(inspect.signature(one).parameters) - {"X", "y"}, name
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("name", "parameter"), [(name, parameter) for name in CHANGES for parameter in CHANGES[name]]
+)
+def test_the_parameter_has_an_effect(name, parameter):
+    value, given, shows_in = CHANGES[name][parameter]
+    params = QUICK.get(name, {}) | given
+    before = observe(name, params, shows_in)
+    if shows_in == "refusal":
+        with pytest.raises(ValueError, match=parameter):
+            observe(name, params | {parameter: value}, shows_in)
+        return
+    after = observe(name, params | {parameter: value}, shows_in)
+    assert before.shape != after.shape or not np.allclose(before, after, atol=1e-3)

@@ -1,0 +1,22 @@
+"""Column moments equal NumPy's, in every form of input."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from marginfold.rows.moments import Moments
+
+
+@given(st.integers(0, 999), st.sampled_from([np.asarray, sparse.csr_array]), st.integers(1, 29))
+def test_weights_are_repeats_and_parts_add_up(seed, storage, cut):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 4)) * [1, 1, 0, 1] + [0, 1e7, 0.1, 0]
+    X[rng.random(30) < 0.7, 3] = 0
+    counts = rng.integers(0, 4, 30)
+    first, second = (Moments.of(storage(X[p]), counts[p] * 1.0) for p in np.split(range(30), [cut]))
+    both, repeated = first + second, X.repeat(counts, axis=0)
+    np.testing.assert_allclose(both.mean, repeated.mean(axis=0), atol=1e-12)
+    np.testing.assert_allclose(both.variance, repeated.var(axis=0), rtol=1e-6, atol=1e-20)
+    np.testing.assert_allclose(both.spreads(False), np.square(repeated).mean(axis=0))
+    assert both.variance[2] == both.factor[2] == 0
