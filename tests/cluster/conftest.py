@@ -20,6 +20,13 @@ def client(running):
 
 
 @pytest.fixture
+def doomed():
+    """A cluster of its own for a test that kills a worker, which may never come back."""
+    with cluster(None, 2) as client:
+        yield client
+
+
+@pytest.fixture
 def in_process():
     with dask.config.set(scheduler="synchronous"):
         yield

@@ -84,7 +84,7 @@ def test_tasks_run_elsewhere_on_current_data_and_raise_here(client):
             map_tasks(np.take, values, [0, 10_000])
 
 
-def test_killing_a_worker_gives_the_same_model(client, tmp_path):
+def test_killing_a_worker_gives_the_same_model(doomed, tmp_path):
     X, signs = clouds(24_000, 5)
     reads = tmp_path / "reads"
 
@@ -104,7 +104,8 @@ def test_killing_a_worker_gives_the_same_model(client, tmp_path):
     np.testing.assert_array_equal(upset.intercept_, calm.intercept_)
 
 
-def test_losing_the_only_copy_of_the_rows_gives_the_same_results(client, tmp_path, monkeypatch):
+def test_losing_the_only_copy_of_the_rows_gives_the_same_results(doomed, tmp_path, monkeypatch):
+    client = doomed
     values, died, scatter = np.arange(10_000.0), tmp_path / "died", client.scatter
     holder = next(iter(client.nthreads()))
 

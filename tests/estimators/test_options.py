@@ -73,10 +73,10 @@ CHANGES = {
     | SEARCH
     | {
         "alphas": Change([100.0]),
-        "stopping": Change("first_rise", {"max_iter": 200, "cv": "loo"}),
+        "stopping": Change("first_rise", {"scoring": lambda fit, X, y: abs(fit.n_iter_ - 3)}),
         "n_jobs": Change(3, {"n_jobs": 1}, "threads"),
     },
-    "OFRSelector": {"risk": Change(1.0), "n_features_to_select": Change(1)},
+    "OFRSelector": {"risk": Change(1e-12), "n_features_to_select": Change(1)},
     "FourierDescriptors": ON_WINDOWS | {"n_descriptors": Change(3), "taper": Change(0.5)},
     "SignalFeatures": ON_WINDOWS | {"families": Change("bands")},
 }

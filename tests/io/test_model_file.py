@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn import config_context
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
@@ -218,3 +219,18 @@ def numbers_in_results(node):
         return {value["number"] for value in node["values"] if isinstance(value, dict)}
     parts = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     return set().union(*map(numbers_in_results, parts))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["libsvm", "windows", "table"])
+def test_a_chain_ignores_the_setting_for_transformers_output(name):
+    folder = KEPT / "version1"
+    rows = {
+        "libsvm": sparse.csr_array(np.eye(12)),
+        "windows": np.load(folder / "windows.npz")["X"],
+        "table": pd.read_csv(folder / "table.csv"),
+    }[name]
+    model = load_model(folder / f"{name}.model")
+    expected = model.decision_function(rows)
+    with config_context(transform_output="pandas"):
+        np.testing.assert_array_equal(model.decision_function(rows), expected)

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -84,9 +85,9 @@ class Chain(ClassifierMixin, BaseEstimator):
     def fit_preparation(self, X: Any) -> tuple[Any, Any, Matrix]:
         """Return fitted copies of `features` and `preparation`, and the rows that they make."""
         features = None if self.features is None else clone(self.features).fit(X)
-        rows = X if features is None else features.transform(X)
+        rows = _transformed(features, X)
         preparation = clone(self.preparation).fit(rows)
-        return features, preparation, preparation.transform(rows)
+        return features, preparation, _transformed(preparation, rows)
 
     def prepare(self, X: Any) -> Matrix:
         """Return the matrix that the classifier sees.
@@ -96,8 +97,7 @@ class Chain(ClassifierMixin, BaseEstimator):
         X : DataFrame, matrix or windows
             Raw rows. The columns of a frame are matched by name.
         """
-        rows = X if self.features_ is None else self.features_.transform(X)
-        return self.preparation_.transform(rows)
+        return _transformed(self.preparation_, _transformed(self.features_, X))
 
     def feature_names(self) -> Array:
         """Return a name for each column of the prepared matrix."""
@@ -131,6 +131,14 @@ class Chain(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows, weighted by `sample_weight`, that `predict` gets right."""
         return super().score(X, plain_labels(y), sample_weight)
+
+
+def _transformed(step: Any, X: Any) -> Any:
+    """Steps hand on plain matrices, whatever output the user has asked of transformers."""
+    if step is None:
+        return X
+    with config_context(transform_output="default"):
+        return step.transform(X)
 
 
 def winners(scores: Array) -> Array:
