@@ -4,15 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from marginfold.evaluation.interval import effective_size, wilson
+from marginfold.evaluation.interval import effective_size, shared_training_factor, wilson
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.structure import Units
 
 # Units are pooled by their number or hash. Pools are as independent of each other as units are.
 _N_POOLS = 4093
-# Folds train on each other's test rows, so their errors go together and the variance exceeds that
-# of independent rows. Without this factor, "95%" covers chance on pure noise about 85% of the time.
-_SHARED_TRAINING = 1.5
 
 
 @dataclass(frozen=True)
@@ -97,7 +94,9 @@ class Estimate:
     def interval(self) -> tuple[float, float]:
         """A 95% interval for the accuracy: Wilson's, at the effective number of rows."""
         n = effective_size(self.confusion.trace(), self.n_rows, self.pools, self.in_sequence)
-        return wilson(self.accuracy, n / _SHARED_TRAINING if self.cross_validated else n)
+        if self.cross_validated:
+            n /= shared_training_factor(n, self.in_sequence)
+        return wilson(self.accuracy, n)
 
     @property
     def shown_interval(self) -> tuple[float, float]:

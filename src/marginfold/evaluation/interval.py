@@ -47,6 +47,16 @@ def effective_size(n_right: int, n_rows: int, units: Array, in_sequence: bool) -
     return n_rows / max(1.0, float(between_units / between_rows))
 
 
+def shared_training_factor(n: float, in_sequence: bool) -> float:
+    """Return how much cross-validation adds to the variance of `n` independent rows.
+
+    Folds train on each other's test rows, so their errors go together, and more so where few rows
+    leave the model unstable. Long stretches already measure that part. The figures come from
+    simulation: with no factor, "95%" covers chance on pure noise about 85% of the time.
+    """
+    return 1.5 if in_sequence else min(2.0, 1.5 + 50 / n)
+
+
 def _scatter(misses: Array) -> float:
     """Return the sum of squares, raised as Student's t requires when there are few of them."""
     n = max(2, len(misses))

@@ -92,16 +92,16 @@ def fit_methods(
     # The paper's folds are not stratified. Exactly even classes would favour a C so small that
     # leaving out one row hands every prediction to the other class.
     folds = structure.splits() if as_in_paper else None
-    fits = Fits([], [], selected)
-    for method in METHODS:
+    fits = Fits([None] * len(METHODS), [0.0] * len(METHODS), selected)
+    # The searches go first, since they soon show the pace from which the time left is judged.
+    for k, method in reversed(list(enumerate(METHODS))):
         start = work_time()
         with portion(method.share):
             classifier = _fitted(method.make(rows, folds), rows, y, structure, selected)
-        fits.seconds.append(work_time() - start)
-        ended = clone(chain).set_params(classifier=classifier and clone(classifier))
-        fits.chains.append(
-            classifier and with_model(ended, Steps(features, preparation, classifier))
-        )
+        fits.seconds[k] = work_time() - start
+        if classifier is not None:
+            ended = clone(chain).set_params(classifier=clone(classifier))
+            fits.chains[k] = with_model(ended, Steps(features, preparation, classifier))
     return fits
 
 
