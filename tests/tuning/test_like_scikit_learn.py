@@ -37,7 +37,7 @@ class ByWeekday:
     def split(self, X, y, groups=None):
         assert X.index.equals(y.index)
         for days in ((0, 1), (2, 3)):
-            held_out = X.index.dayofweek.isin(days)
+            held_out = X.index.day_of_week.isin(days)
             yield np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
     def get_n_splits(self, X=None, y=None, groups=None):
@@ -45,7 +45,7 @@ class ByWeekday:
 
 
 def late_accuracy(model, X, y):
-    return np.average(model.predict(X) == y.loc[X.index], weights=y.index.dayofyear)
+    return np.average(model.predict(X) == y.loc[X.index], weights=y.index.day_of_year)
 
 
 @both_methods

@@ -171,7 +171,7 @@ def _add_product(data: Array, to: Array, of: Array, source: Array, total: Array)
 
 @inner_jit
 def _fit_targets(lanes: Lanes, record: Array) -> None:
-    """Equation 6. A left-out row takes its own fitted value as its target, and so pulls nothing."""
+    """Equation 6. A left-out row takes its own fitted value as its target, so it has no effect."""
     sums, shrinkage, coordinates = lanes.sums, lanes.shrinkage, lanes.coordinates
     rank, n_lanes = sums.shape
     for lane in range(n_lanes):
