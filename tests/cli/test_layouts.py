@@ -94,6 +94,14 @@ def test_legend_beside_the_table(tmp_path, start, suffix):
     assert "notes beside the table" in data.notes[0]
 
 
+@pytest.mark.parametrize("start", [0, 58])
+def test_legend_typed_after_some_rows(answers, start):
+    lines = as_text(ROWS, NAMES).splitlines()
+    lines[start : start + 3] = [f"{line},,,see note" for line in lines[start : start + 3]]
+    text = "\n".join(lines)
+    assert answers(text, text)["prediction"].tolist() == [row[3] for row in ROWS]
+
+
 @pytest.mark.parametrize("separator", [" ", "\t", ","])
 @pytest.mark.parametrize("quoting", [csv.QUOTE_NONNUMERIC, csv.QUOTE_MINIMAL])
 def test_shuffled_row_names_from_r(tmp_path, separator, quoting):

@@ -150,7 +150,10 @@ def _dates(cells: tuple[str | None, ...], pattern: str) -> Any:
     form = (
         "ISO8601" if pattern == _ISO_DATE else re.sub(r"([A-Za-z])\1*|'.*?'|%", translate, pattern)
     )
-    dates = pd.to_datetime(pd.Series(cells), format=form, errors="coerce", utc=True)
+    try:
+        dates = pd.to_datetime(pd.Series(cells), format=form, errors="coerce", utc=True)
+    except (ValueError, re.error):
+        raise _Fault(f"the date format {pattern!r} is not supported", 0) from None
     if "%y" in form:  # Java puts such a year at most 20 years ahead.
         too_late = dates > pd.Timestamp.now("UTC") + pd.DateOffset(years=20)
         dates = dates.mask(too_late, dates - pd.DateOffset(years=100))

@@ -65,11 +65,13 @@ def _n_filled(block: pa.Table, j: int) -> int:
 
 
 def _legend(block: pa.Table, titles: list[str], expected: Expected) -> list[int]:
-    """Return the columns of a few lines that empty columns set apart, and those empty columns."""
+    """Return the columns of a few lines, set apart by empty columns or by having no name."""
     gaps = [not title.strip() and not _n_filled(block, j) for j, title in enumerate(titles)]
-    if not any(gaps) or (not any(titles) and len(titles) in expected.widths):
+    if not any(titles) and len(titles) in expected.widths:
         return []
-    runs = [list(run) for gap, run in groupby(range(len(gaps)), gaps.__getitem__) if not gap]
+    parts = groupby(range(len(gaps)), lambda j: (gaps[j], not titles[j].strip()))
+    if len(runs := [list(run) for (gap, _), run in parts if not gap]) < 2:
+        return []
     heights = [max(_n_filled(block, j) for j in run) for run in runs]
     needed = match_names(list(expected.names), titles)
     aside = [

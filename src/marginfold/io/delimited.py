@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
+
+import pyarrow as pa
 
 from marginfold.io.cells import Cells, sheet_cells
 from marginfold.io.delimited_rows import (
@@ -51,21 +53,45 @@ def read_delimited(path: Path, encoding: str, expected: Expected, whole: bool) -
     head = find_header(rows, expected)
     body = [row for row in rows[head.start :] if row]
     width = _usual_width((" ".join(row[:50]), len(row)) for row in body)[0] or len(head.names)
+    n_noted = _n_with_legend(rows, head.start, width)
+    if _has_legend(head.names, width):
+        head = replace(head, names=head.names[:width])
     has_row_names = len(head.names) == width - 1 > 0 and _are_row_names(body, separator, lines[-1])
     if has_row_names:
         head = replace(head, names=["", *head.names])
     elif head.names:
         head = replace(head, names=_over_columns(head.names, body, width, path))
-    n_above = sum(1 + "".join(row).count("\n") for row in rows[: head.start])
+    n_above = sum(1 + "".join(row).count("\n") for row in rows[: head.start + n_noted])
     spaced_quotes = f'{separator} "' in text
     dialect = Dialect(
         encoding, separator, spaced_quotes, width, lines[:n_above], max(map(len, lines))
     )
-    if n_above >= len(lines):
-        raise InputError(f"{path} has no rows of data.")
-    blocks = whole_table(path, dialect, body) if whole else text_blocks(path, dialect, False)
+    blocks: Iterable[pa.Table] = ()
+    if n_above < len(lines):
+        typed = whole and not n_noted
+        blocks = whole_table(path, dialect, body) if typed else text_blocks(path, dialect, whole)
+    if n_noted:
+        head.notes.append("Left out the notes beside the table.")
+        blocks = chain([_block_of(rows[head.start :][:n_noted], width)], blocks)
     cells = sheet_cells(head, blocks, expected, path)
     return replace(cells, dialect=dialect, row_labels=[unnamed(0)] * has_row_names)
+
+
+def _has_legend(row: list[str], width: int) -> bool:
+    return len(row) > width + 1 > 2 and not row[width].strip() and any(row[width:])
+
+
+def _n_with_legend(rows: list[list[str]], start: int, width: int) -> int:
+    """Count the data rows down to the last that a legend, typed after empty cells, makes longer."""
+    body = rows[start:]
+    count = max((i + 1 for i, row in enumerate(body) if _has_legend(row, width)), default=0)
+    fit = all(len(row) in (0, width) or _has_legend(row, width) for row in body[:count])
+    return count if fit else 0
+
+
+def _block_of(rows: list[list[str]], width: int) -> pa.Table:
+    columns = {str(j): [row[j] or None for row in rows if row] for j in range(width)}
+    return pa.table(columns, pa.schema((name, pa.string()) for name in columns))
 
 
 def _over_columns(names: list[str], body: list[list[str]], width: int, path: Path) -> list[str]:
