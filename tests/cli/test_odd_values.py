@@ -127,6 +127,14 @@ def test_refit_in_python_uses_the_same_columns(command):
 
 
 def test_a_bug_is_not_passed_off_as_bad_input(command, monkeypatch):
+    as_csv(simulated())
+    monkeypatch.setattr("marginfold.io.roles.find_ids", lambda *_: np.zeros(2) + np.zeros(3))
+    err = command(TRAIN, status=70).err
+    assert "Traceback" in err
+    assert "This is a bug in marginfold" in err
+
+
+def test_bad_input_gets_its_remedy_and_on_request_a_traceback(command, monkeypatch):
     Path("data").write_text(
         "x,label\n" + "".join(f"{i * 7 % 23},{i % 2}\n" for i in range(30)) + "x,1"
     )

@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except Exception as error:
-        is_bad_input = isinstance(error, ValueError | OSError | MemoryError)
+        is_bad_input = isinstance(error, InputError | OSError | MemoryError)
         if not is_bad_input or os.environ.get("MARGINFOLD_TRACEBACK"):
             tell(*"".join(traceback.format_exception(error)).splitlines())
         tell(f"marginfold: {_sentence(error) if is_bad_input else _OUR_FAULT}")

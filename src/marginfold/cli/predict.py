@@ -2,31 +2,25 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from shutil import copyfileobj
 from tempfile import SpooledTemporaryFile
-from typing import Any, TypeAlias
+from typing import Any
 
-from marginfold.cli.cluster import needs_cluster
+from marginfold.cli.answers import answers_for
 from marginfold.cli.figures import file_lines
-from marginfold.cli.inputs import read_options
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
-from marginfold.estimators.chain import Chain, winners
+from marginfold.estimators.chain import Chain
 from marginfold.evaluation.estimate import Estimate
-from marginfold.evaluation.new_rows import estimate_of_block
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
-from marginfold.io.new_data import read_new_data
-from marginfold.io.predictions import PredictionWriter, prediction_table
+from marginfold.io.predictions import PredictionWriter
 from marginfold.runtime.errors import InputError
-from marginfold.tables.dataset import Dataset
 from marginfold.tables.text import counted
 
 _BYTES_IN_MEMORY = 1 << 24
-# A block's table of predictions, and how they compare with its labels.
-Answers: TypeAlias = tuple[Any, Estimate]
 
 
 def run(args: Namespace) -> None:
@@ -65,21 +59,3 @@ def _held_output() -> Iterator[Any]:
         held.seek(0)
         copyfileobj(held, sys.stdout.buffer)
         sys.stdout.buffer.flush()
-
-
-def answers_for(args: Namespace, model: Chain, notes: list[str]) -> Generator[Answers, None, None]:
-    """Predict the data block by block. `notes` is complete after the last."""
-    if needs_cluster(args.data, args.scheduler):
-        from marginfold.cli.folder_predict import folder_answers  # Dask is optional.
-
-        yield from folder_answers(args, model, notes)
-    else:
-        for block in read_new_data(args.data, read_options(args), model, notes):
-            yield answer(model, block)
-
-
-def answer(model: Chain, block: Dataset) -> Answers:
-    """Predict one block of rows."""
-    scores, classes = model.decision_function(block.X), model.classes_
-    estimate = estimate_of_block(block, classes, winners(scores))
-    return prediction_table(block.ids, classes, scores), estimate

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 import marginfold
+from marginfold.cli.answers import answers_for
 from marginfold.cli.arguments import build_parser
 from marginfold.cli.cluster import needs_cluster
 from marginfold.cli.inputs import load_data, make_chain
-from marginfold.cli.predict import answers_for
 from marginfold.cli.progress import progress
 from marginfold.cli.scoring import scoring_for
 from marginfold.cli.summary import Trained, summary_lines, summary_record

@@ -1,14 +1,19 @@
 """Connect to a Dask scheduler, or start a cluster on this machine."""
 
 import logging
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from typing import Any
 
+from marginfold.distributed.blocks import Blocks
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import thread_count
 
 _SECONDS_TO_CONNECT, _SECONDS_FOR_WORKERS = 4, 30
+# Results wait on the workers until they are taken, so only a few blocks are started early.
+_AHEAD_FOR_EACH_THREAD = 2
 
 
 @contextmanager
@@ -31,6 +36,16 @@ def cluster(address: str | None, n_jobs: int | None = None) -> Iterator[Any]:
             ) from None
         except distributed.CancelledError as error:
             raise InputError(f"The Dask scheduler dropped the work: {error}") from None
+
+
+def in_order(blocks: Blocks, client: Any) -> Iterator[Any]:
+    """Yield the blocks one by one, while the workers compute the next few."""
+    futures = map(client.compute, blocks.delayed())
+    started = deque(islice(futures, _AHEAD_FOR_EACH_THREAD * sum(client.nthreads().values())))
+    while started:
+        block = started.popleft().result()
+        started.extend(islice(futures, 1))
+        yield block
 
 
 def _local_cluster(n_workers: int) -> Any:

@@ -22,7 +22,9 @@ _WITH_POINT = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d\d\d?)*,\d{{3}})(?:\.\d*)?|\
 _WITH_COMMA = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d+)?|,\d+){_EXPONENT}"
 _INFINITE = r"(?i)[-+]?inf(?:inity)?"
 # As spreadsheets, pandas and Python write them: 26:10:00, or 1 days 02:10:00.
-_DURATION = r"\d{1,5}:[0-5]\d:[0-5]\d(?:\.\d+)?|-?\d{1,4} days?(?:,? \+?\d\d?:[0-5]\d:[0-5]\d(?:\.\d+)?)?"
+_DURATION = (
+    r"\d{1,5}:[0-5]\d:[0-5]\d(?:\.\d+)?|-?\d{1,4} days?(?:,? \+?\d\d?:[0-5]\d:[0-5]\d(?:\.\d+)?)?"
+)
 _REWRITES = (
     (r"[−–]", "-"),
     (r"\s*[$€£¥₹%]\s*", ""),
