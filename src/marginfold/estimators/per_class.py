@@ -12,6 +12,7 @@ from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
 from marginfold.models.composite import PerClass, take_columns
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_n_jobs
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tuning.targets import Targets, encode_targets
@@ -74,7 +75,7 @@ class PerClassClassifier(MarginClassifier):
             The fitted estimator.
         """
         if isinstance(getattr(self.classifier, "class_weight", None), Mapping):
-            raise ValueError(
+            raise InputError(
                 "Each class is set against the rest, so class_weight must be None or 'balanced'."
             )
         X, columns, targets = self._training_set(X, y, sample_weight)

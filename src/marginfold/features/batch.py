@@ -11,6 +11,7 @@ import numpy as np
 
 from marginfold.features.differences import sorted_series
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.jit import fast_jit
 from marginfold.runtime.tasks import check_stop, map_tasks, thread_count
 
@@ -36,7 +37,7 @@ class Batch:
         self.unit = np.empty_like(self.windows)
         self.deviation = np.empty(windows.shape[:2])
         if not _standardise(self.windows, self.unit, self.deviation):
-            raise ValueError(_NOT_FINITE)
+            raise InputError(_NOT_FINITE)
         # Python 3.11's `cached_property` has one lock for all instances, so threads would queue.
         self._spectra: dict[float, Array] = {}
         self._series: Array | None = None
@@ -59,7 +60,7 @@ class Batch:
 def check_finite(windows: Array) -> None:
     """Refuse what `Batch` would, with no working copy."""
     if not -LARGEST_VALUE < float(windows.min()) <= float(windows.max()) < LARGEST_VALUE:
-        raise ValueError(_NOT_FINITE)
+        raise InputError(_NOT_FINITE)
 
 
 @lru_cache(maxsize=8)

@@ -13,6 +13,7 @@ from scipy.special import betainc
 
 from marginfold.rows.scatter import scatter
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.jit import fast_jit
 from marginfold.runtime.tasks import check_stop
 
@@ -164,7 +165,7 @@ def _with_room(basis: Array, n_vectors: int) -> Array:
         return basis
     limit = MAX_BASIS_VALUES // basis.shape[1]
     if n_vectors > limit:
-        raise ValueError(
+        raise InputError(
             f"At most {limit - 1:,} features can be selected from data of this size. "
             "Lower risk, or set n_features_to_select."
         )

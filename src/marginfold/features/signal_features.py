@@ -11,6 +11,7 @@ from marginfold.features.differences import series_lengths
 from marginfold.features.family import FeaturePlan
 from marginfold.features.fourier import real_columns
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 
 FAMILIES = spectral_families.FAMILIES | amplitude_families.FAMILIES
 # Levels fill what the other families leave of this many features.
@@ -24,7 +25,7 @@ def learn_layout(windows: Array, families: Sequence[str], paired: bool) -> Featu
     """Keep the families that such windows have, and learn the levels."""
     _, n_channels, n_times = windows.shape
     if n_channels > MAX_CHANNELS or n_channels * n_times > MAX_VALUES:
-        raise ValueError(
+        raise InputError(
             f"A window of {n_channels:,} channel(s) and {n_times:,} samples is past the limit of "
             f"{MAX_CHANNELS:,} channels and {MAX_VALUES:,} values; cut it into shorter windows, "
             "or check that the axes are (windows, channels, samples)."

@@ -13,6 +13,7 @@ import numpy as np
 
 from marginfold.ho_kashyap.factorise import Factors, by_covariance, by_gram, by_householder, dense
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 
 MAX_RANK = 6_000
 MAX_VALUES = 500_000_000
@@ -20,7 +21,7 @@ MAX_VALUES = 500_000_000
 _MANY_VALUES = 50_000
 
 
-class TooLargeError(ValueError):
+class TooLargeError(InputError):
     """The data are past the size that the rule accepts."""
 
 

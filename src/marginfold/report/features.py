@@ -23,6 +23,7 @@ from marginfold.report.canvas import (
 )
 from marginfold.report.models import last_step, linear_weights
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import take_rows
 
 _N_ROWS = 2000
@@ -67,7 +68,7 @@ def plot_features(
     rows = _prepared_sample(model, X)
     names = _names(model, rows.shape[1]) if feature_names is None else np.asarray(feature_names)
     if len(names) != rows.shape[1]:
-        raise ValueError(f"feature_names has {len(names)} names for {rows.shape[1]} features.")
+        raise InputError(f"feature_names has {len(names)} names for {rows.shape[1]} features.")
     weights = linear_weights(classifier)
     effects = _shuffled(classifier, rows) if weights is None else weights * _deviations(rows)
     sizes = np.abs(effects).max(axis=0)

@@ -18,6 +18,7 @@ from marginfold.report.canvas import (
 )
 from marginfold.report.models import Part, parts_of
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 
 # A curve runs along the first of these that was searched, and each value of the second gets one.
 _ALONG = {"C": "C", "max_iter": "Iteration"}
@@ -84,7 +85,7 @@ def has_results(model: Any, key: str) -> bool:
 
 def _searched_parts(model: Any, key: str) -> list[Part]:
     if not has_results(model, key):
-        raise ValueError(f"This plot needs a model that tuned itself, with {key!r} in cv_results_.")
+        raise InputError(f"This plot needs a model that tuned itself, with {key!r} in cv_results_.")
     return parts_of(model)[:MAX_CLASSES]
 
 

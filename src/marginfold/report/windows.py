@@ -18,6 +18,7 @@ from marginfold.report.canvas import (
     styled_axes,
 )
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 
 _MAX_CHANNELS = 8
 # About the number of dots across the figure.
@@ -57,7 +58,7 @@ def plot_windows(
     X = np.asarray(X)
     X = X[:, None] if X.ndim == 2 else X
     if X.ndim != 3 or len(X) != len(y):
-        raise ValueError(f"Expected {len(y)} windows, one for each label, not shape {X.shape}.")
+        raise InputError(f"Expected {len(y)} windows, one for each label, not shape {X.shape}.")
     codes, classes = pd.factorize(np.asarray(y), sort=True)
     shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_CLASSES])
     examples = [_spread(np.flatnonzero(codes == code), n_windows) for code in shown]

@@ -13,6 +13,7 @@ import numpy as np
 from marginfold.rows.kernel.matrix import Kernel
 from marginfold.rows.records import GramRows, KernelVectors
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.svm.certificate import Squares, allowed_gap, assess, balance, squared_norms
 from marginfold.svm.newton.solver import Newton
 from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
@@ -144,7 +145,7 @@ class KernelSolver:
     def _check_norm(self, problem: Problem, beta: Array, squares: Squares) -> None:
         squared = squares.dual_weights / (self._largest_norm or 1.0)
         if squared < 0.0 and squared < -INDEFINITE_BEYOND * (beta @ beta):
-            raise ValueError(NOT_POSITIVE)
+            raise InputError(NOT_POSITIVE)
         # No margin is wider than ‖v‖ / Σ|β|. Below this, it would be lost in the kernel's rounding.
         if problem.loss.hard and beta.any() and squared <= 1e-14 * np.abs(beta).sum() ** 2:
             raise NotSeparableError(_NO_MARGIN)

@@ -10,6 +10,7 @@ from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.rows.kernel.matrix import Kernel, KernelSubset
 from marginfold.rows.records import GramRows, KernelVectors
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.svm.certificate import squared_norms
 from marginfold.svm.kernel_solver import KernelSolver
 from marginfold.svm.problem import Problem, Settings, Solution
@@ -41,7 +42,7 @@ def kernel_spaces(
     own, shared = int(_SOLVER_SHARE * n_values), int((1.0 - _SOLVER_SHARE) * n_values)
     kernels = training_kernels(functions, X, shared, n_solves)
     if any(k.norms.min() < -INDEFINITE_BEYOND * k.norms.max() for k in kernels):
-        raise ValueError(NOT_POSITIVE)
+        raise InputError(NOT_POSITIVE)
     return [KernelSpace(kernel, fit_intercept, own, n_solves) for kernel in kernels]
 
 
@@ -81,7 +82,7 @@ class KernelSpace:
             return KernelSolver(self.kernel, self.fit_intercept, settings, self.n_values, gram)
         if not self.has_gram:
             needed = 2 * len(self.kernel.norms) ** 2 * 8 / 2**20 / _SOLVER_SHARE
-            raise ValueError(
+            raise InputError(
                 f"solver={settings.solver!r} needs the whole kernel matrix, and so a cache_size "
                 f"over {needed:,.0f}. Use solver='auto'."
             )

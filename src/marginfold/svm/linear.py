@@ -9,6 +9,7 @@ from marginfold.rows.kernel.functions import LINEAR_PRODUCTS
 from marginfold.rows.products import values_and_sizes, values_of
 from marginfold.rows.records import DenseRows, Rows, SparseRows
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.svm.certificate import certify, read_rows, squared_norms
 from marginfold.svm.grid import default_Cs
 from marginfold.svm.kernel_space import kernel_spaces
@@ -38,7 +39,7 @@ class LinearSpace:
         self.source, self.cache_size = as_rows(X, fit_intercept), cache_size
         self._largest_norm = float(self.source.norms.max())
         if not self._largest_norm < _LARGEST_NORM:
-            raise ValueError("X holds values beyond 1e50, whose products overflow. Rescale it.")
+            raise InputError("X holds values beyond 1e50, whose products overflow. Rescale it.")
         self.rows: Rows = self.source
         self._kernel = None
         if cache_size is not None:

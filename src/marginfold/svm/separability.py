@@ -6,11 +6,12 @@ import scipy.sparse as sp
 from marginfold.rows.build import take
 from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.problem import Problem
 
 
-class NotSeparableError(ValueError):
+class NotSeparableError(InputError):
     """No hyperplane separates the classes, so there is no hard margin."""
 
     def __init__(self, message: str = "") -> None:

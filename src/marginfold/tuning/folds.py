@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, StratifiedKFold
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.tuning.splits import N_FOLDS
 from marginfold.tuning.structure import Structure, given_structure
 
@@ -53,7 +54,7 @@ def make_folds(
         rows, n_folds = truth.present(), int(cv) if counted else N_FOLDS
         dealt = structure.take(rows).splits(truth.codes[rows], n_folds)
         if counted and structure.places is None and len(dealt) < n_folds:
-            raise ValueError(f"cv={cv} needs as many groups, but there are only {len(dealt)}.")
+            raise InputError(f"cv={cv} needs as many groups, but there are only {len(dealt)}.")
         splits: Iterable[Any] = ((rows[train], rows[test]) for train, test in dealt)
     elif name == "loo":
         splits = LeaveOneGroupOut().split(y, y, numbers)
@@ -64,7 +65,7 @@ def make_folds(
     elif name is None and isinstance(cv, Iterable):
         splits = cv
     else:
-        raise ValueError(
+        raise InputError(
             "cv must be 'auto', 'loo', a count of at least 2, a splitter or a list of "
             f"(train, test) indices, not {cv!r}."
         )
@@ -78,16 +79,16 @@ def _checked_folds(splits: Iterable[Any], truth: Truth, groups: Array | None) ->
         if len(test) == 0:
             continue
         if len(train) == 0:
-            raise ValueError("A fold of cv has no training row of positive weight.")
+            raise InputError("A fold of cv has no training row of positive weight.")
         if groups is not None and np.isin(groups[test], groups[train], kind="table").any():
-            raise ValueError(
+            raise InputError(
                 "cv puts rows of one group on both sides of a fold. "
                 "Use cv='auto', a count, or a splitter that takes groups, such as GroupKFold."
             )
         counts = np.bincount(truth.codes[train], minlength=truth.n_classes)
         folds.append(Fold(len(folds), train, test, (counts == 0).nonzero()[0]))
     if not folds:
-        raise ValueError("cv holds out no row of positive weight. A generator serves one fit only.")
+        raise InputError("cv holds out no row of positive weight. A generator serves one fit only.")
     return folds
 
 
@@ -95,5 +96,5 @@ def _row_indices(rows: Any, truth: Truth) -> Array:
     try:
         indices = np.arange(len(truth.codes))[rows if isinstance(rows, np.ndarray) else list(rows)]
     except IndexError as error:
-        raise ValueError(f"A fold of cv does not index the rows of X: {error}.") from error
+        raise InputError(f"A fold of cv does not index the rows of X: {error}.") from error
     return indices if truth.weights is None else indices[truth.weights[indices] > 0]

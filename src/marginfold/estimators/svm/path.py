@@ -12,6 +12,7 @@ from marginfold.estimators.svm.options import (
 )
 from marginfold.estimators.training_set import training_set
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_flag, check_number
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.linear import LinearSpace
@@ -93,7 +94,7 @@ def svm_path(
     settings = settings._replace(shrinking=check_flag("shrinking", shrinking))
     X, _, targets = training_set("svm_path", X, y, sample_weight, class_weight)
     if len(targets.classes) > 2:
-        raise ValueError(f"svm_path takes two classes, but y has {len(targets.classes)}.")
+        raise InputError(f"svm_path takes two classes, but y has {len(targets.classes)}.")
 
     shape = len(taus), len(Cs)
     floats, counts = np.empty((2, *shape)), np.empty((2, *shape), int)
@@ -121,5 +122,5 @@ def svm_path(
 
 def _values(name: str, values: Any, ends: str) -> Array:
     if np.ndim(values) != 1 or len(values) == 0:
-        raise ValueError(f"{name} must be a list of one or more numbers, not {values!r}.")
+        raise InputError(f"{name} must be a list of one or more numbers, not {values!r}.")
     return np.array([check_number(f"Each of {name}", v, 0.0, math.inf, ends) for v in values])

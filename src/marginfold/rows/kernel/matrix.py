@@ -26,6 +26,7 @@ from marginfold.rows.kernel.products import (
 )
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import map_tasks, thread_count
 
 # Costs are rough nanoseconds on one core. Only their ratios matter.
@@ -138,7 +139,7 @@ class ComputedKernel(Kernel):
                 self.norms = (formula.gamma * points.sizes + formula.coef0) ** formula.degree
                 largest = (4.0 * largest + abs(formula.coef0)) ** formula.degree
         if not largest < (1e100 if formula.measure == PRODUCT else 1e300):
-            raise ValueError("The kernel's values overflow. Scale the features, or lower gamma.")
+            raise InputError("The kernel's values overflow. Scale the features, or lower gamma.")
 
     def fill(self, sources: Array, targets: Array, out: Array, first_column: int) -> None:
         points, panel = self.points, new_panel(self.points)
@@ -211,12 +212,12 @@ def call(function: Callable[[Matrix, Matrix], Matrix], A: Matrix, B: Matrix) -> 
     values = function(A, B)
     values = np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
     if values.shape != (A.shape[0], B.shape[0]):
-        raise ValueError(
+        raise InputError(
             f"The kernel function returned shape {values.shape} for {A.shape[0]} and {B.shape[0]} "
             "rows. It must take two matrices and return one value for each pair of their rows."
         )
     if not np.isfinite(values).all():
-        raise ValueError("The kernel function returned NaN or infinity.")
+        raise InputError("The kernel function returned NaN or infinity.")
     return values
 
 

@@ -15,6 +15,7 @@ from marginfold.rows.kernel.matrix import Kernel
 from marginfold.rows.kernel.products import aligned_empty
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.smo.selection import violation_of, working_set
@@ -112,7 +113,7 @@ class Smo:
         max_steps = min(_STEPS_BETWEEN_STOPS, last_step - self.n_steps)
         n_steps = optimise(block, work, state, self.epsilon, level, tolerance, max_steps)
         if n_steps == INDEFINITE:
-            raise ValueError(NOT_POSITIVE)
+            raise InputError(NOT_POSITIVE)
         if n_steps == UNBOUNDED:
             raise NotSeparableError
         self._n_sets, self.n_steps = self._n_sets + 1, self.n_steps + n_steps
