@@ -19,4 +19,5 @@ def test_weights_are_repeats_and_parts_add_up(seed, storage, cut):
     np.testing.assert_allclose(both.mean, repeated.mean(axis=0), atol=1e-12)
     np.testing.assert_allclose(both.variance, repeated.var(axis=0), rtol=1e-6, atol=1e-20)
     np.testing.assert_allclose(both.spreads(False), np.square(repeated).mean(axis=0))
+    np.testing.assert_allclose(both.pooled_variance, repeated.var())
     assert both.variance[2] == both.factor[2] == 0

@@ -1,5 +1,6 @@
 """What records demand of their fields. Compiled code trusts them, so none may be skipped."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ def require_array(name: str, values: Any, shape: Shape, kinds: str = "f") -> Non
     """Demand an array of this shape, whose type is of one of NumPy's `kinds`."""
     if type(values) is not np.ndarray or values.dtype.kind not in kinds:
         require(False, f"{name} to be an array of the kind {kinds!r}")
-    _require_shape(name, values.shape, shape)
+    if values.shape != shape:
+        _require_shape(name, values.shape, shape)
 
 
 def require_finite(name: str, values: Any, shape: Shape, single: bool = False) -> None:
@@ -62,8 +64,6 @@ def rises(values: Any) -> bool:
 
 
 def _require_shape(name: str, found: tuple[int, ...], shape: Shape) -> None:
-    fits = len(found) == len(shape)
-    for length, wanted in zip(found, shape, strict=False):
-        fits = fits and wanted in (None, length)
-    if not fits:
-        require(False, f"{name} to have the shape {shape}, not {found}")
+    for length, wanted in zip_longest(found, shape, fillvalue=-1):
+        if length != wanted and (wanted is not None or length < 0):
+            require(False, f"{name} to have the shape {shape}, not {found}")

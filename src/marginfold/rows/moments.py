@@ -34,15 +34,17 @@ class Moments:
 
     @classmethod
     def _of_dense(cls, X: Array, weights: Array) -> "Moments":
-        missing = np.isnan(X)
-        has_gaps = missing.any()
-        count = _sums(weights, ~missing) if has_gaps else np.full(X.shape[1], weights.sum())
-        mean = _sums(weights, np.where(missing, 0.0, X) if has_gaps else X) / _nonzero(count)
+        count, sums = np.full(X.shape[1], weights.sum()), _sums(weights, X)
+        missing = np.isnan(X) if np.count_nonzero(np.isnan(sums)) else None
+        if missing is not None:
+            count, sums = _sums(weights, ~missing), _sums(weights, np.where(missing, 0.0, X))
+        divisor = _nonzero(count)
+        mean = sums / divisor
         centred = X - mean
-        if has_gaps:
+        if missing is not None:
             centred[missing] = 0.0
         # The rounding of the first sum would make a constant column seem to vary.
-        drift = _sums(weights, centred) / _nonzero(count)
+        drift = _sums(weights, centred) / divisor
         squares = _sums(weights, np.square(centred, out=centred)) - count * drift**2
         return cls(count, mean + drift, np.maximum(squares, 0.0))
 
@@ -65,7 +67,14 @@ class Moments:
     def variance(self) -> Array:
         """The variance, or 0 where a column varies only by rounding."""
         variance = self.squares / _nonzero(self.count)
-        return np.where(variance > (_ROUNDING * self.mean) ** 2, variance, 0.0)
+        return variance * (variance > np.square(_ROUNDING * self.mean))
+
+    @property
+    def pooled_variance(self) -> float:
+        """The variance of all entries together, if none is missing."""
+        offsets, size = self.mean - self.mean[0], len(self.mean)
+        between = (offsets @ offsets - offsets.sum() ** 2 / size) / size
+        return float(self.variance.sum() / size + between)
 
     def spreads(self, centred: bool) -> Array:
         """Return the mean square about the mean if `centred`, and otherwise about zero."""
@@ -84,4 +93,4 @@ def _sums(weights: Array, values: Array) -> Array:
 
 
 def _nonzero(count: Array) -> Array:
-    return np.where(count > 0.0, count, 1.0)
+    return np.maximum(count, 1e-300)

@@ -43,8 +43,7 @@ def gamma_value(
         return gamma
     if gamma == "auto":
         return 1.0 / X.shape[1]
-    columns = Moments.of(X, sample_weight)
-    variance = float(columns.variance.mean() + np.var(columns.mean - columns.mean[0]))
+    variance = Moments.of(X, sample_weight).pooled_variance
     return (
         1.0 / (X.shape[1] * function.typical_measure(np.array(variance))) if variance > 0.0 else 1.0
     )
