@@ -18,7 +18,6 @@ from marginfold.tables.text import shorten
 SPACES = " "
 NOT_DATA = re.compile(r"[\s,;|\x1a]*|\s*(#\s|```).*")
 _BLOCK_BYTES = 1 << 22
-_WHOLE_BLOCK_BYTES = 1 << 20  # Smaller blocks stay in the cache, and give every core some.
 _SMALL_BYTES = 1 << 18
 
 # These match a column's first cells, joined by newlines.
@@ -133,16 +132,17 @@ def text_blocks(
         ragged.append(row)
         return "error"
 
+    converting = converting or dialect.as_text
     parsing = arrow_csv.ParseOptions(
         delimiter=dialect.separator,
-        newlines_in_values=True,
+        newlines_in_values=pa.string() in converting.column_types.values(),
         ignore_empty_lines=dialect.width > 1,
         invalid_row_handler=on_ragged,
     )
     quotes_checked = dialect.needs_tidying
     with reading(path):
         try:
-            for block in _parse(path, dialect, whole, parsing, converting or dialect.as_text):
+            for block in _parse(path, dialect, whole, parsing, converting):
                 if not quotes_checked and _has_line_breaks(block):
                     quotes_checked = all(_whole_rows(path, dialect))
                 yield block
@@ -159,12 +159,13 @@ def text_blocks(
 def _parse(
     path: Path, dialect: Dialect, whole: bool, parsing: Any, converting: Any
 ) -> Iterator[pa.Table]:
+    size = path.stat().st_size
+    # A file of a few megabytes is cut finer, so that every core gets some of it.
+    usual = min(_BLOCK_BYTES, max(1 << 20, size // 8)) if whole else _BLOCK_BYTES
     options = arrow_csv.ReadOptions(
         column_names=[str(j) for j in range(dialect.width)],
-        block_size=min(
-            1 << 30, max(_WHOLE_BLOCK_BYTES if whole else _BLOCK_BYTES, 256 * dialect.line_length)
-        ),
-        use_threads=path.stat().st_size >= _SMALL_BYTES,
+        block_size=min(1 << 30, max(usual, 256 * dialect.line_length)),
+        use_threads=size >= _SMALL_BYTES,
     )
     if dialect.needs_tidying:
         for text in _whole_rows(path, dialect):

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -94,6 +94,10 @@ class Column:
 
     def distinct(self) -> tuple[Array, list[str]]:
         """Return each cell's position among the distinct texts, and those texts."""
+        if pa.types.is_float64(self.cells.type):  # Spelling out every cell would take longer.
+            coded = pc.dictionary_encode(self.cells, null_encoding="encode").combine_chunks()
+            texts = pc.fill_null(replace(self, cells=coded.dictionary).text(), "")
+            return coded.indices.to_numpy(), texts.to_pylist()
         coded = pc.dictionary_encode(pc.fill_null(self.text(), "")).combine_chunks()
         return coded.indices.to_numpy(), coded.dictionary.to_pylist()
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from marginfold.io.cells import Cells
 from marginfold.io.delimited import first_lines
 from marginfold.io.delimited_rows import Dialect, text_blocks
-from marginfold.io.folders import files_under
+from marginfold.io.folders import files_under, natural_key
 from marginfold.io.formats import open_cells
 from marginfold.io.header import Expected
 from marginfold.io.labels import as_labels
@@ -64,7 +64,7 @@ class _Places:
 
 
 def _list_files(root: Path, notes: list[str], training: bool) -> list[str]:
-    """Return the windows' paths from the root, sorted, with forward slashes."""
+    """Return the windows' paths from the root, with forward slashes, and w2 before w10."""
     files: list[str] = []
     skipped: list[str] = []
     for file in files_under(root, lambda name: name.lower().startswith(_CLUTTER)):
@@ -79,7 +79,7 @@ def _list_files(root: Path, notes: list[str], training: bool) -> list[str]:
         notes.append(
             f"Skipped files that are not windows of a class: {listing(sorted(skipped), 4)}."
         )
-    return sorted(files)
+    return sorted(files, key=lambda file: natural_key(Path(file)))
 
 
 def _join(
