@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import logsumexp
 
 from marginfold.models.checks import require, require_array, rises
 from marginfold.runtime.arrays import Array
@@ -38,6 +39,16 @@ class Classes:
         if self.pairs is None:
             return values
         return Votes(len(values), len(self.labels)).add(values, self.pairs).scores()
+
+    def coupled(self, values: Array) -> Array:
+        """Return each class's log-probability from pairs, by the rule of Price and others (1995).
+
+        A margin of 1 is taken for odds of e², which a link then corrects.
+        """
+        assert self.pairs is not None
+        against = np.zeros((len(values), len(self.labels), len(self.labels)))
+        against[:, *self.pairs.T], against[:, *self.pairs.T[::-1]] = -2.0 * values, 2.0 * values
+        return -logsumexp(against, axis=2)
 
 
 class Votes:

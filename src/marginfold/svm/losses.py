@@ -30,6 +30,11 @@ def quantile(C: float, q: float) -> Loss:
     return Loss(float(C), rise=float(q), fall=1.0 - q)
 
 
+def least_squares(C: float) -> Loss:
+    """C r², which is ridge regression."""
+    return Loss(float(C), math.inf, math.inf, softness=0.5)
+
+
 def one_class(nu: float) -> Loss:
     """max(−f(x), 0) + nu × b, for targets of 0 and rows that are not centred."""
     return Loss(1.0, share=float(nu))

@@ -57,7 +57,7 @@ def fit_svm(
     n_iter, n_passes = max(one.n_iter for one in fits), max(one.n_passes for one in fits)
     return ClassifierModel(
         data.columns,
-        _decider(data.X, function, params, rows, fits),
+        decider_of(data.X, function._replace(gamma=params.get("gamma", 1.0)), rows, fits),
         Classes(targets.classes, paired=rows[0] is not None),
         Certificate(np.array(gaps), int(n_iter), math.ceil(n_passes)),
     )
@@ -91,13 +91,13 @@ def _earlier_point(earlier: Any, number: int, n_rows: int) -> tuple[Any, Array]:
     return earlier.coef[number] if isinstance(earlier, Planes) else None, every_row
 
 
-def _decider(
+def decider_of(
     X: Matrix,
     function: KernelFunction,
-    params: dict[str, float],
     rows: list[Any],
     fits: list[Plane],
 ) -> Planes | Expansion:
+    """Gather the planes of some problems, each on its own `rows` or, for None, on all."""
     coefs = [one.coef for one in fits]
     intercept = np.array([one.intercept for one in fits])
     if function.is_linear:
@@ -105,7 +105,7 @@ def _decider(
         return Planes(np.array(coefs), intercept, support)
     support = _support(X.shape[0], rows, coefs)
     vectors = None if function.is_precomputed else X[support.rows]
-    return Expansion(function._replace(gamma=params.get("gamma", 1.0)), vectors, support, intercept)
+    return Expansion(function, vectors, support, intercept)
 
 
 def _support(n_rows: int, rows: list[Any], coefs: list[Array]) -> Support:

@@ -30,6 +30,7 @@ def _routine(module: str, name: str, n_arguments: int) -> Any:
 
 _syrk = _routine("cython_blas", "dsyrk", 10)
 _potrf = _routine("cython_lapack", "dpotrf", 5)
+_potri = _routine("cython_lapack", "dpotri", 5)
 
 
 @intrinsic
@@ -100,12 +101,27 @@ def factorise(factor: Array, size: int, diagonal: Array) -> bool:
 
 @inner_jit
 def _library_factorise(factor: Array, size: int) -> None:
+    _mirror(factor, size)
+    order, stride = pointer(np.int32(size)), pointer(np.int32(factor.shape[1]))
+    _potrf(pointer(np.uint8(_LOWER)), order, factor.ctypes, stride, pointer(np.int32(0)))
+
+
+@inner_jit
+def invert(matrix: Array) -> None:
+    """Overwrite a symmetric matrix that is clearly positive definite with its inverse."""
+    lower, size = pointer(np.uint8(_LOWER)), pointer(np.int32(len(matrix)))
+    _potrf(lower, size, matrix.ctypes, size, pointer(np.int32(0)))
+    _potri(lower, size, matrix.ctypes, size, pointer(np.int32(0)))
+    _mirror(matrix, len(matrix))
+
+
+@inner_jit
+def _mirror(matrix: Array, size: int) -> None:
+    """Copy the upper triangle to the lower, in strips that fit the processor's cache."""
     for first in range(0, size, 8):
         for i in range(first + 1, size):
             for j in range(first, min(first + 8, i)):
-                factor[i, j] = factor[j, i]
-    order, stride = pointer(np.int32(size)), pointer(np.int32(factor.shape[1]))
-    _potrf(pointer(np.uint8(_LOWER)), order, factor.ctypes, stride, pointer(np.int32(0)))
+                matrix[i, j] = matrix[j, i]
 
 
 @inner_jit
