@@ -134,6 +134,14 @@ def test_a_separate_file_gets_the_figures_of_predict(command):
     assert np.ptp(figures["interval"]) > 0.3  # Ten runs say little.
 
 
+def test_a_bad_test_file_costs_neither_the_model_nor_its_summary(command):
+    as_frame(people(seed=1)).drop(columns="label").to_csv("new.csv", index=False)
+    result = command("train data.csv -o m --test new.csv", status=1)
+    assert "no row labelled" in result.err
+    assert "Accuracy on new data" in result.out
+    assert len(load_model("m").classes_) == 2
+
+
 def test_a_column_that_gives_the_class_alone_is_named(command):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "fee", "c"])
     frame.assign(y=frame["fee"] > 0).to_csv("x.csv", index=False)

@@ -107,6 +107,12 @@ def test_an_order_trains_on_the_past_alone(seed, grouped):
         assert not (grouped and set(groups[train]) & set(groups[test]))
 
 
+def test_tuning_has_folds_though_a_class_begins_late():
+    codes = np.arange(100) // 95
+    structure = Structure(100, places=np.arange(100), forward=True)
+    assert [len(set(codes[train])) for train, _ in structure.splits(codes)] == [2] * 5
+
+
 def test_a_search_uses_the_folds_of_a_structure():
     X, y = np.random.default_rng(0).normal(size=(200, 4)).cumsum(axis=0), np.arange(200) // 20 % 2
     structure = find_structure(X, y)

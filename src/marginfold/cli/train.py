@@ -43,11 +43,19 @@ def run(args: Namespace) -> None:
             trained = train_on_folder(args)
         else:
             trained = _train_in_memory(args)
-        save_model(trained.model, args.output)
+    save_model(trained.model, args.output)
+    trained.data.notes.extend(warned)
+    try:
         if args.test is not None:
             trained = replace(trained, test=_test(trained, args))
-    trained.data.notes.extend(warned)
-    record = summary_record(trained, args, time.perf_counter() - start)
+    except (InputError, OSError):
+        _present(trained, args, time.perf_counter() - start)  # The rest is not lost.
+        raise
+    _present(trained, args, time.perf_counter() - start)
+
+
+def _present(trained: Trained, args: Namespace, seconds: float) -> None:
+    record = summary_record(trained, args, seconds)
     lines = summary_lines(trained, record)
     say(*([json.dumps(record)] if args.json else lines))
     if args.report is not None and trained.held_out is not None:
@@ -99,10 +107,7 @@ def _test(trained: Trained, args: Namespace) -> Estimate:
         trained.data.notes.append(f"{args.test.name}: {note}")
         tell(trained.data.notes[-1])
     if not estimate.counts.any():
-        raise InputError(
-            f"--test {args.test} has no row labelled with one of the model's classes. "
-            f"The model is saved as {args.output}."
-        )
+        raise InputError(f"--test {args.test} has no row labelled with one of the model's classes.")
     return estimate
 
 

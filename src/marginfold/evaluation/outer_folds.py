@@ -1,6 +1,7 @@
 """Choose the folds that test a whole model: of the right kind, and no more than are needed."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def _tunable(structure: Structure, splits: list[Split], codes: Array) -> list[Sp
         return bool(np.sum(n_units >= 2) >= min(2, n_classes))
 
     kept = [split for split in splits if can_tune(split[0])]
-    if structure.forward and not kept:
+    if structure.forward and not (kept and _trains_on_past(structure, *kept[0])):
         raise InputError(
             "There is too little past to train on and still test on the future: at least two "
             "classes must each occur more than once before the last tenth of the rows."
@@ -79,6 +80,11 @@ def _tunable(structure: Structure, splits: list[Split], codes: Array) -> list[Sp
             f"three or more {what}."
         )
     return kept
+
+
+def _trains_on_past(structure: Structure, train: Array, test: Array) -> bool:
+    times: Any = structure.places
+    return bool(times[train].max() < times[test].min())
 
 
 def _n_needed(structure: Structure, splits: list[Split], codes: Array) -> int:

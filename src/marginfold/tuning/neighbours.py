@@ -38,6 +38,7 @@ class _Likeness(NamedTuple):
 _LEAST_WITH_RUNS, _LEAST_WITHOUT = _Likeness(0.3, 0.2), _Likeness(0.7, 1.0)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # What overflows counts as missing.
 def find_reach(X: Any, classes: Array, rows: Array, target: Array | None = None) -> int:
     """Return over how many places the sequence `X[rows]` stays alike, or 0 if it does not.
 
@@ -63,7 +64,9 @@ def find_reach(X: Any, classes: Array, rows: Array, target: Array | None = None)
     if not _are_alike(_without_trend(values, keys) if keys.size else values, least):
         return 0
     # Rows with alike values and unrelated outcomes tell little about each other.
-    reach = min(_fading_lag(values), max(_fading_lag(outcomes), len(rows) // _N_STRETCHES))
+    reach = _fading_lag(values)
+    if outcomes.size:
+        reach = min(reach, max(_fading_lag(outcomes), len(rows) // _N_STRETCHES))
     return reach if reach < _STRETCH // 2 else reach * n_rows // len(rows)
 
 

@@ -84,13 +84,18 @@ class Structure:
         return replace(self, n_rows=len(rows), groups=groups, places=places)
 
     def splits(self, codes: Array | None = None, n_folds: int = N_FOLDS) -> list[Split]:
-        """Deal at most `n_folds` folds. `codes` number the classes; a numeric target has none."""
+        """Deal at most `n_folds` folds. `codes` number the classes; a numeric target has none.
+
+        If no past has two classes, the folds are shuffled: tuning must still choose something.
+        """
         codes = np.zeros(self.n_rows, int) if codes is None else codes
         if self.places is None:
             return stratified_splits(codes, self.groups, n_folds)
-        if self.forward:
-            return forward_splits(self.places, self.reach, self.groups, n_folds)
-        return blocked_splits(codes, self.places, self.reach, n_folds)
+        if not self.forward:
+            return blocked_splits(codes, self.places, self.reach, n_folds)
+        dealt = forward_splits(self.places, self.reach, self.groups, n_folds)
+        usable = [split for split in dealt if np.ptp(codes[split[0]]) or not np.ptp(codes)]
+        return usable or stratified_splits(codes, self.groups, n_folds)
 
     def describe(self, groups: str = "", order: str = "the given order") -> str:
         """Say which folds are dealt, and why. `groups` and `order` say where those came from."""
