@@ -111,15 +111,17 @@ def trial(source, signal, classifier, seed, n_fresh):
 
 
 def cell(source, signal, classifier, n_repeats, n_fresh=30):
-    """Return the coverage, and the mean width, estimate and fresh accuracy."""
+    """Return the coverage, the mean width, estimate and fresh accuracy, and the width needed."""
     trials = [trial(source, signal, classifier, seed, n_fresh) for seed in range(n_repeats)]
     estimate, low, high, truth = np.transpose(trials)
-    return np.mean([(low <= truth) & (truth <= high), high - low, estimate, truth], axis=1)
+    means = np.mean([(low <= truth) & (truth <= high), high - low, estimate, truth], axis=1)
+    return [*means, 2 * 1.96 * np.sqrt(np.mean((estimate - truth) ** 2))]
 
 
 if __name__ == "__main__":
     n_repeats, *names = sys.argv[1:] or [200]
-    print("| Source | Signal | Model | Covered | Width | Estimate | Fresh |\n" + "|---" * 7 + "|")
+    print("| Source | Signal | Model | Covered | Width | Estimate | Fresh | Width needed |")
+    print("|---" * 8 + "|")
     for source in (source for source in SOURCES if source.__name__ in names or not names):
         for signal in (False, True):
             for name, classifier in MODELS.items():

@@ -22,9 +22,9 @@ class Smoother(BaseEstimator):
 @pytest.mark.parametrize("signal", [False, True])
 def test_the_interval_covers_the_accuracy_on_fresh_data(signal):
     cells = [cell(source, signal, Smoother(), n_repeats=20, n_fresh=8) for source in SOURCES]
-    covered, widths, estimates, truths = np.transpose(cells)
+    covered, widths, estimates, truths, needed = np.transpose(cells)
     assert covered.mean() >= 0.92
     assert covered.min() >= 0.8  # Twenty repeats fall below this 2% of the time at a true 92%.
-    assert np.median(widths) < 0.35
+    assert np.median(widths / needed) < 1.5
     if not signal:
         np.testing.assert_allclose(estimates, truths, atol=0.08)
