@@ -43,6 +43,7 @@ RECORDS = {
     "PerClass": "models.composite",
     "Planes": "models.deciders",
     "Ranges": "tables.ranges",
+    "RegressorModel": "models.regressor",
     "Scaling": "tables.scaler",
     "Search": "models.fitting",
     "Selection": "models.features",

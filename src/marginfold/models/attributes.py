@@ -29,7 +29,7 @@ class View:
     It is absent where the model has no such part, and where the value is None unless `or_none`.
     """
 
-    def __init__(self, path: str, *, key: str | None = None, or_none: bool = False) -> None:
+    def __init__(self, path: str, *, key: Any = None, or_none: bool = False) -> None:
         self.read, self.key, self.or_none = attrgetter(path), key, or_none
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -14,7 +14,10 @@ from marginfold.tuning.structure import Structure, given_structure
 
 
 class Truth(NamedTuple):
-    """Each row's class, numbered from 0, and its weight in a score (None: all equal)."""
+    """Each row's class, numbered from 0, and its weight in a score (None: all equal).
+
+    With `n_classes` of 0, the codes are a numeric target.
+    """
 
     codes: Array
     n_classes: int

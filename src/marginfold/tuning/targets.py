@@ -52,11 +52,7 @@ class Targets(NamedTuple):
 
     def sample_weights(self, train: Array | None = None) -> Array:
         """Return a new array of every row's sample weight, zero outside the rows `train`."""
-        n_rows = len(self.codes)
-        weights = np.ones(n_rows) if train is None else np.bincount(train, minlength=n_rows) * 1.0
-        if self.sample_weight is not None:
-            weights *= self.sample_weight
-        return weights
+        return row_weights(len(self.codes), self.sample_weight, train)
 
     def weights(self, train: Array | None = None) -> Array:
         """Return `sample_weights(train)` times the class weights of a fit on those rows."""
@@ -70,6 +66,14 @@ class Targets(NamedTuple):
         return weights
 
 
+def row_weights(n_rows: int, sample_weight: Array | None, train: Array | None) -> Array:
+    """Return each row's weight, times the number of times that any `train` lists it."""
+    weights = np.ones(n_rows) if train is None else np.bincount(train, minlength=n_rows) * 1.0
+    if sample_weight is not None:
+        weights *= sample_weight
+    return weights
+
+
 def plain_labels(y: Any) -> Any:
     """Return NumPy's `StringDType` as objects. It searches wrongly, and cannot be saved."""
     return y.astype(object) if isinstance(y, np.ndarray) and y.dtype.kind == "T" else y
@@ -79,7 +83,7 @@ def encode_targets(
     y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any = None
 ) -> Targets:
     """Check the labels and weights of `n_rows` rows, and number the classes in sorted order."""
-    labels = _label_vector(y, n_rows)
+    labels = label_vector(y, n_rows)
     classes, codes = _number_classes(labels)
     weights = None if sample_weight is None else weight_vector(sample_weight, n_rows)
     balanced = isinstance(class_weight, str) and class_weight == "balanced"
@@ -101,7 +105,8 @@ def encode_targets(
     return Targets(labels, classes, codes, weights, factors, balanced)
 
 
-def _label_vector(y: Any, n_rows: int) -> Array:
+def label_vector(y: Any, n_rows: int) -> Array:
+    """Return y as a vector with an entry for each of `n_rows` rows."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     labels = plain_labels(np.asarray(y))
