@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from marginfold.rows.moments import Moments
+from marginfold.rows.moments import Moments, pooled_variance
 
 
 @given(st.integers(0, 999), st.sampled_from([np.asarray, sparse.csr_array]), st.integers(1, 29))
@@ -19,5 +19,6 @@ def test_weights_are_repeats_and_parts_add_up(seed, storage, cut):
     np.testing.assert_allclose(both.mean, repeated.mean(axis=0), atol=1e-12)
     np.testing.assert_allclose(both.variance, repeated.var(axis=0), rtol=1e-6, atol=1e-20)
     np.testing.assert_allclose(both.spreads(False), np.square(repeated).mean(axis=0))
-    np.testing.assert_allclose(both.pooled_variance, repeated.var())
+    np.testing.assert_allclose(pooled_variance(repeated, None), repeated.var())
+    np.testing.assert_allclose(pooled_variance(storage(X), counts * 1.0), repeated.var())
     assert both.variance[2] == both.factor[2] == 0

@@ -69,13 +69,6 @@ class Moments:
         variance = self.squares / _nonzero(self.count)
         return variance * (variance > np.square(_ROUNDING * self.mean))
 
-    @property
-    def pooled_variance(self) -> float:
-        """The variance of all entries together, if none is missing."""
-        offsets, size = self.mean - self.mean[0], len(self.mean)
-        between = (offsets @ offsets - offsets.sum() ** 2 / size) / size
-        return float(self.variance.sum() / size + between)
-
     def spreads(self, centred: bool) -> Array:
         """Return the mean square about the mean if `centred`, and otherwise about zero."""
         return self.variance if centred else self.variance + self.mean**2
@@ -85,6 +78,18 @@ class Moments:
         """One over the standard deviation, or 0 for a constant column."""
         deviation = np.sqrt(self.variance)
         return np.divide(1.0, deviation, out=np.zeros_like(deviation), where=deviation > 0.0)
+
+
+def pooled_variance(X: Matrix, weights: Array | None) -> float:
+    """Return the variance of all the entries of X together, none of which is missing."""
+    if weights is None and isinstance(X, np.ndarray) and X.size <= _CELLS_IN_BLOCK:
+        # Small fits cannot afford the columns. Starting from one entry keeps equal ones at 0.
+        apart = np.subtract(X, X[0, 0], dtype=np.float64).ravel()
+        return float(np.einsum("i,i->", apart, apart) / X.size - (apart.sum() / X.size) ** 2)
+    columns = Moments.of(X, weights)
+    offsets, size = columns.mean - columns.mean[0], len(columns.mean)
+    between = (offsets @ offsets - offsets.sum() ** 2 / size) / size
+    return float(columns.variance.sum() / size + between)
 
 
 def _sums(weights: Array, values: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import fast_jit
 
 
 class DenseRows(NamedTuple):
@@ -58,8 +59,18 @@ Rows: TypeAlias = DenseRows | SparseRows | GramRows
 
 def relative_norms(rows: Rows) -> tuple[float, Array]:
     """Return a typical norm, and each row's reach."""
-    mean = float(rows.norms.sum()) / len(rows.norms) or 1.0
-    return mean**0.5, np.sqrt(squared_reach(rows.norms * (1.0 / mean)))
+    return _relative(rows.norms)
+
+
+@fast_jit
+def _relative(norms: Array) -> tuple[float, Array]:
+    mean, reach = 0.0, np.empty(len(norms))
+    for i in range(len(norms)):
+        mean += norms[i]
+    mean = mean / len(norms) if mean > 0.0 else 1.0
+    for i in range(len(norms)):
+        reach[i] = np.sqrt(squared_reach(norms[i] / mean))
+    return np.sqrt(mean), reach
 
 
 @register_jitable

@@ -70,7 +70,7 @@ def _set_limit(library: LibController, n_threads: int) -> bool:
     """Return whether the limit was taken."""
     # The thread that sets OpenBLAS's limit owns it, and others are ignored, until it leaves a
     # `with` block of threadpoolctl's. This one is over no library, so leaving it undoes nothing.
-    with _blas().select(user_api=[]).limit():
+    with _no_library().limit():
         library.set_num_threads(n_threads)
     return bool(library.num_threads == n_threads)
 
@@ -85,3 +85,8 @@ def _is_shared(library: LibController) -> bool:
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _no_library() -> ThreadpoolController:
+    return _blas().select(user_api=[])

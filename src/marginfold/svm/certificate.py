@@ -7,11 +7,12 @@ the first part the mismatch. `rounding` makes the gap true of the model that is 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from marginfold.rows.operations import add_multiple, add_rows, inner, project, refresh, set_multiple
 from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import fast_jit, inner_jit
+from marginfold.runtime.jit import ZERO, fast_jit, inner_jit
 from marginfold.svm.intercept import best_intercept
 from marginfold.svm.problem import Loss, Problem, Solution
 from marginfold.svm.row_terms import clip, gain, room, slack
@@ -29,6 +30,7 @@ class Squares(NamedTuple):
     mismatch: float
 
 
+@fast_jit
 def certify(
     rows: Rows, problem: Problem, beta: Array, weights: Array, intercept: float
 ) -> Solution:
@@ -38,8 +40,8 @@ def certify(
     scores, dual_weights, squares = read_rows(rows, beta, weights)
     scale, intercept, dual, gap = assess(problem, beta, scores, intercept, squares)
     if scale != 1.0:
-        weights *= scale
-    return Solution(beta, weights, dual_weights, scores, intercept, dual, gap, 0, 1.0)
+        set_multiple(scale, weights, weights)
+    return Solution(beta, weights, dual_weights, scores, intercept, dual, gap, ZERO, 1.0, ZERO)
 
 
 def primal_at_zero(problem: Problem) -> float:
@@ -49,7 +51,7 @@ def primal_at_zero(problem: Problem) -> float:
     return loss + problem.total * intercept
 
 
-@fast_jit
+@register_jitable
 def allowed_gap(tol: float, gap: float, dual: float, null_objective: float) -> float:
     """Return the gap at which to stop.
 
@@ -93,6 +95,7 @@ def balance(problem: Problem, beta: Array) -> None:
 def _spare(loss: Loss, beta: float, excess: float, lower: float, upper: float) -> float:
     """A free row may go all the way to zero, but no farther from it than its room."""
     own = room(loss, beta, lower, upper)
+    own = own if own < np.inf else abs(beta)
     towards_zero = beta - max(lower, 0.0) if excess > 0.0 else min(upper, 0.0) - beta
     return towards_zero if (own > 0.0) & (towards_zero > own) else own
 
@@ -108,10 +111,10 @@ def read_rows(rows: Rows, beta: Array, weights: Array) -> tuple[Array, Array, Sq
         for k in range(size):
             index[k] = start + k
         project(rows, index[:size], weights, scores[start:])
-        n_used = 0
+        n_used = np.uintp(0)
         for i in range(start, start + size):
             index[n_used], factors[n_used] = i, beta[i]
-            n_used += beta[i] != 0.0
+            n_used += np.uintp(beta[i] != 0.0)
         add_rows(rows, index[:n_used], factors, dual_weights)
     return scores, dual_weights, squared_norms(rows, weights, dual_weights)
 

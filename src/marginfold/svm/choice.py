@@ -6,6 +6,7 @@ depend on either, but each costs the cube of the size of its system.
 
 from marginfold.rows.records import DenseRows, GramRows, Rows
 from marginfold.svm.newton.solver import factorises
+from marginfold.svm.problem import Problem
 
 _MOST_PASSES = 1000.0
 _SMALL_SYSTEM, _MANY_ROWS, _FEW_PASSES = 100, 2000, 7.0
@@ -13,7 +14,7 @@ _SMALL_SYSTEM, _MANY_ROWS, _FEW_PASSES = 100, 2000, 7.0
 _FACTORISATIONS, _OPERATIONS_PER_READ = 40, 20
 
 
-def passes_for_descent(rows: Rows, largest_bound: float, cold: bool) -> float:
+def passes_for_descent(rows: Rows, problem: Problem, cold: bool) -> float:
     """Return the passes that coordinate descent may take for each hundredfold gain, or 0."""
     if not factorises(rows):
         return _MOST_PASSES
@@ -22,11 +23,20 @@ def passes_for_descent(rows: Rows, largest_bound: float, cold: bool) -> float:
     if size < _SMALL_SYSTEM:
         # From nothing, Newton's first steps add up the outer products of nearly all rows.
         many = cold and len(rows.norms) >= _MANY_ROWS
-        return _FEW_PASSES if many and largest_bound * rows.norms.mean() < 0.5 else 0.0
+        return _FEW_PASSES if many and _stiffness(rows, problem) < 0.5 else 0.0
     operations = _FACTORISATIONS * size**3 / 3.0
     if isinstance(rows, DenseRows):
         operations += 2.0 * len(rows.norms) * size**2
     reads = (1.0 if isinstance(rows, DenseRows) else 2.5) * (rows.data.size + 10 * len(rows.norms))
     passes = min(4.0 + 0.4 * operations / (_OPERATIONS_PER_READ * reads), _MOST_PASSES)
-    easy = largest_bound * rows.norms.mean() < size / 20.0
+    easy = _stiffness(rows, problem) < size / 20.0
     return passes if easy or passes > 100.0 or isinstance(rows, GramRows) else 0.0
+
+
+def largest_C(problem: Problem) -> float:
+    """Return the C of the heaviest row."""
+    return problem.loss.C * float(problem.row_weights.max())
+
+
+def _stiffness(rows: Rows, problem: Problem) -> float:
+    return min(largest_C(problem), 1e300) * float(rows.norms.sum()) / len(rows.norms)

@@ -115,7 +115,8 @@ class KernelSpace:
         coef, intercept = self.hyperplane(solution)
         roots = np.sqrt(np.abs(self.kernel.norms))
         size = float(np.abs(coef) @ roots)
-        apart = EPSILON**0.5 * float(np.abs(coef - solution.beta) @ roots)
+        same = solution.weights is solution.dual_weights
+        apart = 0.0 if same else EPSILON**0.5 * float(np.abs(coef - solution.beta) @ roots)
 
         def bound(w: Array, v: Array, share: float) -> tuple[float, float, float]:
             errors = share * (size * roots + abs(intercept))

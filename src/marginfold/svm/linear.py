@@ -1,6 +1,6 @@
 """The rows of a linear SVM in their quickest form, and the way back to coefficients."""
 
-from functools import cached_property
+import math
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class LinearSpace:
         self._largest_norm = float(self.source.norms.max())
         if not self._largest_norm < _LARGEST_NORM:
             raise InputError("X holds values beyond 1e50, whose products overflow. Rescale it.")
+        # The length of the part of the mean row that was not subtracted.
+        self._mean_norm = _length(self.source.mean) if isinstance(self.source, SparseRows) else 0.0
         self.rows: Rows = self.source
         self._kernel = None
         if cache_size is not None:
@@ -71,19 +73,20 @@ class LinearSpace:
             coef = read_rows(self.source, factors, np.zeros(len(centre)))[1]
             if self._kernel is None and isinstance(self.source, SparseRows):
                 coef, centre = coef - factors.sum() * self.source.mean, centre + self.source.mean
-        return coef, solution.intercept - float(coef @ centre)
+        return coef, solution.intercept - float(coef.dot(centre))
 
     def keep(self, problem: Problem, solution: Solution, settings: Settings) -> Plane:
         """Read the caller's rows again if rounding may matter, and go on with them if it did."""
         coef, intercept = self.hyperplane(solution)
-        radius, offset = self._extent
-        size = float(np.sqrt(coef @ coef))
+        radius, beta = math.sqrt(self._largest_norm) + self._mean_norm, solution.beta
+        size, offset = _length(coef), _length(self.source.centre)
         if self._by_products:
-            size += radius * float(np.abs(solution.weights[: len(solution.beta)]).sum())
+            size += radius * float(np.abs(solution.weights[: len(beta)]).sum())
         # Products are carried from step to step, and so gather rounding.
         share = sum_error(max(self.X.shape) * (1 + self._by_products * solution.n_iter))
         error = share * (1.0 + abs(solution.intercept) + size * (radius + offset))
-        gap = rough_gap(problem, solution, error, self._vector_error(solution.beta))
+        vector_error = sum_error(1) * radius * math.sqrt(len(beta)) * _length(beta)
+        gap = rough_gap(problem, solution, error, vector_error)
         if is_tight(gap, solution, settings.tol):
             return Plane.of(solution, coef, intercept, (1.0, solution.dual, gap))
 
@@ -91,7 +94,7 @@ class LinearSpace:
         if self._by_products and plane.gap > max(
             settings.tol, ROUNDING_ALONE, 2 * solution.relative_gap
         ):
-            start = certify(self.source, problem, solution.beta.copy(), coef.copy(), 0.0)
+            start = certify(self.source, problem, beta.copy(), coef.copy(), 0.0)
             solver = RowSolver(self.source, settings._replace(solver="auto"))
             better = solve(
                 solver, problem, start._replace(n_iter=solution.n_iter), MOVE_FOR_NEW_LOSS
@@ -117,21 +120,6 @@ class LinearSpace:
         bound = worst_gap(problem, beta, values + intercept, errors, squares, vector_error)
         return Plane.of(solution, coef, intercept, bound)
 
-    @cached_property
-    def _mean_norm(self) -> float:
-        """The length of the part of the mean row that was not subtracted."""
-        mean = self.source.mean if isinstance(self.source, SparseRows) else np.zeros(0)
-        return float(np.sqrt(mean @ mean))
-
-    @property
-    def _extent(self) -> tuple[float, float]:
-        """The length of the longest row as stored, and that of the centre."""
-        centre = self.source.centre
-        return self._largest_norm**0.5 + self._mean_norm, float(centre @ centre) ** 0.5
-
-    def _vector_error(self, beta: Array) -> float:
-        return sum_error(1) * self._extent[0] * float(len(beta) * (beta @ beta)) ** 0.5
-
     def values(self, coef: Array, index: Array, rows: Array) -> Array:
         return values_of(self.source, rows, coef)
 
@@ -145,6 +133,10 @@ class LinearSpace:
         n_samples, n_features = self.X.shape
         work = n_samples * min(n_samples, n_features + 10) ** 1.5 * n_problems**0.5
         return bool(work <= _CHEAP_LEAVE_ONE_OUT)
+
+
+def _length(vector: Array) -> float:
+    return math.sqrt(vector.dot(vector))
 
 
 def _suits_products(rows: DenseRows | SparseRows, n_solves: int) -> bool:

@@ -6,7 +6,7 @@ from marginfold.rows.operations import vector_size
 from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
 from marginfold.svm.certificate import certify
-from marginfold.svm.choice import passes_for_descent
+from marginfold.svm.choice import largest_C, passes_for_descent
 from marginfold.svm.coordinate import descend
 from marginfold.svm.newton.solver import Newton
 from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
@@ -61,7 +61,7 @@ class RowSolver:
             brief = this._replace(max_iter=min(this.max_iter, _MOST_SWEEPS))
             step = descend(self.rows, problem, start, brief, self._patience)
             if step.n_iter < this.max_iter and not step.settled:
-                self._patience, self._too_hard = 0.0, _largest_C(problem)
+                self._patience, self._too_hard = 0.0, largest_C(problem)
             return step
         move = this.move if this.number == 0 else min(this.move, _MOVE_AFTER_DESCENT)
         self._newton_rounds += 1
@@ -70,9 +70,8 @@ class RowSolver:
     def _passes_for_descent(self, problem: Problem, this: Round) -> float:
         if self.settings.solver != "auto":
             return np.inf if self.settings.solver == "dcd" else 0.0
-        if (largest := _largest_C(problem)) >= self._too_hard:
-            return 0.0
-        return passes_for_descent(self.rows, min(largest, 1e300), cold=this.move >= 1.0)
+        passes = passes_for_descent(self.rows, problem, cold=this.move >= 1.0)
+        return passes if passes and largest_C(problem) < self._too_hard else 0.0
 
     def certify(self, problem: Problem, beta: Array, weights: Array, intercept: float) -> Solution:
         """Read every row once."""
@@ -100,7 +99,3 @@ class RowSolver:
     def readable_rows(self) -> Rows:
         """Return the rows themselves."""
         return self.rows
-
-
-def _largest_C(problem: Problem) -> float:
-    return problem.loss.C * float(problem.row_weights.max())

@@ -145,10 +145,8 @@ def follow_margins(problem: Problem, beta: Array, scores: Array) -> tuple[Array,
     for i in range(len(beta)):
         lower, upper = problem.lower[i], problem.upper[i]
         r, kept = problem.targets[i] - scores[i] - intercept, clip(beta[i], lower, upper)
-        if loss.hard or (distance(loss, r) <= _ON_MARGIN and room(loss, kept, lower, upper) > 0.0):
-            new[i] = kept
-        elif r == 0.0 and loss.softness == 0.0:
-            new[i] = 0.5 * (lower + upper)
-        else:
-            new[i] = best(loss, r, lower, upper, problem.diagonal[i])
+        on_margin = (distance(loss, r) <= _ON_MARGIN) & (room(loss, kept, lower, upper) > 0.0)
+        value = best(loss, r, lower, upper, problem.diagonal[i])
+        value = 0.5 * (lower + upper) if (r == 0.0) & (loss.softness == 0.0) else value
+        new[i] = kept if on_margin | loss.hard else value
     return new, intercept

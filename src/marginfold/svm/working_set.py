@@ -177,10 +177,13 @@ def _collect(rows: Rows, problem: Problem, band: Band) -> tuple[Array, Array, Ar
 def _spread(problem: Problem, groups: Array, reduced: Array, rates: Array) -> Array:
     beta, n_near = np.empty(len(groups)), 0
     for i in range(len(groups)):
-        near, lower, upper = groups[i] == N_GROUPS, problem.lower[i], problem.upper[i]
-        value = reduced[n_near] if near else rates[groups[i] % N_GROUPS] * problem.row_weights[i]
-        # Rounding must not lift a whole group off its bound.
+        beta[i] = rates[groups[i] % N_GROUPS] * problem.row_weights[i]
+        if groups[i] == N_GROUPS:
+            beta[i] = reduced[n_near]
+            n_near += 1
+    for i in range(len(groups)):  # Rounding must not lift a whole group off its bound.
+        value, lower, upper = beta[i], problem.lower[i], problem.upper[i]
         close = 1e-14 * (upper - lower)
-        beta[i] = lower if value <= lower + close else upper if value >= upper - close else value
-        n_near += near
+        value = lower if value <= lower + close else value
+        beta[i] = upper if value >= upper - close else value
     return beta

@@ -123,7 +123,7 @@ def _number_classes(labels: Array) -> tuple[Array, Array]:
     kind = labels.dtype.kind
     if kind == "O":
         return _number_objects(labels.tolist())
-    if kind == "i" and labels.min() >= 0 and labels.max() <= _LARGEST_COUNTED_LABEL:
+    if kind == "b" or (kind == "i" and 0 <= labels.min() <= labels.max() <= _LARGEST_COUNTED_LABEL):
         classes = np.bincount(labels).nonzero()[0].astype(labels.dtype)
     else:
         classes = np.unique(labels)

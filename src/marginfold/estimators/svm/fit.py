@@ -115,7 +115,7 @@ def _support(n_rows: int, rows: list[Any], coefs: list[Array]) -> Support:
     """
     if rows[0] is None:
         every_row = np.array(coefs)
-        used = np.flatnonzero(every_row.any(axis=0))
+        used = (coefs[0] if len(coefs) == 1 else every_row.any(axis=0)).astype(bool).nonzero()[0]
         return Support(n_rows, used, every_row.take(used, axis=1))
     values = np.concatenate(coefs)
     stored = values.nonzero()[0]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from marginfold.rows.kernel.functions import KERNELS, KernelFunction
-from marginfold.rows.moments import Moments
+from marginfold.rows.moments import pooled_variance
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_count, check_number
@@ -43,7 +43,7 @@ def gamma_value(
         return gamma
     if gamma == "auto":
         return 1.0 / X.shape[1]
-    variance = Moments.of(X, sample_weight).pooled_variance
+    variance = pooled_variance(X, sample_weight)
     return (
         1.0 / (X.shape[1] * function.typical_measure(np.array(variance))) if variance > 0.0 else 1.0
     )

@@ -9,6 +9,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.tuning.targets import Targets
 
 MULTI_CLASS = ("ovr", "ovo")
+_SIGNS = np.array([-1.0, 1.0])
 
 
 class BinarySplit(NamedTuple):
@@ -26,7 +27,7 @@ class BinarySplit(NamedTuple):
 
     def signs(self, targets: Targets, rows: Array | None) -> Array:
         """Return ±1 for those rows."""
-        return np.where(pick(targets.codes, rows) == self.positive, 1.0, -1.0)
+        return _SIGNS.take(pick(targets.codes, rows) == self.positive)
 
 
 def binary_splits(targets: Targets, multi_class: str) -> list[BinarySplit]:

@@ -132,7 +132,7 @@ class ComputedKernel(Kernel):
         with np.errstate(over="ignore"):
             largest = formula.gamma * points.sizes.max()
             # An exponent's rounding grows with the rows' sizes, and a power's with its degree.
-            typical = np.minimum(formula.gamma * points.sizes, FAR).mean()
+            typical = np.minimum(formula.gamma * points.sizes, FAR).sum() / len(points.sizes)
             lost = 1.0 + typical if formula.decays else formula.degree
             self.norms, self.error = np.ones(len(points.sizes)), lost * float(np.finfo(float).eps)
             if formula.measure == PRODUCT:

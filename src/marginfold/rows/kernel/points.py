@@ -107,7 +107,7 @@ def as_points(X: Matrix, storage: Storage) -> Points:
     else:
         values, columns, starts = _compress(np.require(X, np.float64, ["C", "W"]), storage.origin)
     longest = n_features if storage.is_dense else int(np.diff(starts).max())
-    pairings, sizes, doubts = np.empty((3, n_rows))
+    pairings, sizes, doubts = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows)
     points = Points(
         values, columns, starts, pairings, sizes, doubts, n_features, longest, storage.is_dense
     )

@@ -39,7 +39,7 @@ class _Panel(NamedTuple):
 def aligned_empty(count: int) -> Array:
     """Allocate float64 values that start on a cache line, which doubles the speed of loads."""
     space = np.empty(count + 7)
-    skip = -space.__array_interface__["data"][0] // 8 % 8
+    skip = -space.ctypes.data // 8 % 8
     return space[skip : skip + count]
 
 

@@ -11,9 +11,10 @@ from marginfold.svm.problem import Loss
 from marginfold.svm.row_terms import beyond, clip, distance, gain, resting, rise_level, room, slack
 
 # The rows of `Workspace.table`. Those before `_MOVES` last from step to step.
-_TARGETS, _LOWER, _UPPER, _ANCHOR, _BETA, _RESIDUALS, _EARLIER, _WEIGHTS, _MOVES, _SCRATCH = range(
-    10
-)
+_TARGETS, _LOWER, _UPPER, _ANCHOR, _BETA, _RESIDUALS, _EARLIER, _REACH = range(8)
+_WEIGHTS, _MOVES, _SCRATCH = range(8, 11)
+# Late in a solve, few runs of this many rows hold one that has changed or is free.
+_RUN = 16
 
 
 class Workspace(NamedTuple):
@@ -37,7 +38,7 @@ class Active(NamedTuple):
     """One entry for each active row. `numbers` holds row numbers.
 
     `anchor` is the proximal centre βᵏ, `earlier` is the residual when the anchor was set, and
-    `moves` is its change along the Newton direction. `row_weights` are set only for a loss with a
+    `moves` is its change along the Newton direction. `row_weights` are 1 unless the loss has a
     diagonal.
     """
 
@@ -50,6 +51,7 @@ class Active(NamedTuple):
     beta: Array
     residuals: Array
     earlier: Array
+    reach: Array
     row_weights: Array
     moves: Array
     scratch: Array
@@ -78,6 +80,7 @@ def active_rows(work: Workspace, size: int) -> Active:
         table[_BETA, :size],
         table[_RESIDUALS, :size],
         table[_EARLIER, :size],
+        table[_REACH, :size],
         table[_WEIGHTS, :size],
         table[_MOVES, :size],
         table[_SCRATCH, :size],
@@ -113,17 +116,33 @@ def update_multipliers(
     """
     beta, changes = active.beta, active.scratch
     gained, imbalance = _set_multipliers(loss, active, sigma, keep_free)
-    n_free = n_changed = 0
-    for k in range(len(beta)):
-        change = changes[k]
-        active.free[n_changed], changes[n_changed] = active.numbers[k], change
-        n_changed += change != 0.0
+    n_changed = _list_marked(changes, active.numbers, active.free)
     add_rows(rows, active.free[:n_changed], changes, gradient)
-    judged = active.anchor if keep_free else beta
+    judged, rooms = active.anchor if keep_free else beta, active.scratch
     for k in range(len(beta)):
-        active.free[n_free] = active.numbers[k]
-        n_free += room(loss, judged[k], active.lower[k], active.upper[k]) > 0.0
-    return gained, imbalance, n_free
+        rooms[k] = room(loss, judged[k], active.lower[k], active.upper[k])
+    return gained, imbalance, _list_marked(rooms, active.numbers, active.free)
+
+
+@inner_jit
+def _list_marked(marks: Array, numbers: Array, out: Array) -> int:
+    """List the numbers whose marks are not zero, move those marks to the front, and count them.
+
+    This cannot use vector lanes, so it passes over whole runs of zeros, which can.
+    """
+    count = np.uintp(0)
+    for start in range(0, len(marks), _RUN):
+        first, n_marked = np.uintp(start), 0
+        if start + _RUN <= len(marks):
+            for k in range(_RUN):
+                n_marked += marks[first + np.uintp(k)] != 0.0
+            if not n_marked:
+                continue
+        for k in range(first, np.uintp(min(start + _RUN, len(marks)))):
+            mark = marks[k]
+            out[count], marks[count] = numbers[k], mark
+            count += np.uintp(mark != 0.0)
+    return np.intp(count)
 
 
 @inner_jit
@@ -133,7 +152,7 @@ def _set_multipliers(
     beta, changes, gained, imbalance = active.beta, active.scratch, 0.0, 0.0
     for k in range(len(beta)):
         anchor, lower, upper = active.anchor[k], active.lower[k], active.upper[k]
-        r, target, diagonal = active.residuals[k], active.targets[k], _diagonal(loss, active, k)
+        r, target, diagonal = active.residuals[k], active.targets[k], diagonal_of(loss, active, k)
         if keep_free:
             moved = anchor + sigma * (r - rise_level(loss.epsilon, anchor))
             new = moved if room(loss, anchor, lower, upper) > 0.0 else anchor
@@ -146,7 +165,8 @@ def _set_multipliers(
 
 
 @inner_jit
-def _diagonal(loss: Loss, active: Active, k: int) -> float:
+def diagonal_of(loss: Loss, active: Active, k: int) -> float:
+    """Return the diagonal of an active row."""
     return loss.softness / (loss.C * active.row_weights[k]) if loss.softness > 0.0 else 0.0
 
 
@@ -162,7 +182,7 @@ def measure(loss: Loss, active: Active, gained: float) -> tuple[float, float]:
     for k in range(len(active.beta)):
         beta, lower, upper = active.beta[k], active.lower[k], active.upper[k]
         lower, upper = lower if lower > -cap else -cap, upper if upper < cap else cap
-        total += slack(loss, beta, active.residuals[k], lower, upper, _diagonal(loss, active, k))
+        total += slack(loss, beta, active.residuals[k], lower, upper, diagonal_of(loss, active, k))
         squared += (beta - active.anchor[k]) ** 2
     return total, squared
 
@@ -231,18 +251,18 @@ def shrink(
         for k in range(size):
             r = active.residuals[k]
             rests = active.beta[k] == resting(loss, r, active.lower[k], active.upper[k])
-            keep[k] = not (rests & (distance(loss, r) > width * work.reach[active.numbers[k]]))
+            keep[k] = not (rests & (distance(loss, r) > width * active.reach[k]))
             n_kept += keep[k] != 0.0
         if n_kept >= fewest:
             break
         width *= max(1.5, fewest / (n_kept + 1.0)) if n_kept * 8 > fewest else 8.0
     if not fewest <= n_kept < 0.8 * size:
         return size, np.inf
-    n_kept = 0
+    place = np.uintp(0)
     for k in range(size):
         work.beta[active.numbers[k]] = active.beta[k]
-        active.free[n_kept] = k
-        n_kept += keep[k] != 0.0
+        active.free[place] = k
+        place += np.uintp(keep[k] != 0.0)
     places = active.free[:n_kept]
     for k in range(n_kept):
         active.numbers[k] = active.numbers[places[k]]

@@ -35,8 +35,12 @@ class FeatureSystem(NamedTuple):
 
 def feature_system(n_samples: int, n_features: int, row_weights: Array) -> FeatureSystem:
     """Return a system with no free rows."""
-    moments, factor = np.zeros((2, n_features + 1, n_features + 1))
-    block = np.zeros((_BLOCK, n_features + 1))
+    size = n_features + 1
+    moments, factor, block = (
+        np.zeros((size, size)),
+        np.zeros((size, size)),
+        np.zeros((_BLOCK, size)),
+    )
     return FeatureSystem(no_members(n_samples), moments, factor, block, row_weights)
 
 

@@ -26,8 +26,9 @@ from marginfold.svm.newton.active import (
     shrink,
     update_multipliers,
 )
+from marginfold.svm.newton.start import load
 from marginfold.svm.newton.systems import Equations, find_direction
-from marginfold.svm.problem import Loss
+from marginfold.svm.problem import Loss, Problem, Solution
 
 # The anchor moves once the Newton decrement is under this share of ‖β − βᵏ‖²/σ.
 _INNER_ACCURACY = 1.2
@@ -47,26 +48,11 @@ class Limits(NamedTuple):
     moved, while `fewest_rows` remain.
     """
 
-    loss: Loss
     tol: float
-    null_objective: float
     max_steps: int
-    fit_intercept: bool
     radius: float
     caution: float
     fewest_rows: int
-    largest_sigma: float
-
-
-class Start(NamedTuple):
-    """b, Σ g(β) and Σβ − total over all rows, the first σ, and how far the margins should move."""
-
-    n_active: int
-    intercept: float
-    gained: float
-    imbalance: float
-    sigma: float
-    move: float
 
 
 class End(NamedTuple):
@@ -82,28 +68,38 @@ class End(NamedTuple):
 
 @in_place_jit
 def iterate(
-    rows: Any, system: Any, work: Workspace, limits: Limits, start: Start, stop: Array
+    rows: Any,
+    system: Any,
+    work: Workspace,
+    problem: Problem,
+    point: Solution,
+    limits: Limits,
+    move: float,
+    sigma: float,
+    stop: Array,
 ) -> End:
-    """Solve on the active rows of `work`, which it overwrites. Keeps `system` up to date.
+    """Solve from `point` in `work`, with a σ of at most `sigma`. Keeps `system` up to date.
 
     Returns early if the margins move so far that dropped rows may have crossed them.
     """
-    loss, n_active, intercept, sigma = limits.loss, start.n_active, start.intercept, start.sigma
+    start = load(work, problem, point, limits.radius, move, sigma)
+    loss, n_active, intercept, sigma = problem.loss, start.n_active, point.intercept, start.sigma
     gained, imbalance, move = start.gained, start.imbalance, start.move
+    largest_sigma = loss.C / loss.softness if loss.softness > 0.0 else np.inf
     active = active_rows(work, n_active)
     leeway = best_gap = anchor_slack = decrement = moved = np.inf
     at_anchor, settled = move < 1.0, False
     n_steps = n_read = n_idle = n_free = ZERO
     patience = deadline = _PATIENCE
 
-    while n_steps < limits.max_steps and leeway > 0.0 and not stop[0]:
+    while n_active and n_steps < limits.max_steps and leeway > 0.0 and not stop[0]:
         if at_anchor and n_active > 1.25 * limits.fewest_rows:
             n_active, width = shrink(loss, active, work, limits.caution * move, limits.fewest_rows)
             active, leeway = active_rows(work, n_active), min(leeway, 0.5 * width)
 
         keep_free = at_anchor and loss.softness == 0.0
         more, tilt, n_free = update_multipliers(rows, loss, active, sigma, keep_free, work.gradient)
-        gained, imbalance = gained + more, (imbalance + tilt) * limits.fit_intercept
+        gained, imbalance = gained + more, (imbalance + tilt) * problem.fit_intercept
 
         if not at_anchor:
             slack, distance = measure(loss, active, gained)
@@ -111,7 +107,7 @@ def iterate(
                 rows, work, gained - intercept * imbalance, imbalance, limits
             )
             gap = slack + mismatch + abs(imbalance) * min(move, 1.0)
-            allowed = allowed_gap(limits.tol, gap, dual, limits.null_objective)
+            allowed = allowed_gap(limits.tol, gap, dual, problem.null_objective)
             near_rounding = best_gap < 1e-9 * abs(dual) or not moved > 1e-13
             n_idle = n_idle + 1 if near_rounding and not gap < 0.9 * best_gap else 0
             best_gap = min(best_gap, gap)
@@ -122,7 +118,7 @@ def iterate(
             if error <= _INNER_ACCURACY * distance / sigma and slack > 0.5 * allowed:
                 move = move_anchor(active)
                 growth = _GROWTH if slack > _FAST * anchor_slack else 1.0
-                sigma = min(sigma * growth, limits.largest_sigma)
+                sigma = min(sigma * growth, largest_sigma)
                 at_anchor, anchor_slack, leeway = True, slack, leeway - move
                 deadline = n_steps + patience
                 continue
@@ -132,7 +128,7 @@ def iterate(
                 continue
 
         equations = Equations(
-            work.free[:n_free], work.gradient, imbalance, sigma, limits.fit_intercept
+            work.free[:n_free], work.gradient, imbalance, sigma, problem.fit_intercept
         )
         step, read = find_direction(system, rows, equations, work.direction, stop)
         slope = inner(rows, work.gradient, work.direction) - imbalance * step

@@ -47,8 +47,8 @@ _MEMBER, _FREE = 1, 2
 
 def no_members(n_samples: int) -> Members:
     """Return an empty set of members."""
-    rows, entering, leaving = np.empty((3, n_samples), np.uint32)
-    return Members(rows, np.zeros(n_samples, np.uint8), entering, leaving, np.zeros(3))
+    lists = np.empty((3, n_samples), np.uint32)
+    return Members(lists[0], np.zeros(n_samples, np.uint8), lists[1], lists[2], np.zeros(3))
 
 
 @inner_jit
