@@ -7,6 +7,9 @@ from typing import Any
 _MODULE_OF = {
     "SVMClassifier": "estimators.svm.plain",
     "SVMClassifierCV": "estimators.svm.cv",
+    "SVMRegressor": "estimators.svm.regressor",
+    "SVMRegressorCV": "estimators.svm.regressor_cv",
+    "OneClassSVM": "estimators.svm.one_class",
     "svm_path": "estimators.svm.path",
     "NotSeparableError": "svm.separability",
     "HoKashyapClassifier": "estimators.ho_kashyap.plain",

@@ -1,18 +1,22 @@
 """Every parameter of every public estimator, and of `svm_path`, has an effect."""
 
 import inspect
+import io
 import threading
+from contextlib import redirect_stdout
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from linear_reference import clouds
+from sklearn.base import is_classifier
 
 import marginfold as mf
 
 X, SIGNS = clouds(300, 6, share=0.3)
 X = X + 1.0
 THREE = np.where(SIGNS > 0, 2, X[:, 0] > 1)
+MANY = clouds(2000, 6)[0]
 WINDOWS = np.random.default_rng(0).normal(size=(20, 2, 32))
 
 
@@ -27,7 +31,6 @@ class Change(NamedTuple):
 RBF, POLY = {"kernel": "rbf"}, {"kernel": "poly", "coef0": 1.0}
 SOLVING = {
     "fit_intercept": Change(False),
-    "class_weight": Change({1: 5.0}),
     "solver": Change("dcd", shows_in="work"),
     "tol": Change(0.1, shows_in="work"),
     "max_iter": Change(2, shows_in="work"),
@@ -36,30 +39,48 @@ SVM = SOLVING | {
     "kernel": Change("rbf"),
     "degree": Change(2, POLY),
     "coef0": Change(3.0, POLY),
-    "multi_class": Change("ovo"),
     "screening": Change(False, {"solver": "dcd", "tol": 1e-9}, "work"),
     "cache_size": Change(0.1, RBF | {"solver": "newton"}, "refusal"),
     "n_jobs": Change(3, {"kernel": "rbf", "n_jobs": 1}, "threads"),
 }
+WEIGHED = {"class_weight": Change({1: 5.0})}
+CLASSES = WEIGHED | {"multi_class": Change("ovo"), "loss": Change("squared_hinge")}
+ONE_SETTING = {
+    "C": Change(0.001),
+    "gamma": Change(2.0, RBF),
+    "warm_start": Change(True, shows_in="work"),
+}
+NUMBERS = {"quantile": Change(0.9), "n_jobs": Change(3, RBF | {"n_jobs": 1}, "threads")}
+GRID = {"Cs": Change([0.001]), "gammas": Change([2.0], RBF)}
 SEARCH = {"cv": Change(2, shows_in="scores"), "scoring": Change("f1_macro", shows_in="scores")}
-HO_KASHYAP = {"max_iter": Change(1), "learning_rate": Change(0.9), "class_weight": Change({1: 5.0})}
+HO_KASHYAP = {"max_iter": Change(1), "learning_rate": Change(0.9)} | WEIGHED
 ON_WINDOWS = {
     "channels": Change("complex"),
     "channel_names": Change(["x", "y"], shows_in="names"),
     "n_jobs": Change(3, {"n_jobs": 1}, "threads"),
 }
 CHANGES = {
-    "SVMClassifier": SVM
-    | {
-        "C": Change(0.001),
-        "tau": Change(0.3),
-        "gamma": Change(2.0, RBF),
-        "warm_start": Change(True, shows_in="work"),
-    },
-    "SVMClassifierCV": SVM
+    "SVMClassifier": SVM | CLASSES | ONE_SETTING | {"tau": Change(0.3)},
+    "SVMClassifierCV": SVM | CLASSES | SEARCH | GRID | {"taus": Change([0.3])},
+    "SVMRegressor": SVM | NUMBERS | ONE_SETTING | {"epsilon": Change(0.7)},
+    "SVMRegressorCV": SVM
+    | NUMBERS
     | SEARCH
-    | {"Cs": Change([0.001]), "taus": Change([0.3]), "gammas": Change([2.0], RBF)},
+    | GRID
+    | {"epsilons": Change([0.7]), "scoring": Change("neg_max_error", shows_in="scores")},
+    "OneClassSVM": {name: SVM[name] for name in ("degree", "coef0", "n_jobs")}
+    | {
+        "kernel": Change("laplacian"),
+        "gamma": Change(2.0),
+        "nu": Change(0.1),
+        "tol": Change(0.1),
+        "max_iter": Change(1, {"gamma": 1.0, "nu": 0.05}),
+        "shrinking": Change(False, shows_in="gap"),
+        "cache_size": Change(0.05, shows_in="gap"),
+        "verbose": Change(True, shows_in="printing"),
+    },
     "svm_path": SOLVING
+    | WEIGHED
     | {
         "Cs": Change([0.001, 0.01]),
         "taus": Change([0.3]),
@@ -82,6 +103,7 @@ CHANGES = {
 }
 QUICK = {
     "SVMClassifierCV": {"Cs": [0.3, 1.0], "gammas": [0.1], "cv": 3},
+    "SVMRegressorCV": {"Cs": [0.3, 1.0], "epsilons": [0.1], "gammas": [0.1], "cv": 3},
     "svm_path": {"Cs": [0.9, 1.0]},
     "HoKashyapClassifier": {"max_iter": 20},
     "HoKashyapClassifierCV": {"max_iter": 20, "cv": 3},
@@ -96,8 +118,13 @@ def observe(name, params, what):
     rows = WINDOWS if "channels" in estimator.get_params() else X
     if what == "threads":
         return threads_at_work(estimator, rows)
-    for _ in range(2):  # A warm start shows in the second fit.
-        estimator.fit(rows, THREE[: len(rows)])
+    if what == "gap":  # Another way to the same optimum stops at another gap.
+        return 1e9 * estimator.fit(MANY).dual_gap_
+    with redirect_stdout(io.StringIO()) as printed:
+        for _ in range(2):  # A warm start shows in the second fit.
+            estimator.fit(rows, THREE[: len(rows)])
+    if what == "printing":
+        return np.array(len(printed.getvalue()))
     if what == "work":
         results = getattr(estimator, "cv_results_", {})
         return np.r_[
@@ -107,13 +134,16 @@ def observe(name, params, what):
         return estimator.cv_results_["mean_test_score"]
     if what == "names":
         return np.array([len(feature) for feature in estimator.get_feature_names_out()])
-    return (getattr(estimator, "decision_function", None) or estimator.transform)(rows)
+    methods = ("decision_function", "transform", "predict")
+    return next(getattr(estimator, name) for name in methods if hasattr(estimator, name))(rows)
 
 
 def threads_at_work(estimator, rows):
     """Count the threads that start on work too large to be done on the caller's."""
     started, start = [], threading.Thread.start
     rows = np.tile(rows, (3, 1)) if rows.ndim == 2 else np.tile(rows, (400, 1, 4))
+    if rows.ndim == 2 and not is_classifier(estimator):  # One problem shares out only its kernel.
+        rows = clouds(1000, 400)[0]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threading.Thread, "start", lambda own: started.append(own) or start(own))
         estimator.fit(rows, np.resize(THREE, len(rows)))

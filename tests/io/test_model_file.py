@@ -136,7 +136,8 @@ def test_pickled_array_is_refused(path):
 @pytest.mark.parametrize("expected", sorted(KEPT.glob("*/*.expected.npz")), ids=lambda p: p.name)
 def test_kept_estimator_gives_its_results(expected):
     model, kept = load_model(str(expected).replace("expected.npz", "model")), np.load(expected)
-    apply = getattr(model, "decision_function", None) or model.transform
+    methods = ("decision_function", "transform", "predict")
+    apply = next(getattr(model, name) for name in methods if hasattr(model, name))
     np.testing.assert_allclose(apply(kept["X"]), kept["result"], atol=1e-5)
 
 

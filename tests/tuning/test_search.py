@@ -28,7 +28,7 @@ from sklearn.model_selection import (
 
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.trials import Tunable
-from marginfold.estimators.tuned import TunedClassifier
+from marginfold.estimators.tuned import Tuned
 from marginfold.models.attributes import with_model
 from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
@@ -88,7 +88,7 @@ class Ridges(Family):
         yield HeldOutScores(None, slice(None), np.concatenate(values, axis=1))
 
 
-class RidgeCV(TunedClassifier):
+class RidgeCV(MarginClassifier, Tuned):
     def __init__(self, alphas=ALPHAS, cv="auto", scoring=None, class_weight=None, n_jobs=None):
         self.alphas, self.cv, self.scoring = alphas, cv, scoring
         self.class_weight, self.n_jobs = class_weight, n_jobs

@@ -77,7 +77,7 @@ def train_on_folder(args: Namespace) -> Trained:
         estimate = estimate_on(examples.blocks(pieces, encoder, HELD_OUT).blocks, svm, classes)
         advance(1 / _N_STAGES)
         blocks = examples.blocks(pieces, final, EVERY)
-        refit = fit_on_blocks(svm, blocks, svm.C_, svm.tau_)
+        refit = fit_on_blocks(svm, blocks, svm.best_params_)
         advance(1 / _N_STAGES)
 
     svm = with_model(svm, replace(refit, classes=Classes(classes), search=tuned.search))

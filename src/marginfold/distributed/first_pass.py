@@ -24,7 +24,9 @@ from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.svm.out_of_core.passes import MAX_FEATURES, rows_wanted
 from marginfold.svm.out_of_core.records import Block, Geometry
+from marginfold.svm.units import PLAIN, Units
 from marginfold.svm.working_set import draw_sample
+from marginfold.tuning.numbers import check_target, check_weights
 from marginfold.tuning.targets import Targets, encode_targets, plain_labels
 
 MAX_CLASSES = 1000
@@ -42,6 +44,7 @@ class _Count(NamedTuple):
     groups: Array | None
     sample: Array
     sample_weights: Array
+    sample_values: Array
     places: Places
     fingerprint: int
 
@@ -50,6 +53,8 @@ class FirstPass(NamedTuple):
     """What one pass tells. `targets` has one row for each label, with all its weight.
 
     The blocks' codes number those labels. `totals` are their weights before any class weight.
+    A numeric target counts as one label. `targets` is then the sample's, and the codes are its
+    values in `units`.
     """
 
     columns: Columns
@@ -59,6 +64,7 @@ class FirstPass(NamedTuple):
     targets: Targets
     totals: Array
     folds: BlockFolds | None
+    units: Units
 
 
 @dataclass(frozen=True)
@@ -71,10 +77,12 @@ class _Coding:
     firsts: Array
     fingerprints: dict[int, int]
     folds: BlockFolds | None
+    units: Units | None  # Of a numeric target.
 
-    def block(self, X: Any, weights: Array, places: Places) -> Block:
+    def block(self, X: Any, weights: Array, places: Places, values: Array) -> Block:
         folds = np.zeros(len(weights), np.intp) if self.folds is None else self.folds.of(places)
-        return Block(X, places.labels, weights, folds)
+        codes = places.labels if self.units is None else self.units.targets(values)
+        return Block(X, codes, weights, folds)
 
     def among_all(self, places: Places, labels: Array, number: int) -> Places:
         """Turn places within a block, whose labels are `labels`, into places among all rows."""
@@ -87,7 +95,11 @@ class _Coding:
 
 
 def first_pass(
-    data: LabelledBlocks, class_weight: Any, centred: bool, scheme: FoldScheme | None = None
+    data: LabelledBlocks,
+    class_weight: Any,
+    centred: bool,
+    scheme: FoldScheme | None = None,
+    numeric: bool = False,
 ) -> FirstPass:
     """Read the blocks once. `centred` says that the model will have an intercept."""
     labelled, columns = data.blocks, data.columns
@@ -96,14 +108,18 @@ def first_pass(
             f"X has {columns.count:,} features, past the limit of {MAX_FEATURES:,} for data in "
             f"blocks. {IN_MEMORY}"
         )
-    parts = labelled.reduce(_count, (columns, data.user, len(labelled.parts)), _joined)
+    parts = labelled.reduce(_count, (columns, data.user, len(labelled.parts), numeric), _joined)
     counts = {number: count for number, count in enumerate(_joined(parts)) if count is not None}
     if not counts:
         raise InputError("X has no rows.")
 
     numbers, labels = _factorised(np.concatenate([count.labels for count in counts.values()]))
     totals = np.bincount(numbers, np.concatenate([count.totals for count in counts.values()]))
-    targets = encode_targets(labels, len(labels), totals, class_weight)
+    if numeric:
+        targets = _sampled_target(list(counts.values()), totals)
+        units = Units.of(targets.codes, targets.sample_weight, centred)
+    else:
+        targets, units = encode_targets(labels, len(labels), totals, class_weight), PLAIN
     index, table = pd.Index(labels), np.zeros((len(labelled.parts) + 1, len(labels)), np.int64)
     for number, count in counts.items():
         table[number + 1, index.get_indexer(count.labels)] = count.counts
@@ -111,35 +127,60 @@ def first_pass(
     folds = None if scheme is None else BlockFolds(scheme, table.sum(axis=0), groups)
     by_place = scheme is not None and scheme.kind != "groups"
     fingerprints = {number: count.fingerprint for number, count in counts.items() if by_place}
-    coding = _Coding(columns, data.user, index, table.cumsum(axis=0), fingerprints, folds)
+    coding = _Coding(
+        columns,
+        data.user,
+        index,
+        table.cumsum(axis=0),
+        fingerprints,
+        folds,
+        units if numeric else None,
+    )
 
     drawn = [
-        coding.block(c.sample, c.sample_weights, coding.among_all(c.places, c.labels, number))
+        coding.block(
+            c.sample,
+            c.sample_weights,
+            coding.among_all(c.places, c.labels, number),
+            c.sample_values,
+        )
         for number, c in counts.items()
     ]
     sample = Block(*map(np.concatenate, zip(*drawn, strict=True)))
-    geometry = _geometry(table[1:].sum(axis=1), sample, centred)
+    geometry = _geometry(table[1:].sum(axis=1), sample, centred, units)
     return FirstPass(
-        columns, labelled.then(_coded, coding), sample, geometry, targets, totals, folds
+        columns, labelled.then(_coded, coding), sample, geometry, targets, totals, folds, units
     )
 
 
-def _count(block: Labelled, _: int, shared: tuple[Columns, str, int]) -> list[_Count | None]:
-    columns, user, n_blocks = shared
+def _sampled_target(counts: list[_Count], totals: Array) -> Targets:
+    check_weights(totals, len(totals))
+    values = np.concatenate([count.sample_values for count in counts])
+    return check_target(values, len(values), np.concatenate([c.sample_weights for c in counts]))
+
+
+def _as_one_label(block: Labelled, numeric: bool) -> tuple[Labelled, Array]:
+    """Take any numeric target out of a block, and leave one label in its place."""
+    zeros = np.zeros(block.X.shape[0], np.int8)
+    if not numeric:
+        return block, zeros
+    return block._replace(y=zeros), check_target(block.y, len(zeros)).labels
+
+
+def _count(block: Labelled, _: int, shared: tuple[Columns, str, int, bool]) -> list[_Count | None]:
+    columns, user, n_blocks, numeric = shared
     if not block.X.shape[0]:
         return [None]
-    X, (weights, labels, places) = (
-        columns.new_rows(block.X, user),
-        _described(block, True),
-    )
+    block, values = _as_one_label(block, numeric)
+    X, (weights, labels, places) = columns.new_rows(block.X, user), _described(block, True)
     if X.dtype == np.float64 and max(X.max(), -X.min()) > 1e50:
         raise InputError("X holds values beyond 1e50, whose products overflow. Rescale it.")
     # The other blocks' lengths are not known yet, so take them to be like this one.
     size = rows_wanted(X.shape[0] * n_blocks, X.shape[1]) // n_blocks
     rows, factors = draw_sample(places.labels, weights, size, range(len(labels)))
-    drawn = Places(*(None if values is None else values[rows] for values in places))  # type: ignore[arg-type]
+    drawn = Places(*(None if part is None else part[rows] for part in places))  # type: ignore[arg-type]
     counts, totals = np.bincount(places.labels), np.bincount(places.labels, weights)
-    sample = dense_rows(X, rows), weights[rows] * factors, drawn
+    sample = dense_rows(X, rows), weights[rows] * factors, values[rows], drawn
     return [
         _Count(
             labels, counts, totals, _few_groups([places.groups]), *sample, _fingerprint(X, places)
@@ -154,6 +195,7 @@ def _coded(block: Labelled, number: int, coding: _Coding) -> Block:
     if not n_rows:
         none = np.zeros(0, np.intp)
         return Block(np.zeros((0, coding.columns.count), np.float32), none, none, none)
+    block, values = _as_one_label(block, coding.units is not None)
     weights, labels, places = _described(block, coding.folds is not None)
     X = coding.columns.new_rows(block.X, coding.user)
     if coding.fingerprints and coding.fingerprints[number] != _fingerprint(X, places):
@@ -163,7 +205,7 @@ def _coded(block: Labelled, number: int, coding: _Coding) -> Block:
             "first, or save them to files."
         )
     places = coding.among_all(places, labels, number)
-    return coding.block(X, weights, places)
+    return coding.block(X, weights, places, values)
 
 
 def _fingerprint(X: Matrix, places: Places) -> int:
@@ -190,7 +232,7 @@ def _factorised(y: Any) -> tuple[Array, Array]:
     if len(labels) > MAX_CLASSES:
         raise InputError(
             f"y has more than {MAX_CLASSES:,} different values, the limit for Dask data. If it is "
-            "continuous, put it in bands."
+            "continuous, use a regressor or put it in bands."
         )
     return numbers, np.asarray(labels)
 
@@ -214,6 +256,7 @@ def _changed(number: int) -> InputError:
     )
 
 
-def _geometry(sizes: Array, sample: Block, centred: bool) -> Geometry:
+def _geometry(sizes: Array, sample: Block, centred: bool, units: Units) -> Geometry:
     columns = Moments.of(sample.X, sample.weights)
-    return Geometry(sizes, columns.mean * centred, columns.spreads(centred), sample.X.itemsize)
+    centre, offset = columns.mean * centred, abs(units.centre) / units.scale
+    return Geometry(sizes, centre, columns.spreads(centred), sample.X.itemsize, offset)

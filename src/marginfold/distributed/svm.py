@@ -1,6 +1,6 @@
 """The linear SVM on rows in blocks. Any number of problems share each pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,47 +9,54 @@ from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
 from marginfold.models.deciders import Planes
 from marginfold.models.fitting import Certificate
+from marginfold.models.regressor import RegressorModel
 from marginfold.runtime.arrays import Array
 from marginfold.svm.grid import covering_Cs, default_Cs
-from marginfold.svm.losses import hinge
 from marginfold.svm.out_of_core.loop import Result
 from marginfold.svm.out_of_core.passes import solve_all
 from marginfold.svm.out_of_core.records import Goal, Target, Terms
-from marginfold.svm.problem import Settings
+from marginfold.svm.problem import Loss, Settings
 
 NO_FOLD = -1
 
 
 class BlockSVM:
-    """Poses binary problems on blocks that have had their first pass, and solves them."""
+    """Poses problems on blocks that have had their first pass, and solves them."""
 
     def __init__(
-        self, summary: FirstPass, fit_intercept: bool, settings: Settings, n_jobs: int | None
+        self,
+        summary: FirstPass,
+        loss_at: Callable[[dict[str, float]], Loss],
+        fit_intercept: bool,
+        settings: Settings,
+        n_jobs: int | None,
     ) -> None:
-        self.summary, self.n_jobs = summary, n_jobs
+        self.summary, self.loss_at, self.n_jobs = summary, loss_at, n_jobs
         self.terms = Terms(summary.geometry, fit_intercept, settings)
 
     def goals(
-        self, C: float, tau: float, fold: int = NO_FOLD, totals: Array | None = None
+        self, params: dict[str, float], fold: int = NO_FOLD, totals: Array | None = None
     ) -> list[Goal]:
-        """Return a goal for each binary problem, without a fold whose complement has `totals`."""
-        return [Goal(target, hinge(C, tau)) for target in self._targets(fold, totals)]
+        """Return a goal for each problem, without a fold whose complement has `totals`."""
+        loss = self.summary.units.loss(self.loss_at(params))
+        return [Goal(target, loss) for target in self._targets(fold, totals)]
 
     def solve(self, goals: Sequence[Goal]) -> list[Result]:
-        """Solve the goals. Those of one target should be together, with C rising within each τ."""
+        """Solve the goals. Those of one target should be together, in runs of rising C."""
         return solve_all(self.summary.blocks, self.summary.sample, goals, self.terms, self.n_jobs)
 
-    def model_of(self, results: Sequence[Result]) -> ClassifierModel:
-        """Make a model of one result for each binary problem."""
+    def model_of(self, results: Sequence[Result]) -> ClassifierModel | RegressorModel:
+        """Make a model of one result for each problem."""
         summary, planes = self.summary, np.array([result.plane for result in results])
-        coef = planes[:, :-1].copy()
+        coef, units = planes[:, :-1], summary.units
+        intercept = units.values(planes[:, -1] - coef @ summary.geometry.centre)
+        decider = Planes(units.scale * coef, intercept)
         gaps, n_iter = np.array([r.gap for r in results]), int(max(r.n_iter for r in results))
-        return ClassifierModel(
-            summary.columns,
-            Planes(coef, planes[:, -1] - coef @ summary.geometry.centre),
-            Classes(summary.targets.classes),
-            Certificate(gaps, n_iter, summary.blocks.count.n_passes),
-        )
+        certificate = Certificate(gaps, n_iter, summary.blocks.count.n_passes)
+        if summary.targets.is_numeric:
+            return RegressorModel(summary.columns, decider, certificate)
+        classes = Classes(summary.targets.classes)
+        return ClassifierModel(summary.columns, decider, classes, certificate)
 
     def default_Cs(self, count: int) -> Array:
         """Return the values of C that a search in memory would, as far as the sample tells."""
@@ -61,6 +68,8 @@ class BlockSVM:
     def _targets(self, fold: int, totals: Array | None) -> list[Target]:
         """A block's codes number the labels, which are the rows of the first pass's targets."""
         targets = self.summary.targets
+        if targets.is_numeric:
+            return [Target(None, fold)]
         counted = targets.sample_weights() > 0.0
         own = targets if totals is None else targets._replace(sample_weight=totals * counted)
         weights = own.sample_weights()

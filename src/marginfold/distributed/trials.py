@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from marginfold.distributed.errors import ErrorScorer
 from marginfold.distributed.first_pass import FirstPass
 from marginfold.distributed.scores import BlockScorer
 from marginfold.distributed.svm import NO_FOLD, BlockSVM
-from marginfold.models.classifier import ClassifierModel
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.svm.out_of_core.loop import Result
 from marginfold.svm.out_of_core.records import Block, Goal
-from marginfold.tuning.grid import Candidates
+from marginfold.tuning.grid import Candidates, runs_along, settings_of
 from marginfold.tuning.scorers import Validation
 from marginfold.tuning.search import ScoreTable
 
@@ -24,10 +24,11 @@ class BlockTrials:
     """Solves each candidate on every fold and also on all rows, so a refit takes no pass."""
 
     def __init__(self, svm: BlockSVM, validation: Validation) -> None:
-        self.svm, self.scorer = svm, BlockScorer(svm.summary, validation)
+        kind = ErrorScorer if svm.summary.targets.is_numeric else BlockScorer
+        self.svm, self.scorer = svm, kind(svm.summary, validation)
         self.totals = _training_totals(svm.summary)
         self.n_splits = len(self.totals)
-        self.solved: dict[tuple[int, float, float, int], Result] = {}
+        self.solved: dict[tuple[float, ...], Result] = {}
 
     @property
     def largest_gap(self) -> float:
@@ -36,8 +37,8 @@ class BlockTrials:
 
     def score(self, candidates: Candidates) -> ScoreTable:
         """Score each candidate on the held-out rows of each fold."""
-        points = list(zip(candidates["C"].tolist(), candidates["tau"].tolist(), strict=True))
-        goals = self._goals(sorted(points, key=lambda point: point[::-1]))
+        points = settings_of(candidates)
+        goals = self._goals([points[place] for run in runs_along("C", points) for place in run])
         self.solved.update(zip(goals, self.svm.solve(list(goals.values())), strict=True))
 
         summary = self.svm.summary
@@ -45,29 +46,38 @@ class BlockTrials:
         planes, gaps = np.zeros((*shape, summary.columns.count + 1)), np.zeros(shape)
         for fold, candidate, problem in np.ndindex(shape):
             at = fold, candidate, problem
-            if (result := self.solved.get((fold, *points[candidate], problem))) is not None:
+            if (
+                result := self.solved.get((fold, *points[candidate].values(), problem))
+            ) is not None:
                 planes[at], gaps[at] = result.plane, result.gap
             else:  # A fold never predicts a class that it lacks, and always its only class.
                 known = self._classes_of(fold)[summary.targets.positive_class(problem)]
                 planes[at][-1] = 1.0 if known else _NEVER
         return self.scorer.table(planes)._replace(details={"dual_gap": gaps.max(axis=2).T})
 
-    def refit(self, params: dict[str, Any]) -> ClassifierModel:
+    def refit(self, params: dict[str, Any]) -> Any:
         """Return a scored candidate's fit to all rows."""
         problems = range(self.svm.summary.targets.n_problems)
-        results = [self.solved[NO_FOLD, params["C"], params["tau"], k] for k in problems]
+        results = [self.solved[(NO_FOLD, *params.values(), k)] for k in problems]
         return self.svm.model_of(results)
 
-    def _goals(self, points: list[tuple[float, float]]) -> dict[Any, Goal]:
+    def _goals(self, points: list[dict[str, float]]) -> dict[Any, Goal]:
         goals: dict[Any, Goal] = {}
-        targets = self.svm.summary.targets
         for fold in [*range(self.n_splits), NO_FOLD]:
-            known, totals = self._classes_of(fold), None if fold == NO_FOLD else self.totals[fold]
-            each = {point: self.svm.goals(*point, fold, totals) for point in points}
-            for k in range(targets.n_problems):
-                if known[targets.positive_class(k)] and known.sum() > 1:
-                    goals |= {(fold, *point, k): each[point][k] for point in points}
+            totals = None if fold == NO_FOLD else self.totals[fold]
+            each = {tuple(point.values()): self.svm.goals(point, fold, totals) for point in points}
+            for k in self._problems_of(fold):
+                goals |= {(fold, *point, k): own[k] for point, own in each.items()}
         return goals
+
+    def _problems_of(self, fold: int) -> list[int]:
+        """List the problems that a fold has the classes for."""
+        targets = self.svm.summary.targets
+        if targets.is_numeric:
+            return [0]
+        known = self._classes_of(fold)
+        problems = range(targets.n_problems if known.sum() > 1 else 0)
+        return [k for k in problems if known[targets.positive_class(k)]]
 
     def _classes_of(self, fold: int) -> Array:
         """Mark the classes that a fold trains on."""
@@ -82,7 +92,7 @@ def _training_totals(summary: FirstPass) -> Array:
     They balance the classes, and show any that a fold lacks. Otherwise the sample's will do.
     """
     assert summary.folds is not None
-    shape = summary.folds.scheme.n_folds, len(summary.targets.labels)
+    shape = summary.folds.scheme.n_folds, len(summary.totals)
     others = 1.0 - np.eye(shape[0])[: summary.folds.n_scored]
     totals = others @ _fold_totals(summary.sample, 0, shape)
     if summary.targets.balanced or not totals.all():
@@ -93,5 +103,5 @@ def _training_totals(summary: FirstPass) -> Array:
 
 
 def _fold_totals(block: Block, _: int, shape: tuple[int, int]) -> Array:
-    cells = block.folds * shape[1] + block.codes
+    cells = block.folds * shape[1] + (block.codes if shape[1] > 1 else 0)  # Numbers are one label.
     return np.bincount(cells, block.weights, shape[0] * shape[1]).reshape(shape)

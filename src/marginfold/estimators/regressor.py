@@ -1,4 +1,4 @@
-"""What every regressor shares: predicting from its record."""
+"""What every regressor shares: preparing a fit, and predicting from its record."""
 
 import copy
 from typing import Any
@@ -6,11 +6,14 @@ from typing import Any
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
+from marginfold.estimators.training_set import TrainingSet
 from marginfold.models.attributes import Fitted, View
+from marginfold.models.columns import training_rows
 from marginfold.models.regressor import RegressorModel
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.lazy import is_lazy
 from marginfold.runtime.parameters import check_n_jobs
+from marginfold.tuning.numbers import check_target
 
 
 class MarginRegressor(RegressorMixin, BaseEstimator):
@@ -24,6 +27,10 @@ class MarginRegressor(RegressorMixin, BaseEstimator):
     coef_ = View("decider.coef", key=0)
     intercept_ = View("decider.intercept")
     n_iter_ = View("training.n_iter")
+
+    def _training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        X, columns = training_rows(X, type(self).__name__)
+        return TrainingSet(X, columns, check_target(y, X.shape[0], sample_weight))
 
     def predict(self, X: Any) -> Array:
         """Predict the target.
@@ -44,6 +51,30 @@ class MarginRegressor(RegressorMixin, BaseEstimator):
             return lazily(copy.copy(self).predict, X)  # type: ignore[return-value]
         rows = self.model_.columns.new_rows(X, type(self).__name__)
         return self.model_.values(rows, check_n_jobs(self.n_jobs))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure R².
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            1 less the squared error of `predict`, as a share of that of the mean.
+        """
+        if not is_lazy(X):
+            return super().score(X, y, sample_weight)
+        from marginfold.distributed.errors import r2_score  # Dask is optional.
+
+        self.predict(X)  # Checks the columns, and reads nothing.
+        return r2_score(self.predict, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

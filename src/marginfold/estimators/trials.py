@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from sklearn.utils import indexable
 
 from marginfold.estimators.training_set import TrainingSet
-from marginfold.models.classifier import ClassifierModel
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.folds import Fold, make_folds
 from marginfold.tuning.grid import Candidates, Grid
 from marginfold.tuning.held_out import Need
+from marginfold.tuning.numbers import check_target
 from marginfold.tuning.scorers import Refits, Validation, make_scorer
 from marginfold.tuning.search import Family, ScoreTable, search
 from marginfold.tuning.targets import Targets, encode_targets
@@ -27,7 +27,7 @@ class Tunable(NamedTuple):
 
     grid: Grid
     family: Callable[[Candidates], Family]
-    refit: Callable[[dict[str, Any]], ClassifierModel]
+    refit: Callable[[dict[str, Any]], Any]
     plain: Callable[[dict[str, Any]], Any]
 
 
@@ -68,7 +68,7 @@ class RowTrials:
             raise family.failure()
         return table
 
-    def refit(self, params: dict[str, Any]) -> ClassifierModel:
+    def refit(self, params: dict[str, Any]) -> Any:
         """Fit one candidate to all rows."""
         return self.method.refit(params)
 
@@ -88,7 +88,8 @@ def _scored_targets(fitted: Targets, given: FitArguments, validation: Validation
     if fitted.sample_weight is None or (validation.weighted and fitted.class_weight is None):
         return fitted
     weights = given.sample_weight if validation.weighted else None
-    scored = encode_targets(fitted.labels, len(fitted.labels), weights)
+    encode = check_target if fitted.is_numeric else encode_targets
+    scored = encode(fitted.labels, len(fitted.labels), weights)
     same = len(scored.classes) == len(fitted.classes) and scored.sample_weight is not None
     return fitted if same else scored
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
-from marginfold.models.classifier import ClassifierModel
 from marginfold.models.fitting import Search
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.grid import Candidates, Grid
@@ -20,14 +19,12 @@ class Trials(Protocol):
     def score(self, candidates: Candidates) -> ScoreTable:
         """Score each candidate on the held-out rows of each fold."""
 
-    def refit(self, params: dict[str, Any]) -> ClassifierModel:
+    def refit(self, params: dict[str, Any]) -> Any:
         """Fit a candidate that has been scored to all rows."""
 
 
-def tune(
-    grid: Grid, trials: Trials, eligible: Callable[[Array], Array] | None = None
-) -> ClassifierModel:
-    """Return the best candidate's model, with the search's results.
+def tune(grid: Grid, trials: Trials, eligible: Callable[[Array], Array] | None = None) -> Any:
+    """Return the best candidate's model, a classifier or a regressor, with the search's results.
 
     `eligible` marks, from the mean scores, the candidates that may be chosen.
     """

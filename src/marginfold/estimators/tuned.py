@@ -1,29 +1,30 @@
-"""The fit that every self-tuning classifier shares: search, choose, refit."""
+"""The fit that every self-tuning estimator shares: search, choose, refit."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.training_set import TrainingSet
 from marginfold.estimators.trials import FitArguments, RowTrials, Tunable
 from marginfold.estimators.tune import tune
 from marginfold.models.attributes import View
-from marginfold.models.classifier import ClassifierModel
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.parameters import check_n_jobs
 from marginfold.tuning.held_out import Need
 from marginfold.tuning.scorers import Validation, declines_weights
 
 
-class TunedClassifier(MarginClassifier):
-    """A classifier that picks one setting for all classes by its score on held-out rows."""
+class Tuned(BaseEstimator):
+    """An estimator that picks one setting, for all classes, by its score on held-out rows."""
 
     # With metadata routing on, groups reach the inner folds without being asked for.
     __metadata_request__fit: ClassVar = {"groups": True}
 
     cv: Any
     scoring: Any
+    _training_set: Callable[[Any, Any, Any], TrainingSet]
 
     cv_results_ = View("search.results")
     best_index_ = View("search.best_index")
@@ -39,8 +40,12 @@ class TunedClassifier(MarginClassifier):
         """Mark, from their mean scores, the candidates that may be chosen."""
         return np.ones(len(scores), bool)
 
-    def _tune(self, given: FitArguments) -> ClassifierModel:
-        validation = validation_of(self)
+    def _default_scoring(self, grouped: bool) -> Any:
+        """Return what a `scoring` of None stands for. None itself is accuracy."""
+        return None
+
+    def _tune(self, given: FitArguments) -> Any:
+        validation = validation_of(self, given.groups is not None)
         data = self._training_set(given.X, given.y, given.sample_weight)
         method = self._method(data)
         return tune(method.grid, RowTrials(method, data, given, validation), self._eligible)
@@ -64,7 +69,7 @@ class TunedClassifier(MarginClassifier):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows.
         y : array-like of shape (n_samples,)
-            Their labels.
+            Their labels or targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for fitting and for scoring. A row of weight zero counts as absent.
         groups : array-like of shape (n_samples,), default=None
@@ -79,7 +84,10 @@ class TunedClassifier(MarginClassifier):
         return self
 
 
-def validation_of(estimator: Any) -> Validation:
+def validation_of(estimator: Any, grouped: bool) -> Validation:
     """Return how a self-tuning estimator validates. With no `scoring`, its own `score` counts."""
     weighted = not declines_weights(estimator if estimator.scoring is None else estimator.scoring)
-    return Validation(estimator.cv, estimator.scoring, weighted, check_n_jobs(estimator.n_jobs))
+    scoring = (
+        estimator._default_scoring(grouped) if estimator.scoring is None else estimator.scoring
+    )
+    return Validation(estimator.cv, scoring, weighted, check_n_jobs(estimator.n_jobs))

@@ -20,9 +20,12 @@ CLASSES = {
     "HoKashyapClassifier": "estimators.ho_kashyap.plain",
     "HoKashyapClassifierCV": "estimators.ho_kashyap.cv",
     "OFRSelector": "estimators.ofr_selector",
+    "OneClassSVM": "estimators.svm.one_class",
     "PerClassClassifier": "estimators.per_class",
     "SVMClassifier": "estimators.svm.plain",
     "SVMClassifierCV": "estimators.svm.cv",
+    "SVMRegressor": "estimators.svm.regressor",
+    "SVMRegressorCV": "estimators.svm.regressor_cv",
     "Scaler": "tables.scaler",
     "SignalFeatures": "estimators.signals",
 }

@@ -41,11 +41,12 @@ class View:
         model = estimator.model_
         try:
             value = self.read(model)
-        except AttributeError:
+            value = value if self.key is None else value[self.key]
+        except (AttributeError, KeyError):
             value = None
         if value is None and not self.or_none:
             raise AttributeError(f"This {owner.__name__} has no {self.name}, as it was fitted.")
-        return value if self.key is None else value[self.key]
+        return value
 
     def __set__(self, estimator: Any, value: Any) -> None:
         raise AttributeError(f"{self.name} is part of the fitted model, and cannot be set.")

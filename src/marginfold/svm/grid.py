@@ -37,14 +37,14 @@ def default_Cs(X: Matrix, row_weights: Array, fit_intercept: bool, count: int) -
         # Text is separated sooner, its typical word is rare, and a large C is slow to solve.
         most = 30.0 / min(total, max(10.0 * typical, 1e-8 * total))
     most = max(most, 1e3 * least)
-    return _rounded(np.geomspace(least, most, count) if count > 1 else np.sqrt([least * most]))
+    return rounded(np.geomspace(least, most, count) if count > 1 else np.sqrt([least * most]))
 
 
 def covering_Cs(Cs: Array, X: Matrix, codes: Array, row_weights: Array, centred: bool) -> Array:
     """Stretch default values of C, if they stop short of a faint direction that tells the class.
 
     The difference of two nearly equal columns is one. Scores are flat until C is large enough to
-    use it, so a search would not go on by itself.
+    use it, so a search would not go on by itself. Float `codes` are a numeric target.
     """
     if len(Cs) < 2 or (sp.issparse(X) and X.shape[1] > _MANY_FEATURES):
         return Cs
@@ -56,7 +56,7 @@ def covering_Cs(Cs: Array, X: Matrix, codes: Array, row_weights: Array, centred:
         )
     if variance is None:
         return Cs
-    return _rounded(np.geomspace(Cs[0], _FREE / (row_weights.sum() * variance), len(Cs)))
+    return rounded(np.geomspace(Cs[0], _FREE / (row_weights.sum() * variance), len(Cs)))
 
 
 def column_spreads(X: Matrix, row_weights: Array, centred: bool) -> Array:
@@ -70,10 +70,11 @@ def _least_useful(
 ) -> float | None:
     """Return the least variance under `below` of a direction that correlates with a class."""
     shares = weights / weights.sum()
-    roots, members = np.sqrt(shares)[:, None], (codes[:, None] == np.unique(codes)) * 1.0
+    roots, members = np.sqrt(shares)[:, None], codes[:, None]
+    members = members if codes.dtype.kind == "f" else (members == np.unique(codes)) * 1.0
     rows = (X - Moments.of(X, weights).mean * centred) * roots
     directions = _faint_directions(rows, below)
-    if not directions.size or members.shape[1] < 2:
+    if not directions.size or not np.ptp(codes):
         return None
     classes = (members - shares @ members) * roots
     variances = np.square(directions).sum(axis=0)
@@ -103,5 +104,6 @@ def _spaced_rows(row_weights: Array, most: int) -> Array:
     return rows[:: -(-len(rows) // most)]
 
 
-def _rounded(values: Array) -> Array:
+def rounded(values: Array) -> Array:
+    """Return the distinct values, to three figures."""
     return np.unique([float(f"{value:.3g}") for value in values])

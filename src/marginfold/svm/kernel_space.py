@@ -12,6 +12,7 @@ from marginfold.rows.records import GramRows, KernelVectors
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.svm.certificate import squared_norms
+from marginfold.svm.grid import rounded
 from marginfold.svm.kernel_solver import KernelSolver
 from marginfold.svm.problem import Problem, Settings, Solution
 from marginfold.svm.rounding import EPSILON, is_tight, sum_error, worst_gap
@@ -139,8 +140,7 @@ class KernelSpace:
 
     def default_Cs(self, row_weights: Array, count: int) -> Array:
         typical = float(np.average(self.kernel.norms, weights=row_weights)) or 1.0
-        values = np.geomspace(*_RANGE_OF_C, count) if count > 1 else [1.0]
-        return np.unique([float(f"{value / typical:.3g}") for value in values])
+        return rounded((np.geomspace(*_RANGE_OF_C, count) if count > 1 else np.ones(1)) / typical)
 
     def is_brief(self, n_problems: int) -> bool:
         return len(self.kernel.norms) ** 2 * n_problems * self.kernel.cost <= _BRIEF_COST

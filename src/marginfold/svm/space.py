@@ -8,7 +8,9 @@ from marginfold.runtime.arrays import Array
 from marginfold.svm.losses import make_problem
 from marginfold.svm.path import MOVE_FOR_NEW_LOSS
 from marginfold.svm.problem import Loss, Problem, Settings, Solution, relative_gap
+from marginfold.svm.rounding import EPSILON
 from marginfold.svm.solve import Solver, solve
+from marginfold.svm.units import PLAIN, Units
 
 # Few rows are solved exactly unless the tolerance asks for less than this default.
 _USUAL_TOL = Settings().tol
@@ -26,6 +28,7 @@ class Plane(NamedTuple):
     gap: float
     n_iter: int
     n_passes: float
+    dual: float
 
     @classmethod
     def of(
@@ -35,7 +38,12 @@ class Plane(NamedTuple):
         factor, dual, gap = bound
         coef = coef if factor == 1.0 else factor * coef
         counts = solution.n_iter, solution.n_passes
-        return cls(coef, factor * intercept, solution.beta, relative_gap(gap, dual), *counts)
+        return cls(coef, factor * intercept, solution.beta, relative_gap(gap, dual), *counts, dual)
+
+    def charged(self, cost: float) -> "Plane":
+        """Allow for an objective that is up to `cost` higher. One of 0 has no share to charge."""
+        share = 2.0 * cost / abs(self.dual) if self.dual else 0.0
+        return self._replace(gap=min(self.gap + share, 1.0))
 
 
 class Space(Protocol):
@@ -78,20 +86,40 @@ def fit_plane(
     targets: Array,
     row_weights: Array,
     earlier: tuple[Array, Array] | None = None,
+    units: Units = PLAIN,
 ) -> Plane:
     """Solve for a model to keep. A few rows are solved exactly, which costs little more.
 
     `earlier` holds the w and β of a fit to start from, whose loss and rows may have been different.
+    All is in the target's own units; only the solver works in `units`.
     """
     solver = space.solver(settings)
-    problem = make_problem(loss, targets, row_weights, space.fit_intercept)
+    problem = make_problem(
+        units.loss(loss), units.targets(targets), row_weights, space.fit_intercept
+    )
     few = len(targets) <= solver.few_rows and settings.tol <= _USUAL_TOL
     start, move, tol = None, 1.0, 0.0 if few else settings.tol
     if earlier is not None:
-        beta = np.clip(earlier[1], problem.lower, problem.upper)
-        start, move = solver.certify(problem, beta, space.warm_weights(*earlier), 0.0), 0.01
+        beta = np.clip(earlier[1] / units.scale, problem.lower, problem.upper)
+        weights = space.warm_weights(*earlier) / units.scale
+        start, move = solver.certify(problem, beta, weights, 0.0), 0.01
         if start.relative_gap <= settings.tol:
             tol = settings.tol
         else:
             start, move = solver.adapt(problem, start), MOVE_FOR_NEW_LOSS
-    return space.keep(problem, solve(solver, problem, start, move, tol), settings)
+    solution = solve(solver, problem, start, move, tol)
+    plane = space.keep(problem, solution, settings)
+    return plane if units == PLAIN else _restored(plane, problem, units)
+
+
+def _restored(plane: Plane, problem: Problem, units: Units) -> Plane:
+    """The centre rounds the targets that it is taken from, and the intercept that it joins."""
+    intercept = units.values(plane.intercept)
+    if units.centre:
+        lost = abs((intercept - units.centre) / units.scale - plane.intercept)
+        error = lost + EPSILON * (abs(plane.intercept) + float(np.abs(problem.targets).max()))
+        plane = plane.charged(error * problem.capacity)
+    coef, beta = units.scale * plane.coef, units.scale * plane.beta
+    return plane._replace(
+        coef=coef, intercept=intercept, beta=beta, dual=units.scale**2 * plane.dual
+    )

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, StratifiedKFold
+from sklearn.model_selection import KFold, LeaveOneGroupOut, LeaveOneOut, StratifiedKFold
 
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
@@ -27,6 +27,12 @@ class Truth(NamedTuple):
         """Return the rows of positive weight."""
         return np.arange(len(self.codes)) if self.weights is None else self.weights.nonzero()[0]
 
+    def absent(self, rows: Array) -> Array:
+        """Return the classes that these rows lack."""
+        if not self.n_classes:
+            return np.zeros(0, np.intp)
+        return (np.bincount(self.codes[rows], minlength=self.n_classes) == 0).nonzero()[0]
+
 
 class Fold(NamedTuple):
     """Training and held-out rows, all of positive weight, and the classes that training lacks."""
@@ -45,6 +51,8 @@ def make_folds(
     `X` and `y` are only passed on to a splitter. No group is ever on both sides of a fold.
     `groups` may be a `Structure`, which "auto" and a count then follow.
     """
+    if len(truth.present()) < 2:
+        raise InputError("There is only 1 sample of positive weight, so none can be held out.")
     structure = given_structure(groups, len(y))
     structure = Structure(len(y)) if structure.independent else structure
     numbers = structure.groups
@@ -55,14 +63,14 @@ def make_folds(
     in_sequence = name == "loo" and structure.places is not None
     if name == "auto" or in_sequence or (counted and not structure.independent):
         rows, n_folds = truth.present(), int(cv) if counted else N_FOLDS
-        dealt = structure.take(rows).splits(truth.codes[rows], n_folds)
+        dealt = structure.take(rows).splits(truth.codes[rows] if truth.n_classes else None, n_folds)
         if counted and structure.places is None and len(dealt) < n_folds:
             raise InputError(f"cv={cv} needs as many groups, but there are only {len(dealt)}.")
         splits: Iterable[Any] = ((rows[train], rows[test]) for train, test in dealt)
     elif name == "loo":
         splits = LeaveOneGroupOut().split(y, y, numbers)
     elif counted:
-        splits = StratifiedKFold(int(cv)).split(y, y)
+        splits = (StratifiedKFold if truth.n_classes else KFold)(int(cv)).split(y, y)
     elif name is None and hasattr(cv, "split"):
         splits = cv.split(X, y, numbers if isinstance(groups, Structure) else groups)
     elif name is None and isinstance(cv, Iterable):
@@ -88,8 +96,7 @@ def _checked_folds(splits: Iterable[Any], truth: Truth, groups: Array | None) ->
                 "cv puts rows of one group on both sides of a fold. "
                 "Use cv='auto', a count, or a splitter that takes groups, such as GroupKFold."
             )
-        counts = np.bincount(truth.codes[train], minlength=truth.n_classes)
-        folds.append(Fold(len(folds), train, test, (counts == 0).nonzero()[0]))
+        folds.append(Fold(len(folds), train, test, truth.absent(train)))
     if not folds:
         raise InputError("cv holds out no row of positive weight. A generator serves one fit only.")
     return folds

@@ -52,3 +52,17 @@ class Grid(NamedTuple):
 def some_of(candidates: Candidates, places: Array) -> Candidates:
     """Return the candidates in these places."""
     return {name: values[places] for name, values in candidates.items()}
+
+
+def settings_of(candidates: Candidates) -> list[dict[str, float]]:
+    """Return the parameters of each candidate."""
+    columns = (values.tolist() for values in candidates.values())
+    return [dict(zip(candidates, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def runs_along(axis: str, settings: list[dict[str, float]]) -> list[Array]:
+    """Group the places of the settings that differ only along one axis."""
+    runs: dict[tuple[float, ...], list[int]] = {}
+    for place, params in enumerate(settings):
+        runs.setdefault(tuple(v for name, v in params.items() if name != axis), []).append(place)
+    return [np.array(runs[key]) for key in sorted(runs)]

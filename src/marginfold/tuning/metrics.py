@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.errors import Errors, ErrorScore
 from marginfold.tuning.folds import Fold, Truth
 from marginfold.tuning.grid import Candidates
 from marginfold.tuning.held_out import Need, reduce_outcomes
@@ -39,7 +40,7 @@ class Metric(NamedTuple):
     @property
     def reads_values(self) -> bool:
         """Whether the formula ranks decision values."""
-        return self.need is Need.VALUES
+        return self.need is Need.VALUES and self.truth.n_classes > 0
 
     def score(
         self, outcomes: Array, rows: Array, candidates: Candidates, fold: Fold | None
@@ -60,6 +61,15 @@ def named_metric(name: str, truth: Truth, one_is_positive: bool) -> Metric | Non
     if truth.n_classes == 2:
         formulas = formulas | _TWO_CLASSES | (OF_ONE_CLASS if one_is_positive else {})
     return Metric(*formulas[name], truth) if name in formulas else None
+
+
+def error_metric(formula: ErrorScore, truth: Truth) -> Metric:
+    """Return the quick form of a score of predicted numbers."""
+    return Metric(Need.VALUES, partial(_of_errors, formula), truth)
+
+
+def _of_errors(formula: ErrorScore, values: Array, truth: Truth) -> Array:
+    return formula(Errors.of(values[:, :, 0], truth.codes, truth.weights))
 
 
 def tie_breaks(scorer: Scorer, outcomes: Array, truth: Truth, rows: Array) -> Array:

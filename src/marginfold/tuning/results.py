@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from marginfold.runtime.arrays import Array
-from marginfold.tuning.grid import Candidates
+from marginfold.tuning.grid import Candidates, settings_of
 from marginfold.tuning.search import NoCandidateError, ScoreTable
 
 # Equal scores that were summed in different orders differ by less than this share of their size.
@@ -26,10 +26,7 @@ def cv_results(grid: Candidates, table: ScoreTable) -> dict[str, Any]:
     scores = table.scores[:, defined]
     means = np.where(table.failed.any(axis=1), np.nan, scores.mean(axis=1))
     results: dict[str, Any] = {f"param_{name}": values for name, values in grid.items()}
-    results["params"] = [{} for _ in range(len(means))]
-    for name, values in grid.items():
-        for setting, value in zip(results["params"], values.tolist(), strict=True):
-            setting[name] = value
+    results["params"] = settings_of(grid)
     if not table.pooled:
         for number, column in enumerate(table.scores.T):
             results[f"split{number}_test_score"] = column.copy()

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names, r2_score
 from sklearn.utils import _safe_indexing
 
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop
+from marginfold.tuning.errors import error_score
 from marginfold.tuning.folds import Fold
 from marginfold.tuning.grid import Candidates
 from marginfold.tuning.held_out import Need, predicted_codes
-from marginfold.tuning.metrics import Scorer, named_metric
+from marginfold.tuning.metrics import Scorer, error_metric, named_metric
+from marginfold.tuning.numbers import check_target
 from marginfold.tuning.targets import Targets
 
 
@@ -41,12 +43,10 @@ class Refits(NamedTuple):
 
 def make_scorer(scoring: Any, targets: Targets, refits: Refits | None) -> Scorer:
     """Resolve `scoring`: None for accuracy, a scorer's name, or `scorer(estimator, X, y)`."""
-    if scoring is None or isinstance(scoring, str):
-        name = "accuracy" if scoring is None else scoring
-        if metric := named_metric(name, targets.truth(), targets.classes.tolist()[1:] == [1]):
-            return metric
-        if scoring in get_scorer_names():
-            scoring = get_scorer(scoring)
+    if metric := _quick_form(scoring, targets):
+        return metric
+    if isinstance(scoring, str) and scoring in get_scorer_names():
+        scoring = get_scorer(scoring)
     if not callable(scoring):
         raise InputError(
             "scoring must be None, a name from sklearn.metrics.get_scorer_names() or a function "
@@ -55,9 +55,19 @@ def make_scorer(scoring: Any, targets: Targets, refits: Refits | None) -> Scorer
     if inspect.isfunction(scoring) and scoring.__module__.startswith("sklearn.metrics."):
         raise InputError(f"{scoring.__name__} is a metric. Wrap it in make_scorer for scoring.")
     if _wraps_metric(scoring):
-        need = _need_of(scoring, targets.classes)
+        need = Need.VALUES if targets.is_numeric else _need_of(scoring, targets.classes)
         return _CalledScorer(need, scoring, targets, _takes_weights(scoring, targets), None)
     return _CalledScorer(Need.VALUES, scoring, targets, _takes_weights(scoring, targets), refits)
+
+
+def _quick_form(scoring: Any, targets: Targets) -> Scorer | None:
+    if targets.is_numeric:
+        formula = error_score(scoring)
+        return error_metric(formula, targets.truth()) if formula else None
+    if scoring is not None and not isinstance(scoring, str):
+        return None
+    name = "accuracy" if scoring is None else scoring
+    return named_metric(name, targets.truth(), targets.classes.tolist()[1:] == [1])
 
 
 @dataclass
@@ -74,7 +84,8 @@ class _CalledScorer:
     def score(
         self, outcomes: Array, rows: Array, candidates: Candidates, fold: Fold | None
     ) -> Array:
-        X, y = rows, self.targets.classes[self.targets.codes[rows]]
+        X, y, numeric = rows, self.targets.codes[rows], self.targets.is_numeric
+        y, kind = (y, _NumericStandIn) if numeric else (self.targets.classes[y], _StandIn)
         if self.refits is not None:
             X = _safe_indexing(self.refits.X, rows)
             y = y if self.refits.series is None else self.refits.series.iloc[rows]
@@ -89,7 +100,7 @@ class _CalledScorer:
                 key = outcome.tobytes() if self.need is Need.CLASS else at
                 if key not in known:
                     params = {name: values.item(at) for name, values in candidates.items()}
-                    stand_in = _StandIn(self, params, fold, X, outcome)
+                    stand_in = kind(self, params, fold, X, outcome)
                     known[key] = self.function(stand_in, X, y, **weights)
                 scores[at] = known[key]
         return scores
@@ -136,7 +147,7 @@ class _StandIn:
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("_", "predict_")) or self._scorer.refits is None:
-            raise AttributeError(f"A margin classifier has no attribute {name!r}.")
+            raise AttributeError(f"A held-out model has no attribute {name!r}.")
         return getattr(self._fitted(), name)
 
     def _fitted(self) -> Any:
@@ -150,6 +161,24 @@ class _StandIn:
             )
         self._model = refits.fit(self._params, self._fold.train)
         return self._model
+
+
+class _Regressor(RegressorMixin, BaseEstimator):
+    """Carries the tags by which scikit-learn knows a regressor."""
+
+
+class _NumericStandIn(_StandIn):
+    def __sklearn_tags__(self) -> Any:
+        return _Regressor().__sklearn_tags__()
+
+    def predict(self, X: Any) -> Array:
+        return self._outcome[:, 0] if X is self._X else self._fitted().predict(X)
+
+    def decision_function(self, X: Any) -> Array:
+        raise InputError("This scoring is for classes. Use one for numbers, such as 'r2'.")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
 
 
 class _Asked(Exception):
@@ -214,12 +243,14 @@ def _takes_weights(scorer: Any, targets: Targets) -> bool:
 
 
 def _metric_takes_weights(scorer: Any, classes: Array) -> bool:
-    """Try the scorer on one row of each class."""
+    """Try the scorer on one row of each class, or on two numbers."""
     targets = Targets(classes, classes, np.arange(len(classes)), np.ones(len(classes)), None, False)
     values = np.eye(len(classes))[None, :, -targets.n_problems :]
+    if targets.is_numeric:
+        targets, values = check_target([1.0, 2.0], 2, 1.0), np.ones((1, 2, 1))
     trial = _CalledScorer(Need.VALUES, scorer, targets, True, None)
     try:
-        trial.score(values, targets.codes, {}, None)
+        trial.score(values, np.arange(len(targets.codes)), {}, None)
     except TypeError as error:
         if "sample_weight" not in str(error):
             raise

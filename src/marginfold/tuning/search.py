@@ -93,7 +93,7 @@ def search(
     if folds is None:
         scored = [job.score(block) for block in family.leave_one_out(scorer.need)]
     else:
-        trainable = [fold for fold in folds if truth.n_classes - len(fold.absent) > 1]
+        trainable = [f for f in folds if truth.n_classes - len(f.absent) > 1 or not truth.n_classes]
         tasks = family.tasks(trainable) if trainable else []
         parts = map_tasks(_score_task, job, tasks, n_jobs, share=0.9, brief=family.brief)
         scored = [block for part in parts for block in part]

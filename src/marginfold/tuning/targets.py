@@ -19,7 +19,7 @@ class Targets(NamedTuple):
     """The classes and weights of the training rows.
 
     A row of weight zero counts as absent, so a class that has only such rows is not in `classes`.
-    Their code is 0.
+    Their code is 0. A numeric target has no classes, and its codes are its values.
     """
 
     labels: Array
@@ -30,9 +30,14 @@ class Targets(NamedTuple):
     balanced: bool
 
     @property
+    def is_numeric(self) -> bool:
+        """Whether the target is a number."""
+        return not len(self.classes)
+
+    @property
     def n_problems(self) -> int:
-        """One binary problem for two classes; otherwise one for each class."""
-        return 1 if len(self.classes) == 2 else len(self.classes)
+        """One problem for two classes or a number; otherwise one for each class."""
+        return 1 if len(self.classes) <= 2 else len(self.classes)
 
     def positive_class(self, problem: int) -> int:
         """Return the code of the class that a problem sets against the rest."""
@@ -52,7 +57,11 @@ class Targets(NamedTuple):
 
     def sample_weights(self, train: Array | None = None) -> Array:
         """Return a new array of every row's sample weight, zero outside the rows `train`."""
-        return row_weights(len(self.codes), self.sample_weight, train)
+        n_rows = len(self.codes)
+        weights = np.ones(n_rows) if train is None else np.bincount(train, minlength=n_rows) * 1.0
+        if self.sample_weight is not None:
+            weights *= self.sample_weight
+        return weights
 
     def weights(self, train: Array | None = None) -> Array:
         """Return `sample_weights(train)` times the class weights of a fit on those rows."""
@@ -64,14 +73,6 @@ class Targets(NamedTuple):
         elif self.class_weight is not None:
             weights *= self.class_weight[self.codes]
         return weights
-
-
-def row_weights(n_rows: int, sample_weight: Array | None, train: Array | None) -> Array:
-    """Return each row's weight, times the number of times that any `train` lists it."""
-    weights = np.ones(n_rows) if train is None else np.bincount(train, minlength=n_rows) * 1.0
-    if sample_weight is not None:
-        weights *= sample_weight
-    return weights
 
 
 def plain_labels(y: Any) -> Any:

@@ -18,8 +18,7 @@ from marginfold.tuning.targets import Targets
 def without_untrained(fold: Fold, fitted: Targets, scored: Targets) -> Fold:
     """Keep, of a fold's training rows, those that have a weight in a fit."""
     train = fold.train[fitted.sample_weights()[fold.train] > 0.0]
-    counts = np.bincount(scored.codes[train], minlength=len(scored.classes))
-    return fold._replace(train=train, absent=(counts == 0).nonzero()[0])
+    return fold._replace(train=train, absent=scored.truth().absent(train))
 
 
 class WithUntrained(Family):

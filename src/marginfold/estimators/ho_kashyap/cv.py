@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.ho_kashyap.family import HoKashyapFamily
 from marginfold.estimators.ho_kashyap.plain import HoKashyapClassifier, checked_rule, fit_rule
 from marginfold.estimators.training_set import TrainingSet
 from marginfold.estimators.trials import Tunable
-from marginfold.estimators.tuned import TunedClassifier
+from marginfold.estimators.tuned import Tuned
 from marginfold.ho_kashyap.basis import check_size
 from marginfold.ho_kashyap.ridges import default_alphas
 from marginfold.models.attributes import View
@@ -17,7 +18,7 @@ from marginfold.tuning.grid import Grid
 from marginfold.tuning.results import before_first_drop
 
 
-class HoKashyapClassifierCV(TunedClassifier):
+class HoKashyapClassifierCV(MarginClassifier, Tuned):
     """The Ho–Kashyap rule, stopped at the iteration that scores best on held-out rows.
 
     Neither the folds nor the refit stop when their training rows are separated. Ties go to the

@@ -2,22 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
-from marginfold.estimators.svm.base import BaseSVM
-from marginfold.estimators.svm.grid import check_axes
-from marginfold.estimators.svm.method import svm_method
-from marginfold.estimators.svm.options import svm_options, warn_if_short
+from marginfold.estimators.svm.base import BaseSVC
+from marginfold.estimators.svm.grid import Axes, check_axis
+from marginfold.estimators.svm.options import check_hard_margin, check_pinball
 from marginfold.estimators.svm.plain import SVMClassifier
-from marginfold.estimators.training_set import TrainingSet
-from marginfold.estimators.trials import FitArguments, Tunable
-from marginfold.estimators.tuned import TunedClassifier
+from marginfold.estimators.svm.tuned import TunedSVM
 from marginfold.models.attributes import View
-from marginfold.models.classifier import ClassifierModel
-from marginfold.runtime.lazy import is_lazy
+from marginfold.runtime.parameters import check_numbers
 
 
-class SVMClassifierCV(BaseSVM, TunedClassifier):
+class SVMClassifierCV(BaseSVC, TunedSVM):
     """An SVM that chooses C, tau and a kernel's gamma by its score on held-out rows.
 
     Each fold is one warm-started, screened path. Leave-one-out gives exactly the scores of real
@@ -31,6 +25,8 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         only, and scores NaN if there is none. With a kernel, a count over 10 and over 300 rows,
         the pinball loss is tried beside the hinge only at some of the smaller values, as it is
         many times slower at large ones.
+    loss : {"hinge", "squared_hinge"}, default="hinge"
+        As in `SVMClassifier`.
     taus : array-like, default=(0,)
         The values of tau. Try (0, 0.1, 0.5, 1) where the noise is near the boundary.
     kernel : {"linear", "rbf", "laplacian", "poly", "precomputed"} or callable, default="linear"
@@ -79,13 +75,15 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         As in `SVMClassifier`, for the refit on all rows.
     """
 
-    C_ = View("search.best_params", key="C")
+    _PLAIN = SVMClassifier
+
     tau_ = View("search.best_params", key="tau")
 
     def __init__(
         self,
         Cs: Any = 20,
         *,
+        loss: str = "hinge",
         taus: Any = (0,),
         kernel: Any = "linear",
         gammas: Any = 5,
@@ -104,6 +102,7 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self.Cs = Cs
+        self.loss = loss
         self.taus = taus
         self.cv = cv
         self.scoring = scoring
@@ -121,26 +120,9 @@ class SVMClassifierCV(BaseSVM, TunedClassifier):
         self.cache_size = cache_size
         self.n_jobs = n_jobs
 
-    def _tune(self, given: FitArguments) -> ClassifierModel:
-        if is_lazy(given.X):
-            return self._tune_lazy(given)
-        model = super()._tune(given)
-        assert model.search is not None
-        gap = np.nanmax(model.search.results["dual_gap"])
-        warn_if_short(gap, svm_options(self).settings, stacklevel=4)
-        return model
-
-    def _tune_lazy(self, given: FitArguments) -> ClassifierModel:
-        from marginfold.distributed.collections import labelled_blocks  # Dask is optional.
-        from marginfold.estimators.svm.on_blocks import check_search, tune_on_blocks
-
-        check_search(self, given.groups is not None)
-        return tune_on_blocks(self, labelled_blocks(type(self).__name__, *given))
-
-    def _method(self, data: TrainingSet) -> Tunable:
-        options, axes = svm_options(self), check_axes(self.Cs, self.taus, self.gammas)
-        return svm_method(data, options, axes, self._plain)
-
-    def _plain(self, params: dict[str, Any]) -> SVMClassifier:
-        shared = SVMClassifier().get_params().keys() & self.get_params().keys()
-        return SVMClassifier(**{name: getattr(self, name) for name in shared} | params)
+    def _axes(self) -> Axes:
+        taus = check_numbers("taus", self.taus, 0.0)
+        axes = Axes(check_axis("Cs", self.Cs, "(]"), self.gammas, taus=taus)
+        check_hard_margin(axes.largest_C, taus[0])
+        check_pinball(self.loss, taus[-1])
+        return axes

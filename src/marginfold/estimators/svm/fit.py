@@ -1,4 +1,4 @@
-"""Fit one setting of the SVM to every binary problem, and return the model."""
+"""Fit one setting of the SVM to a number or to every binary problem, and return the model."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,20 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from marginfold.estimators.svm.multi_class import BinarySplit, binary_splits, pick
-from marginfold.estimators.svm.options import SVMOptions, warn_if_short
+from marginfold.estimators.svm.multi_class import BinarySplit, binary_splits, pick, problem_targets
+from marginfold.estimators.svm.options import ADVICE, SVMOptions, warn_if_short
 from marginfold.estimators.training_set import TrainingSet
 from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
 from marginfold.models.deciders import Decider, Expansion, Planes, Support
 from marginfold.models.fitting import Certificate
+from marginfold.models.regressor import RegressorModel
 from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
-from marginfold.svm.losses import hinge
 from marginfold.svm.problem import Loss, Settings
 from marginfold.svm.space import Plane, Space, fit_plane
+from marginfold.svm.units import Units
 from marginfold.tuning.targets import Targets
+
+SVMModel = ClassifierModel | RegressorModel
 
 
 class _Fit(NamedTuple):
@@ -30,6 +33,7 @@ class _Fit(NamedTuple):
     splits: list[BinarySplit]
     settings: Settings
     loss: Loss
+    units: Units
     weights: Array
     earlier: Decider | None
 
@@ -40,37 +44,45 @@ def fit_svm(
     options: SVMOptions,
     params: dict[str, float],
     earlier: Decider | None = None,
-) -> ClassifierModel:
-    """Fit the `params` C, tau and any gamma, starting from an `earlier` fit if that still suits."""
+) -> SVMModel:
+    """Fit the `params` of the loss and any gamma, from an `earlier` fit if that still suits."""
     targets, function = data.targets, options.space.function
     splits = binary_splits(targets, options.multi_class)
     if not _suits(earlier, function, (len(splits), data.columns.count)):
         earlier = None
-    loss = hinge(params["C"], params["tau"])
-    fit = _Fit(space, targets, splits, options.settings, loss, targets.weights(), earlier)
+    loss, units = options.loss_at(params), options.units_of(targets)
+    fit = _Fit(space, targets, splits, options.settings, loss, units, targets.weights(), earlier)
     brief = space.is_brief(len(splits))
     found = map_tasks(_fit_problem, fit, range(len(splits)), options.n_jobs, brief=brief)
     rows, fits = [rows for rows, _ in found], [plane for _, plane in found]
 
+    certificate = certificate_of(fits, options.settings, stacklevel=5)
+    decider = decider_of(data.X, function._replace(gamma=params.get("gamma", 1.0)), rows, fits)
+    if targets.is_numeric:
+        return RegressorModel(data.columns, decider, certificate)
+    classes = Classes(targets.classes, paired=rows[0] is not None)
+    return ClassifierModel(data.columns, decider, classes, certificate)
+
+
+def certificate_of(
+    fits: list[Plane], settings: Settings, stacklevel: int, advice: str = ADVICE
+) -> Certificate:
+    """Gather the gaps and the work, and warn if any gap is above the tolerance."""
     gaps = [one.gap for one in fits]
-    warn_if_short(max(gaps), options.settings, stacklevel=4)
+    warn_if_short(max(gaps), settings, stacklevel + 1, advice)
     n_iter, n_passes = max(one.n_iter for one in fits), max(one.n_passes for one in fits)
-    return ClassifierModel(
-        data.columns,
-        decider_of(data.X, function._replace(gamma=params.get("gamma", 1.0)), rows, fits),
-        Classes(targets.classes, paired=rows[0] is not None),
-        Certificate(np.array(gaps), int(n_iter), math.ceil(n_passes)),
-    )
+    return Certificate(np.array(gaps), int(n_iter), math.ceil(n_passes))
 
 
 def _fit_problem(fit: _Fit, number: int) -> tuple[Array | None, Plane]:
     rows = fit.splits[number].rows(fit.targets, fit.weights)
-    signs, earlier = fit.splits[number].signs(fit.targets, rows), None
+    targets, earlier = problem_targets(fit.splits[number], fit.targets, rows), None
     space = fit.space if rows is None else fit.space.subset(rows)
     if fit.earlier is not None:
         coef, beta = _earlier_point(fit.earlier, number, len(fit.weights))
         earlier = coef, pick(beta, rows)
-    return rows, fit_plane(space, fit.settings, fit.loss, signs, pick(fit.weights, rows), earlier)
+    weights = pick(fit.weights, rows)
+    return rows, fit_plane(space, fit.settings, fit.loss, targets, weights, earlier, fit.units)
 
 
 def _suits(earlier: Any, function: KernelFunction, shape: tuple[int, int]) -> bool:

@@ -11,7 +11,7 @@ from marginfold.rows.moments import pooled_variance
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_count, check_number
-from marginfold.svm.grid import column_spreads
+from marginfold.svm.grid import column_spreads, rounded
 
 _ROWS_CHECKED_FOR_SYMMETRY = 200
 
@@ -64,7 +64,7 @@ def _default_gammas(count: int, function: KernelFunction, X: Matrix, weights: Ar
     """Spread values around the one that makes gamma times the kernel's measure about 1."""
     spread = function.typical_measure(column_spreads(X, weights, function.formula.decays)) or 1.0
     factors = function.gamma_span ** np.linspace(-1.0, 1.0, count) if count > 1 else np.ones(1)
-    return np.unique([float(f"{factor / spread:.3g}") for factor in factors])
+    return rounded(factors / spread)
 
 
 def as_kernel_matrix(X: Matrix, fit_intercept: bool) -> Array:

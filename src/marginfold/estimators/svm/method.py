@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.svm.fit import fit_svm
-from marginfold.estimators.svm.grid import Axes, svm_grid
+from marginfold.estimators.svm.fit import SVMModel, fit_svm
+from marginfold.estimators.svm.grid import Axes, svm_grid, target_spread
 from marginfold.estimators.svm.kernels import gamma_grid
-from marginfold.estimators.svm.multi_class import binary_splits
 from marginfold.estimators.svm.options import SVMOptions
 from marginfold.estimators.svm.search import SVMFamily
 from marginfold.estimators.svm.spaces import make_spaces
 from marginfold.estimators.training_set import TrainingSet
 from marginfold.estimators.trials import Tunable
-from marginfold.models.classifier import ClassifierModel
 from marginfold.runtime.arrays import Array
 from marginfold.svm.grid import covering_Cs
 from marginfold.svm.space import Space
@@ -55,15 +53,14 @@ class _Shared:
             return covering_Cs(Cs, X, targets.codes, weights, self.options.space.fit_intercept)
 
         n_kernel_rows = None if function.is_linear else int(np.count_nonzero(counts))
-        return svm_grid(axes, default_Cs, gammas, n_kernel_rows)
+        spread = target_spread(targets, self.options.space.fit_intercept)
+        return svm_grid(axes, default_Cs, spread, gammas, n_kernel_rows)
 
     def family(self, candidates: Candidates) -> SVMFamily:
-        X, targets, options = self.data.X, self.data.targets, self.options
         spaces = self._spaces_of(np.unique(candidates.get("gamma", 1.0)))
-        splits = binary_splits(targets, options.multi_class)
-        return SVMFamily(X, spaces, targets, splits, options.settings, candidates, options.n_jobs)
+        return SVMFamily(spaces, self.data.targets, self.options, candidates)
 
-    def refit(self, params: dict[str, Any]) -> ClassifierModel:
+    def refit(self, params: dict[str, Any]) -> SVMModel:
         (space,) = self._spaces_of([params.get("gamma", 1.0)])
         return fit_svm(self.data, space, self.options, params)
 

@@ -30,6 +30,11 @@ class BinarySplit(NamedTuple):
         return _SIGNS.take(pick(targets.codes, rows) == self.positive)
 
 
+def problem_targets(split: BinarySplit, targets: Targets, rows: Array | None) -> Array:
+    """Return the split's signs or, for a numeric target, its values."""
+    return targets.codes if targets.is_numeric else split.signs(targets, rows)
+
+
 def binary_splits(targets: Targets, multi_class: str) -> list[BinarySplit]:
     """Return the binary problems. Pairs are in the order (0, 1), (0, 2), …, the later positive."""
     if multi_class == "ovo" and targets.n_problems > 1:

@@ -3,26 +3,28 @@
 import math
 from typing import Any
 
+from sklearn.base import is_regressor
+
 from marginfold.distributed.blocks import LabelledBlocks
 from marginfold.distributed.first_pass import IN_MEMORY, first_pass
 from marginfold.distributed.folds import FoldScheme, scheme_for
 from marginfold.distributed.svm import BlockSVM
 from marginfold.distributed.trials import BlockTrials
-from marginfold.estimators.svm.grid import check_axes, svm_grid
-from marginfold.estimators.svm.options import svm_options, warn_if_short
+from marginfold.estimators.svm.grid import svm_grid, target_spread
+from marginfold.estimators.svm.options import warn_if_short
 from marginfold.estimators.tune import tune
 from marginfold.estimators.tuned import validation_of
-from marginfold.models.classifier import ClassifierModel
 from marginfold.runtime.errors import InputError
 
 
 def check_suited(estimator: Any, largest_C: float) -> None:
     """Refuse, before any block is read, what needs all the rows at once."""
-    options = svm_options(estimator)
+    options = estimator._options()
     unsuited = {
         f"kernel={estimator.kernel!r}": not options.space.function.is_linear,
         "solver='smo'": options.settings.solver == "smo",
         "multi_class='ovo'": options.multi_class == "ovo",
+        "loss='squared_hinge'": options.loss == "squared_hinge",
         "The hard margin, C=inf,": largest_C == math.inf,
         "warm_start=True": getattr(estimator, "warm_start", False),
     }
@@ -32,31 +34,35 @@ def check_suited(estimator: Any, largest_C: float) -> None:
 
 
 def check_search(estimator: Any, grouped: bool) -> None:
-    """Do the same for the grid and the folds of an `SVMClassifierCV`."""
-    check_suited(estimator, check_axes(estimator.Cs, estimator.taus, estimator.gammas).largest_C)
+    """Do the same for the grid and the folds of a self-tuning SVM."""
+    check_suited(estimator, estimator._axes().largest_C)
     scheme_for(estimator.cv, grouped)
 
 
-def fit_on_blocks(estimator: Any, data: LabelledBlocks, C: float, tau: float) -> ClassifierModel:
+def fit_on_blocks(estimator: Any, data: LabelledBlocks, params: dict[str, float]) -> Any:
     """Fit one setting to every class."""
     svm = _block_svm(estimator, data, None)
-    results = svm.solve(svm.goals(C, tau))
-    warn_if_short(max(result.gap for result in results), svm.terms.settings, stacklevel=4)
+    results = svm.solve(svm.goals(params))
+    warn_if_short(max(result.gap for result in results), svm.terms.settings, stacklevel=5)
     return svm.model_of(results)
 
 
-def tune_on_blocks(estimator: Any, data: LabelledBlocks) -> ClassifierModel:
-    """Search the grid of an `SVMClassifierCV`."""
-    axes = check_axes(estimator.Cs, estimator.taus, estimator.gammas)
-    validation = validation_of(estimator)
+def tune_on_blocks(estimator: Any, data: LabelledBlocks) -> Any:
+    """Search the grid of a self-tuning SVM."""
+    axes = estimator._axes()
+    validation = validation_of(estimator, data.grouped)
     svm = _block_svm(estimator, data, scheme_for(validation.cv, data.grouped))
     trials = BlockTrials(svm, validation)
-    model = tune(svm_grid(axes, svm.default_Cs), trials)
+    spread = target_spread(svm.summary.targets, svm.terms.fit_intercept)
+    model = tune(svm_grid(axes, svm.default_Cs, spread), trials)
     warn_if_short(trials.largest_gap, svm.terms.settings, stacklevel=6)
     return model
 
 
 def _block_svm(estimator: Any, data: LabelledBlocks, scheme: FoldScheme | None) -> BlockSVM:
-    options = svm_options(estimator)
-    summary = first_pass(data, estimator.class_weight, options.space.fit_intercept, scheme)
-    return BlockSVM(summary, options.space.fit_intercept, options.settings, options.n_jobs)
+    options = estimator._options()
+    centred, numeric = options.space.fit_intercept, is_regressor(estimator)
+    summary = first_pass(
+        data, None if numeric else estimator.class_weight, centred, scheme, numeric
+    )
+    return BlockSVM(summary, options.loss_at, centred, options.settings, options.n_jobs)

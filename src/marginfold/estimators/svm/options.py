@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 
 from marginfold.estimators.svm.kernels import check_kernel
-from marginfold.estimators.svm.multi_class import MULTI_CLASS
 from marginfold.estimators.svm.spaces import SpaceOptions
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import (
@@ -17,11 +16,16 @@ from marginfold.runtime.parameters import (
     check_n_jobs,
     check_number,
 )
-from marginfold.svm.problem import Settings
+from marginfold.svm import losses
+from marginfold.svm.problem import Loss, Settings
 from marginfold.svm.rounding import ROUNDING_ALONE
+from marginfold.svm.units import PLAIN, Units
+from marginfold.tuning.targets import Targets
 
 LINEAR_SOLVERS = ("auto", "newton", "dcd")
 SOLVERS = (*LINEAR_SOLVERS, "smo")
+ADVICE = "Raise max_iter or tol, or scale the features."
+CLASS_LOSSES = ("hinge", "squared_hinge")
 
 
 class SVMOptions(NamedTuple):
@@ -31,10 +35,29 @@ class SVMOptions(NamedTuple):
     settings: Settings
     multi_class: str
     n_jobs: int | None
+    loss: str = "hinge"
+    quantile: float = 0.5
+
+    def loss_at(self, params: dict[str, float]) -> Loss:
+        """Return the loss of one setting of C and the loss's own parameter."""
+        match self.loss:
+            case "hinge":
+                return losses.hinge(params["C"], params["tau"])
+            case "squared_hinge":
+                return losses.squared_hinge(params["C"])
+            case "insensitive":
+                return losses.insensitive(params["C"], params["epsilon"])
+        return losses.quantile(params["C"], self.quantile)
+
+    def units_of(self, targets: Targets) -> Units:
+        """Return the units in which to solve. Classes are ±1 already."""
+        if not targets.is_numeric:
+            return PLAIN
+        return Units.of(targets.codes, targets.sample_weight, self.space.fit_intercept)
 
 
-def svm_options(estimator: Any) -> SVMOptions:
-    """Check the parameters that every SVM estimator has."""
+def svm_options(estimator: Any, loss: str, multi_class: str = "ovr") -> SVMOptions:
+    """Check the parameters that classifiers and regressors both have."""
     settings = check_settings(
         estimator.tol, estimator.max_iter, estimator.solver, estimator.screening, SOLVERS
     )
@@ -44,8 +67,7 @@ def svm_options(estimator: Any) -> SVMOptions:
         settings.solver,
         check_number("cache_size", estimator.cache_size, 0.0, ends="()"),
     )
-    multi_class = check_choice("multi_class", estimator.multi_class, MULTI_CLASS)
-    return SVMOptions(space, settings, multi_class, check_n_jobs(estimator.n_jobs))
+    return SVMOptions(space, settings, multi_class, check_n_jobs(estimator.n_jobs), loss)
 
 
 def check_settings(
@@ -66,12 +88,20 @@ def check_hard_margin(C: float, tau: float) -> None:
         raise InputError(f"C=inf is the hard margin, which needs tau=0, not tau={tau:g}.")
 
 
-def warn_if_short(gap: float, settings: Settings, stacklevel: int = 3) -> None:
+def check_pinball(loss: Any, tau: float) -> None:
+    """Refuse the pinball loss with the squared hinge."""
+    if loss == "squared_hinge" and tau > 0.0:
+        raise InputError(f"loss='squared_hinge' needs tau=0, not tau={tau:g}. Use loss='hinge'.")
+
+
+def warn_if_short(
+    gap: float, settings: Settings, stacklevel: int = 3, advice: str = ADVICE
+) -> None:
     """Warn if a solve ended with a relative gap above the tolerance."""
     if not gap <= max(settings.tol, ROUNDING_ALONE):
         warnings.warn(
             f"The solver stopped at a relative duality gap of {gap:.3g}, short of "
-            f"tol={settings.tol:g}. Raise max_iter or tol, or scale the features.",
+            f"tol={settings.tol:g}. {advice}",
             ConvergenceWarning,
             stacklevel=stacklevel,
         )

@@ -3,16 +3,12 @@
 import math
 from typing import Any, Self
 
-from marginfold.estimators.svm.base import BaseSVM
-from marginfold.estimators.svm.fit import fit_svm
-from marginfold.estimators.svm.kernels import check_gamma, gamma_value
-from marginfold.estimators.svm.options import check_hard_margin, svm_options
-from marginfold.estimators.svm.spaces import make_spaces
-from marginfold.runtime.lazy import is_lazy
-from marginfold.runtime.parameters import check_flag, check_number
+from marginfold.estimators.svm.base import BaseSVC, fit_setting
+from marginfold.estimators.svm.options import check_hard_margin, check_pinball
+from marginfold.runtime.parameters import check_number
 
 
-class SVMClassifier(BaseSVM):
+class SVMClassifier(BaseSVC):
     """A support vector machine whose optimum is certified by its duality gap.
 
     It minimises ½‖w‖² + C Σ max(uᵢ, −tau × uᵢ), with uᵢ = 1 − yᵢ(w·xᵢ + b) and b not penalised.
@@ -24,6 +20,9 @@ class SVMClassifier(BaseSVM):
     C : float, default=1.0
         The weight of the loss. `inf` gives the hard margin, and raises `NotSeparableError` if
         there is none.
+    loss : {"hinge", "squared_hinge"}, default="hinge"
+        "squared_hinge" charges max(uᵢ, 0)², as `LinearSVC` does by default. It needs tau=0, and
+        the rows in memory.
     tau : float, default=0.0
         0 gives the hinge loss. Above 0 gives the pinball loss, which resists noise near the
         boundary.
@@ -91,6 +90,7 @@ class SVMClassifier(BaseSVM):
         self,
         C: float = 1.0,
         *,
+        loss: str = "hinge",
         tau: float = 0.0,
         kernel: Any = "linear",
         gamma: float | str = "scale",
@@ -108,6 +108,7 @@ class SVMClassifier(BaseSVM):
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
+        self.loss = loss
         self.tau = tau
         self.kernel = kernel
         self.gamma = gamma
@@ -144,22 +145,6 @@ class SVMClassifier(BaseSVM):
         C = check_number("C", self.C, 0.0, math.inf, "(]")
         tau = check_number("tau", self.tau, 0.0)
         check_hard_margin(C, tau)
-        options, gamma = svm_options(self), check_gamma("gamma", self.gamma)
-        warm = check_flag("warm_start", self.warm_start) and "model_" in vars(self)
-        if is_lazy(X):
-            from marginfold.distributed.collections import labelled_blocks  # Dask is optional.
-            from marginfold.estimators.svm.on_blocks import check_suited, fit_on_blocks
-
-            check_suited(self, C)
-            blocks = labelled_blocks(type(self).__name__, X, y, sample_weight)
-            self.model_ = fit_on_blocks(self, blocks, C, tau)
-            return self
-        data, params = self._training_set(X, y, sample_weight), {"C": C, "tau": tau}
-        if options.space.function.has_gamma:
-            params["gamma"] = gamma_value(
-                gamma, options.space.function, data.X, data.targets.sample_weight
-            )
-        gammas, n_solves = [params.get("gamma", 1.0)], data.targets.n_problems
-        (space,) = make_spaces(data.X, options.space, gammas, n_solves, options.n_jobs)
-        self.model_ = fit_svm(data, space, options, params, self.model_.decider if warm else None)
+        check_pinball(self.loss, tau)
+        self.model_ = fit_setting(self, {"C": C, "tau": tau}, X, y, sample_weight)
         return self

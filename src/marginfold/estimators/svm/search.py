@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.svm.multi_class import BinarySplit, pick
+from marginfold.estimators.svm.multi_class import BinarySplit, binary_splits, pick, problem_targets
+from marginfold.estimators.svm.options import SVMOptions
 from marginfold.estimators.svm.tallies import new_tally
 from marginfold.models.classes import Votes
-from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.arrays import Array
 from marginfold.runtime.progress import advance
 from marginfold.runtime.tasks import map_tasks, thread_count
 from marginfold.svm.leave_one_out.folds import TOL
@@ -20,21 +21,23 @@ from marginfold.svm.leave_one_out.settle import (
     sign_is_open,
     winner_is_open,
 )
-from marginfold.svm.losses import hinge
 from marginfold.svm.path import trace
 from marginfold.svm.problem import Problem, Settings, Solution
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.solve import Solver
 from marginfold.svm.space import Space
 from marginfold.tuning.folds import Fold
-from marginfold.tuning.grid import Candidates
+from marginfold.tuning.grid import Candidates, runs_along, settings_of
 from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
 from marginfold.tuning.search import Family
 from marginfold.tuning.targets import Targets
 
+# With the squared hinge most rows are free, so leave-one-out costs the cube of their number.
+_CHEAP_IF_ALL_ARE_FREE = 1e9
+
 
 class Run(NamedTuple):
-    """Candidates with one γ, one τ and rising C, on one fold or, for None, by leave-one-out."""
+    """Candidates with one γ, one τ or ε, and rising C, on a fold or, for None, leaving one out."""
 
     fold: Fold | None
     candidates: Array
@@ -54,24 +57,26 @@ class SVMFamily(Family):
     """Candidates with C rising. `spaces` has an entry for each of their γ, in rising order."""
 
     def __init__(
-        self,
-        X: Matrix,
-        spaces: Sequence[Space],
-        targets: Targets,
-        splits: list[BinarySplit],
-        settings: Settings,
-        grid: Candidates,
-        n_jobs: int | None,
+        self, spaces: Sequence[Space], targets: Targets, options: SVMOptions, grid: Candidates
     ) -> None:
-        self.X, self.spaces, self.targets, self.splits = X, spaces, targets, splits
-        self.settings, self.n_jobs = settings, n_jobs
-        gammas, taus = grid.get("gamma", 0.0 * grid["tau"]), grid["tau"]
-        self.grid, self._space_numbers = grid, np.unique(gammas).searchsorted(gammas)
-        lines = self._space_numbers * len(taus) + np.sort(taus).searchsorted(taus)
-        self._runs = [(lines == line).nonzero()[0] for line in np.unique(lines)]
-        self._has_pairs = splits[0].negative is not None
-        cheap = spaces[0].leave_one_out_is_cheap(targets.n_problems, self.n_candidates)
-        self.leave_one_out_is_cheap = cheap
+        self.spaces, self.targets, self.grid = spaces, targets, grid
+        self.settings, self.n_jobs = options.settings, options.n_jobs
+        self.splits, self.units = (
+            binary_splits(targets, options.multi_class),
+            options.units_of(targets),
+        )
+        points = settings_of(grid)
+        self._losses = [self.units.loss(options.loss_at(params)) for params in points]
+        gammas = grid.get("gamma", np.ones(len(points)))
+        self._space_numbers = np.unique(gammas).searchsorted(gammas)
+        self._runs = runs_along("C", points)
+        self._has_pairs = self.splits[0].negative is not None
+        self.leave_one_out_is_cheap = spaces[0].leave_one_out_is_cheap(
+            targets.n_problems, len(points)
+        )
+        if options.loss == "squared_hinge":
+            work = len(targets.codes) ** 3 * targets.n_problems * len(points)
+            self.leave_one_out_is_cheap &= work <= _CHEAP_IF_ALL_ARE_FREE
 
     def space_of(self, candidate: int) -> Space:
         """Return the space with a candidate's γ."""
@@ -82,7 +87,7 @@ class SVMFamily(Family):
         return NotSeparableError()
 
     def tasks(self, folds: list[Fold]) -> list[Run]:
-        """Give each γ and τ of each fold its own task."""
+        """Give each run of each fold its own task."""
         return [Run(fold, candidates) for candidates in self._runs for fold in folds]
 
     def held_out(self, task: Run, need: Need) -> Iterator[HeldOutScores]:
@@ -103,7 +108,7 @@ class SVMFamily(Family):
                 )
                 own[at] = _measure(point, len(fold.train))
                 advance(1 / (len(splits) * len(candidates)))
-            tally.add(values, path.split)
+            tally.add(self.units.values(values), path.split)
         yield HeldOutScores(fold, candidates, tally.outcomes(), failed, _details(measured))
 
     def _values(self, task: Run, path: _Path, solution: Solution, rows: Array) -> Array:
@@ -117,13 +122,13 @@ class SVMFamily(Family):
         self, splits: list[BinarySplit], candidates: Array, weights: Array, settings: Settings
     ) -> Iterator[_Path]:
         whole, solver = self.space_of(candidates[0]), None
-        grid = [hinge(self.grid["C"][k], self.grid["tau"][k]) for k in candidates]
+        grid = [self._losses[k] for k in candidates]
         for split in splits:
             rows = split.rows(self.targets, weights)
             space = whole if rows is None else whole.subset(rows)
             solver = space.solver(settings) if solver is None or rows is not None else solver
-            signs = split.signs(self.targets, rows)
-            solved = trace(solver, signs, pick(weights, rows), space.fit_intercept, grid)
+            targets = self.units.targets(problem_targets(split, self.targets, rows))
+            solved = trace(solver, targets, pick(weights, rows), space.fit_intercept, grid)
             yield _Path(split, rows, space, _points(solver, solved))
 
     def leave_one_out(self, need: Need) -> list[HeldOutScores]:
@@ -149,7 +154,7 @@ class SVMFamily(Family):
             elif self._has_pairs:
                 scores = self._settle_pairs(task, paths, points)
             else:
-                scores = settle(points, self._question(task.need)).T
+                scores = self.units.values(settle(points, self._question(task.need)).T)
             advance(1 / len(task.candidates))
             measured[:, at] = [_measure(point, len(present)) for point in solved]
             outcomes.append(

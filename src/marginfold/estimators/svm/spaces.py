@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from marginfold.estimators.svm.kernels import as_kernel_matrix
 from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import map_tasks
-from marginfold.svm.kernel_space import kernel_spaces
+from marginfold.svm.kernel_space import KernelSpace, kernel_spaces
 from marginfold.svm.linear import LinearSpace
+from marginfold.svm.smo.ascent import NOT_POSITIVE
 from marginfold.svm.space import Space
 
 # Multiplications that take about a millisecond.
@@ -38,6 +40,16 @@ def make_spaces(
     # Storing a matrix is long work, which keeps to `n_jobs` as a task.
     brief = X.shape[0] * X.size <= _BRIEF_PRODUCTS and not callable(options.function.kernel)
     return map_tasks(partial(_by_products, options, n_solves), X, [gammas], n_jobs, brief=brief)[0]
+
+
+def uncentred_space(
+    X: Matrix, function: KernelFunction, cache_size: float, n_jobs: int | None
+) -> KernelSpace:
+    """Return a space with an intercept whose rows keep their origin, as one class needs."""
+    if function.is_precomputed and X.diagonal().min() < 0.0:
+        raise InputError(NOT_POSITIVE)
+    options = SpaceOptions(function, True, "auto", cache_size)
+    return cast(KernelSpace, make_spaces(X, options, [function.gamma], 1, n_jobs)[0])
 
 
 def _by_products(

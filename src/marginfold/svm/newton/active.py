@@ -142,7 +142,7 @@ def _list_marked(marks: Array, numbers: Array, out: Array) -> int:
             mark = marks[k]
             out[count], marks[count] = numbers[k], mark
             count += np.uintp(mark != 0.0)
-    return np.intp(count)
+    return np.intp(count)  # type: ignore[return-value]
 
 
 @inner_jit

@@ -65,7 +65,7 @@ class Newton:
             self._sigma,
             stop_flag(),
         )
-        if not end.n_steps:  # Screening has fixed every multiplier.
+        if not (end.n_steps or stop_flag()[0]):  # Screening has fixed every multiplier.
             return Step(start.beta.copy(), start.dual_weights.copy(), start.intercept, 1, 0.0)
         self._move, self._sigma = end.move, end.sigma
         counts = end.n_steps, end.n_read / len(work.beta)

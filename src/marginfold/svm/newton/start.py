@@ -40,7 +40,7 @@ def load(
     for i in range(len(beta)):
         work.numbers[place] = i
         place += np.uintp(lower[i] < upper[i])
-    n_active = np.intp(place)
+    n_active: int = np.intp(place)  # type: ignore[assignment]
     span, violation = _activate(work, problem, point, n_active)
     move = max(move, 0.5 * violation) if sigma < np.inf else move
     span = min(span, max(largest, _LARGEST_FIRST_SPAN / radius**2))

@@ -26,17 +26,24 @@ class Block(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    """The rows in each block, and the columns' centre and mean squares about it."""
+    """The rows in each block, and the columns' centre and mean squares about it.
+
+    `offset` is the size of what was taken from the targets, and will be added to the intercept.
+    """
 
     sizes: Array
     centre: Array
     squares: Array
     itemsize: int
+    offset: float = 0.0
 
     def rounding(self, plane: Array) -> float:
         """Bound the error of this plane's value on a typical row, before or after centring."""
         sizes = np.abs(self.centre) + np.sqrt(self.squares)
-        return sum_error(len(plane)) * float(1.0 + abs(plane[-1]) + sizes @ np.abs(plane[:-1]))
+        if not plane.any():  # Its values are exact, and it may fit a constant target.
+            return 0.0
+        size = float(1.0 + abs(plane[-1]) + sizes @ np.abs(plane[:-1]))
+        return sum_error(len(plane)) * size + sum_error(0) * self.offset
 
 
 class Target(NamedTuple):
