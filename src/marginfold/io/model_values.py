@@ -14,6 +14,8 @@ from marginfold.runtime.errors import InputError
 
 # The only estimators and records that a file can name, and their modules under `marginfold`.
 CLASSES = {
+    "BlendClassifier": "estimators.blend.classifier",
+    "BlendRegressor": "estimators.blend.regressor",
     "Chain": "estimators.chain",
     "ColumnEncoder": "tables.encoder",
     "FourierDescriptors": "estimators.signals",
@@ -30,10 +32,15 @@ CLASSES = {
     "SignalFeatures": "estimators.signals",
 }
 RECORDS = {
+    "Average": "models.blend",
+    "Cells": "models.blend",
     "Certificate": "models.fitting",
     "Classes": "models.classes",
     "ClassifierModel": "models.classifier",
     "Columns": "models.columns",
+    "Coupled": "models.blend",
+    "Curved": "models.blend",
+    "Curves": "rows.curves",
     "DescriptorPlan": "features.fourier",
     "Descriptors": "models.features",
     "Encoding": "tables.encoder",
@@ -43,6 +50,7 @@ RECORDS = {
     "Iterations": "models.fitting",
     "KernelFunction": "rows.kernel.functions",
     "LibsvmLayout": "tables.layout",
+    "Link": "models.link",
     "PerClass": "models.composite",
     "Planes": "models.deciders",
     "Ranges": "tables.ranges",
@@ -54,6 +62,7 @@ RECORDS = {
     "Steps": "models.composite",
     "Support": "models.deciders",
     "TableLayout": "tables.layout",
+    "Tree": "rows.cells",
     "WindowShape": "models.features",
     "WindowsLayout": "tables.layout",
 }

@@ -29,6 +29,11 @@ class Classes:
         count = len(self.labels)
         return count * (count - 1) // 2 if self.paired or count == 2 else count
 
+    @property
+    def n_scores(self) -> int:
+        """The number of scores of a row. Two classes share one."""
+        return 1 if len(self.labels) == 2 else len(self.labels)
+
     @cached_property
     def pairs(self) -> Array | None:
         """Each problem's positive and negative class: (1, 0), (2, 0), …, (2, 1), …"""

@@ -1,0 +1,1 @@
+"""Choose among a few SVMs, or average them, for about the cost of fitting each a few times."""

@@ -1,0 +1,142 @@
+"""The classifier inside `AutoClassifier`, which takes prepared rows."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from marginfold.estimators.base import MarginClassifier
+from marginfold.estimators.blend.search import KERNELS, fit_blend, rows_that_count
+from marginfold.estimators.blend.tasks import Classification
+from marginfold.models.attributes import View
+from marginfold.models.classes import Classes
+from marginfold.models.classifier import ClassifierModel
+from marginfold.models.link import probabilities
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.parameters import check_choice, check_n_jobs, check_numbers
+from marginfold.tuning.held_out import reduce_outcomes
+from marginfold.tuning.metrics import Scorer
+from marginfold.tuning.scorers import make_scorer
+from marginfold.tuning.targets import Targets
+
+
+class BlendClassifier(MarginClassifier):
+    """The best of a few SVMs on held-out rows, or their average, with calibrated scores.
+
+    Parameters
+    ----------
+    kernel : {"auto", "linear", "rbf", "laplacian", "poly"}, default="auto"
+        "auto" tries the linear SVM, RBF, and the Laplacian kernel on ranks.
+    scoring : str or callable, default=None
+        A scikit-learn scorer to choose by. None is the log-loss.
+    class_weight : dict or "balanced", default=None
+        A factor on the weight of each class's rows, in the SVMs and in the probabilities.
+    taus : array-like, default=None
+        Try the pinball loss at these values, in place of the hinge and its square.
+    n_jobs : int, default=None
+        The number of threads. None uses every core. The result does not depend on it.
+
+    Attributes
+    ----------
+    cv_results_ : dict
+        Each candidate's `params`, `mean_test_score`, and `share` of the result.
+    best_params_, best_score_, best_index_, n_splits_
+        The candidate with the largest share.
+    dual_gap_ : ndarray
+        The largest relative duality gap of any SVM in the result.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the learnt distances, if a kernel has a share.
+    coef_, intercept_ : ndarray
+        The SVM's own planes, before the link, if the result is one linear SVM against the rest.
+    """
+
+    cv_results_ = View("search.results")
+    best_index_ = View("search.best_index")
+    best_params_ = View("search.best_params")
+    best_score_ = View("search.best_score")
+    n_splits_ = View("search.n_splits")
+    dual_gap_ = View("training.gaps")
+    feature_importances_ = View("importances")
+
+    def __init__(
+        self,
+        kernel: str = "auto",
+        *,
+        scoring: Any = None,
+        class_weight: Any = None,
+        taus: Sequence[float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.scoring = scoring
+        self.class_weight = class_weight
+        self.taus = taus
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score the candidates on held-out rows, then fit the chosen ones to all rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, with their columns on one scale.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for fitting and for scoring. A row of weight zero counts as absent.
+        groups : array-like of shape (n_samples,) or Structure, default=None
+            Rows of one group are always held out together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        kernel, n_jobs = check_choice("kernel", self.kernel, KERNELS), check_n_jobs(self.n_jobs)
+        taus = None if self.taus is None else check_numbers("taus", self.taus, 0.0).tolist()
+        data = self._training_set(X, y, sample_weight)
+        X, rows, structure = rows_that_count(data.X, data.targets.weights(), groups)
+        targets = _only(data.targets, rows)
+        judge = None
+        if self.scoring is not None:
+            judge = partial(_score, make_scorer(self.scoring, targets, None), targets.codes)
+        blend = fit_blend(X, Classification(targets, taus), structure, kernel, judge, n_jobs)
+        self.model_ = ClassifierModel(
+            data.columns,
+            blend.decider,
+            Classes(targets.classes),
+            blend.certificate,
+            blend.search,
+            blend.link,
+            blend.importances,
+        )
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Give the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        log_odds = self.decision_function(X)
+        return probabilities(log_odds.reshape(len(log_odds), -1))
+
+
+def _only(targets: Targets, rows: Array) -> Targets:
+    weights = None if targets.sample_weight is None else targets.sample_weight[rows]
+    return targets._replace(
+        labels=targets.labels[rows], codes=targets.codes[rows], sample_weight=weights
+    )
+
+
+def _score(scorer: Scorer, codes: Array, values: Array, rows: Array) -> float:
+    outcomes = reduce_outcomes(values[None], codes[rows], scorer.need)
+    return float(scorer.score(outcomes, rows, {"candidate": np.zeros(1)}, None)[0])

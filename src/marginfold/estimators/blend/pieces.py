@@ -1,0 +1,108 @@
+"""Cut the work on many rows into pieces: the cells of kernels, and the rows that are held out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from marginfold.estimators.blend.candidates import Candidate
+from marginfold.models.blend import Cells
+from marginfold.models.deciders import Decider
+from marginfold.rows.build import dense_rows
+from marginfold.rows.cells import Tree, grow_tree
+from marginfold.rows.curves import Curves, straight_curves
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.svm.grid import column_spreads
+from marginfold.tuning.splits import Split
+
+# An exact solve costs about the square of this, and larger cells are a little more accurate.
+_MOST_ROWS_IN_CELL = 8000
+# The tree looks at this many columns: those that count most.
+_COLUMNS_FOR_TREE = 32
+# So many held-out rows settle the choice, the shares and the link.
+_ENOUGH_HELD_OUT, _ENOUGH_OF_CLASS = 2500, 100
+_MOST_CELLS_TRIED = 6
+# A linear SVM's choice of C hardly changes beyond this many rows, or for each feature.
+_ROWS_FOR_LINEAR, _ROWS_FOR_FEATURE = 20_000, 100
+
+
+class Partition(NamedTuple):
+    """The training rows of each cell, and the one cell that answers for each row."""
+
+    cells: list[Array]
+    homes: Array
+    curves: Curves | None = None
+    tree: Tree | None = None
+
+    def join(self, deciders: list[Decider]) -> Decider:
+        """Return one decider from those of the cells."""
+        if self.curves is None or self.tree is None or len(deciders) == 1:
+            return deciders[0]
+        return Cells(self.curves, self.tree, deciders)
+
+
+class Piece(NamedTuple):
+    """Rows that share a space, and folds by their places among those rows."""
+
+    rows: Array
+    folds: list[Split]
+
+
+class Trials(NamedTuple):
+    """All candidates are scored on the rows `held`: kernels in `cells`, linear SVMs in `whole`."""
+
+    held: Array
+    cells: list[Piece]
+    whole: Piece
+    n_folds: int
+
+
+def partition(X: Matrix, leader: Candidate | None) -> Partition:
+    """Cut the rows in the distance of the best kernel. Few rows, or no kernel, make one cell."""
+    n_rows = X.shape[0]
+    if leader is None or n_rows <= _MOST_ROWS_IN_CELL:
+        return Partition([np.arange(n_rows)], np.zeros(n_rows, int))
+    curves = _tree_curves(X, leader)
+    points = curves.apply(X)
+    tree, cells = grow_tree(points, _MOST_ROWS_IN_CELL)
+    return Partition(cells, tree.cells_of(points), curves, tree)
+
+
+def _tree_curves(X: Matrix, leader: Candidate) -> Curves:
+    sample = X[:: X.shape[0] // 1000]
+    if leader.curves is not None:
+        spreads = leader.curves.apply(sample).var(axis=0)
+        return leader.curves.only(np.sort(np.argsort(-spreads, kind="stable")[:_COLUMNS_FOR_TREE]))
+    spreads = column_spreads(sample, np.ones(sample.shape[0]), True)
+    columns = np.sort(np.argsort(-spreads, kind="stable")[:_COLUMNS_FOR_TREE])
+    columns = columns[spreads[columns] > 0.0]
+    return straight_curves(dense_rows(sample[:, columns], slice(None)), columns)
+
+
+def plan_trials(X: Matrix, splits: list[Split], parts: Partition, codes: Array | None) -> Trials:
+    """Take cells from all over the tree, and as many folds as hold out enough rows in them."""
+    n_rows, n_cells = X.shape[0], len(parts.cells)
+    tried = np.unique(np.linspace(0.5, n_cells - 0.5, min(n_cells, _MOST_CELLS_TRIED)).astype(int))
+    at_home = np.isin(parts.homes, tried)
+    strata = np.zeros(n_rows, int) if codes is None else codes
+    wanted = np.minimum(np.bincount(strata[at_home]), _ENOUGH_OF_CLASS)
+    folds: list[Split] = []
+    held = np.zeros(n_rows, bool)
+    for train, test in splits:
+        folds.append((train, test[at_home[test]]))
+        held[folds[-1][1]] = True
+        if (
+            held.sum() >= _ENOUGH_HELD_OUT
+            and (np.bincount(strata[held], minlength=len(wanted)) >= wanted).all()
+        ):
+            break
+    cells = [_piece(parts.cells[k], folds, parts.homes == k) for k in tried]
+    share = max(_ROWS_FOR_LINEAR, _ROWS_FOR_FEATURE * X.shape[1]) / n_rows
+    sampled = np.flatnonzero(held | (np.random.default_rng(0).random(n_rows) < share))
+    return Trials(held.nonzero()[0], cells, _piece(sampled, folds, held), len(folds))
+
+
+def _piece(rows: Array, folds: list[Split], answered: Array) -> Piece:
+    places = np.full(len(answered), -1)
+    places[rows] = np.arange(len(rows))
+    own = [(places[train], places[test[answered[test]]]) for train, test in folds]
+    return Piece(rows, [(train[train >= 0], test[test >= 0]) for train, test in own if len(test)])

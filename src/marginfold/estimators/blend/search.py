@@ -1,0 +1,200 @@
+"""The whole search: learn the kernels, score the candidates on held-out rows, choose and refit."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marginfold.estimators.blend.candidates import (
+    LEARNT,
+    Candidate,
+    is_wide,
+    learnt_candidates,
+    linear_candidates,
+    plain_candidates,
+)
+from marginfold.estimators.blend.choice import Choice, Entry, Judge, choose, merit_of
+from marginfold.estimators.blend.pieces import Partition, Trials, partition, plan_trials
+from marginfold.estimators.blend.solving import KEPT, fit_piece, held_out_values
+from marginfold.estimators.blend.tasks import Task
+from marginfold.estimators.svm.options import warn_if_short
+from marginfold.models.blend import Average, Coupled, Curved
+from marginfold.models.deciders import Decider
+from marginfold.models.fitting import Certificate, Search
+from marginfold.models.link import Link
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.progress import portion
+from marginfold.runtime.tasks import map_tasks
+from marginfold.tuning.calibration import Prior
+from marginfold.tuning.results import ranks
+from marginfold.tuning.structure import Structure, given_structure
+
+KERNELS = ("auto", "linear", "rbf", "laplacian", "poly")
+# Roughly the stages' parts of the time, for the progress display.
+_SHARE_OF_LEARNING, _SHARE_OF_TRIALS = 0.2, 0.5
+
+
+class Blend(NamedTuple):
+    """`link(decider.values(X))` is the answer: log-odds, or a number in the task's units.
+
+    `held_scores` are such answers for the rows `held`, from fits that had not seen them.
+    `importances` are the columns' shares of the kernels' distances, if any were learnt.
+    """
+
+    decider: Decider
+    link: Link
+    certificate: Certificate
+    search: Search
+    importances: Array | None
+    held: Array
+    held_scores: Array
+
+
+def rows_that_count(X: Matrix, weights: Array, groups: Any) -> tuple[Matrix, Array, Structure]:
+    """Return the rows of positive weight, their numbers, and their relations."""
+    structure, rows = given_structure(groups, len(weights)), weights.nonzero()[0]
+    if len(rows) == len(weights):
+        return X, rows, structure
+    return X[rows], rows, structure.take(rows)
+
+
+def fit_blend(
+    X: Matrix,
+    task: Task,
+    structure: Structure,
+    kernel: str = "auto",
+    judge: Judge | None = None,
+    n_jobs: int | None = None,
+) -> Blend:
+    """Tune and fit on prepared rows. With no `judge`, the task's own loss decides."""
+    # As one task, so that every stage keeps to `n_jobs` and no sum depends on BLAS's threads.
+    fit = partial(_fit, structure=structure, kernel=kernel, judge=judge)
+    return map_tasks(fit, X, [task], n_jobs, share=1.0)[0]
+
+
+def _fit(X: Matrix, task: Task, structure: Structure, kernel: str, judge: Judge | None) -> Blend:
+    with portion(_SHARE_OF_LEARNING):
+        kernels = _kernel_candidates(X, task, structure, kernel)
+    linear = linear_candidates(X, task) if kernel in ("auto", "linear") or not kernels else []
+    parts = partition(X, kernels[0] if kernels else None)
+    trials = plan_trials(X, structure.splits(task.codes), parts, task.codes)
+    with portion(_SHARE_OF_TRIALS):
+        entries = _score(X, task, [*kernels, *linear], trials, judge)
+    finalists = [max(own, key=lambda entry: entry.merit) for own in entries]
+    choice = choose(finalists, task, trials.held, judge)
+    with portion(1.0 - _SHARE_OF_LEARNING - _SHARE_OF_TRIALS):
+        deciders, certificate = _refit(X, task, choice.members, parts)
+
+    scale = float(choice.factors.sum())
+    shares = choice.factors / scale if scale else np.full(len(deciders), 1.0 / len(deciders))
+    return Blend(
+        deciders[0] if len(deciders) == 1 else Average(deciders, shares),
+        Link(scale, choice.bias),
+        certificate,
+        _results([entry for own in entries for entry in own], choice, shares, trials.n_folds),
+        _importances(choice.members, shares),
+        trials.held,
+        choice.scores,
+    )
+
+
+def _kernel_candidates(X: Matrix, task: Task, structure: Structure, kernel: str) -> list[Candidate]:
+    if kernel == "linear":
+        return []
+    if kernel != "auto" and (kernel not in LEARNT or is_wide(X)):
+        return plain_candidates(X, task, kernel)
+    return learnt_candidates(X, task, structure, LEARNT if kernel == "auto" else [kernel])
+
+
+def _score(
+    X: Matrix, task: Task, candidates: list[Candidate], trials: Trials, judge: Judge | None
+) -> list[list[Entry]]:
+    """Return each candidate's entries, one for each loss and C."""
+    jobs = []
+    owners: list[int] = []
+    for number, candidate in enumerate(candidates):
+        losses = [family.at(C) for family in candidate.losses for C in candidate.Cs]
+        pieces = [trials.whole] if candidate.function.is_linear else trials.cells
+        jobs += [(candidate, piece, losses) for piece in pieces if piece.folds]
+        owners += [number] * (len(jobs) - len(owners))
+    found = map_tasks(held_out_values, (X, task), jobs, share=1.0)
+    entries = []
+    for number, candidate in enumerate(candidates):
+        rows, values = zip(
+            *(part for part, k in zip(found, owners, strict=True) if k == number), strict=True
+        )
+        in_order = np.hstack(values)[:, np.concatenate(rows).argsort()]
+        entries.append(_entries(candidate, in_order, task, trials.held, judge))
+    return entries
+
+
+def _entries(
+    candidate: Candidate, values: Array, task: Task, held: Array, judge: Judge | None
+) -> list[Entry]:
+    function, entries = candidate.function, []
+    settings = [(family, float(C)) for family in candidate.losses for C in candidate.Cs]
+    for (family, C), own in zip(settings, values, strict=True):
+        scores = task.pairs.coupled(own) if candidate.paired and task.pairs else own
+        alone = task.calibrate(scores[None], held, Prior())
+        merit = merit_of(alone.factors[0] * scores + alone.bias, alone.losses, task, held, judge)
+        params = {"kernel": function.kernel, **family.params, "C": C}
+        params |= {"multi_class": "ovo" if candidate.paired else "ovr"} if task.pairs else {}
+        params |= {"gamma": function.gamma} if function.has_gamma and not candidate.curves else {}
+        entries.append(Entry(candidate, family.at(C), params, scores, alone, merit))
+    return entries
+
+
+def _refit(
+    X: Matrix, task: Task, members: list[Entry], parts: Partition
+) -> tuple[list[Decider], Certificate]:
+    whole = [np.arange(X.shape[0])]
+    cells = [whole if member.candidate.function.is_linear else parts.cells for member in members]
+    jobs = [
+        (m.candidate, rows, m.loss) for m, own in zip(members, cells, strict=True) for rows in own
+    ]
+    found = map_tasks(fit_piece, (X, task), jobs, share=1.0)
+    fits, deciders = iter(found), []
+    for member, own in zip(members, cells, strict=True):
+        curves, paired = member.candidate.curves, member.candidate.paired
+        each = [next(fits)[0] for _ in own]
+        if curves is not None:
+            each = [Curved(X.shape[1], curves, one) for one in each]
+        decider = parts.join(each)
+        deciders.append(Coupled(decider, task.pairs) if paired and task.pairs else decider)
+    planes = [plane for _, own in found for plane in own]
+    gap = max(plane.gap for plane in planes)
+    warn_if_short(gap, KEPT)
+    n_iter, n_passes = max(p.n_iter for p in planes), max(p.n_passes for p in planes)
+    return deciders, Certificate(
+        np.full(deciders[0].shape[0], gap), int(n_iter), math.ceil(n_passes)
+    )
+
+
+def _results(entries: list[Entry], choice: Choice, shares: Array, n_folds: int) -> Search:
+    """List every entry with its share of the result. The best is that with the largest."""
+    own = np.zeros(len(entries))
+    for member, share in zip(choice.members, shares, strict=True):
+        own[[entry is member for entry in entries]] = share
+    params, scores = [entry.params for entry in entries], np.array([e.merit for e in entries])
+    names = dict.fromkeys(name for setting in params for name in setting)
+    results: dict[str, Any] = {
+        f"param_{name}": np.array([one.get(name, np.nan) for one in params]) for name in names
+    }
+    results |= {
+        "params": params,
+        "mean_test_score": scores,
+        "rank_test_score": ranks(scores),
+        "share": own,
+    }
+    return Search(results, int(own.argmax()), n_folds)
+
+
+def _importances(members: list[Entry], shares: Array) -> Array | None:
+    learnt = [
+        (s, m.candidate.importances)
+        for m, s in zip(members, shares, strict=True)
+        if m.candidate.curves
+    ]
+    total = sum(share for share, _ in learnt)
+    return np.sum([share / total * own for share, own in learnt], axis=0) if total else None

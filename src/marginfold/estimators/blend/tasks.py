@@ -1,0 +1,91 @@
+"""What a blend is to predict, classes or a number, behind one interface."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from marginfold.estimators.svm.multi_class import binary_splits, pick
+from marginfold.models.classes import Classes
+from marginfold.runtime.arrays import Array
+from marginfold.svm.losses import hinge, least_squares, squared_hinge
+from marginfold.svm.problem import Loss
+from marginfold.tuning.calibration import Calibration, Prior, calibrate, fit_line
+from marginfold.tuning.targets import Targets
+
+
+class LossFamily(NamedTuple):
+    """A loss for each C, with the parameters by which results name it."""
+
+    params: dict[str, str | float]
+    at: Callable[[float], Loss]
+
+
+class Task(Protocol):
+    """Targets for every row. `weights` have a mean of 1, and none is zero."""
+
+    weights: Array
+    codes: Array | None  # The rows' classes, if there are any.
+    pairs: Classes | None  # The classes as pairs, if those are worth a try.
+    linear_losses: Sequence[LossFamily]
+    kernel_losses: Sequence[LossFamily]
+    # Kernel ridge must allow for this much noise, as a share of the signal.
+    least_ridge: float
+
+    def problems(self, rows: Array, paired: bool) -> list[tuple[Array | None, Array]]:
+        """Return, for each problem, which of the rows take part (None: all), and their targets."""
+
+    def calibrate(self, scores: Array, rows: Array, prior: Prior) -> Calibration:
+        """Fit held-out scores of these rows to their truth."""
+
+
+class Classification(Task):
+    """Classes, with the pinball loss at `taus` if those are given."""
+
+    # Labels with no noise would take the ridge to zero, where a few hard rows decide the weights.
+    least_ridge = 0.05
+    # Pairs grow as the square of the classes.
+    _MOST_CLASSES_IN_PAIRS = 30
+
+    def __init__(self, targets: Targets, taus: Sequence[float] | None = None) -> None:
+        self.targets, self.codes = targets, targets.codes
+        self.weights = targets.weights() / targets.weights().mean()
+        few = 2 < len(targets.classes) <= self._MOST_CLASSES_IN_PAIRS
+        self.pairs = Classes(targets.classes, paired=True) if few else None
+        squared = LossFamily({"loss": "squared_hinge", "tau": 0.0}, squared_hinge)
+        hinges = [
+            LossFamily({"loss": "hinge", "tau": t}, partial(hinge, tau=t)) for t in taus or (0.0,)
+        ]
+        self.linear_losses = hinges if taus else [squared, *hinges]
+        self.kernel_losses = hinges if taus else [squared]
+
+    def problems(self, rows: Array, paired: bool) -> list[tuple[Array | None, Array]]:
+        own = self.targets._replace(codes=self.targets.codes[rows])
+        splits = binary_splits(own, "ovo" if paired else "ovr")
+        parts = [split.rows(own, pick(self.weights, rows)) for split in splits]
+        return [(part, split.signs(own, part)) for split, part in zip(splits, parts, strict=True)]
+
+    def calibrate(self, scores: Array, rows: Array, prior: Prior) -> Calibration:
+        return calibrate(scores, self.targets.codes[rows], self.weights[rows], prior)
+
+
+class Regression(Task):
+    """A number, in units of its own spread about its mean."""
+
+    codes = pairs = None
+    linear_losses = kernel_losses = (LossFamily({"loss": "squared"}, least_squares),)
+    # Enough for a factorisation to be accurate, and for SMO to converge.
+    least_ridge = 2e-3
+
+    def __init__(self, y: Array, weights: Array) -> None:
+        self.weights = weights / weights.mean()
+        self.mean = float(np.average(y, weights=weights))
+        self.spread = float(np.sqrt(np.average(np.square(y - self.mean), weights=weights))) or 1.0
+        self.y = (y - self.mean) / self.spread
+
+    def problems(self, rows: Array, paired: bool) -> list[tuple[Array | None, Array]]:
+        return [(None, self.y[rows])]
+
+    def calibrate(self, scores: Array, rows: Array, prior: Prior) -> Calibration:
+        return fit_line(scores, self.y[rows], self.weights[rows], prior)
