@@ -139,3 +139,15 @@ def test_rows_that_change_order_are_refused_where_folds_follow_the_order():
     assert model.fit(rows, y, groups=shuffled["group"]).best_score_ > 0.7
     kept = shuffled.persist()
     assert model.fit(kept[list("abc")], kept["y"]).best_score_ > 0.7
+
+
+@pytest.mark.parametrize(("n_classes", "scoring"), [(2, None), (3, "neg_log_loss")])
+def test_probabilities_are_near_those_in_memory(n_classes, scoring):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 3))
+    y = (X + rng.gumbel(size=X.shape))[:, :n_classes].argmax(axis=1)
+    options = {"Cs": [0.1], "cv": 3, "scoring": scoring, "probability": True}
+    found, wanted = (SVMClassifierCV(**options).fit(*data) for data in (lazy(X, y), (X, y)))
+    assert found.best_score_ == pytest.approx(wanted.best_score_, abs=0.03)
+    difference = found.predict_proba(*lazy(X)).compute() - wanted.predict_proba(X)
+    assert np.abs(difference).mean() < 0.02

@@ -52,6 +52,7 @@ ONE_SETTING = {
 }
 NUMBERS = {"quantile": Change(0.9), "n_jobs": Change(3, RBF | {"n_jobs": 1}, "threads")}
 GRID = {"Cs": Change([0.001]), "gammas": Change([2.0], RBF)}
+LINKED = {"probability": Change(True)}
 SEARCH = {"cv": Change(2, shows_in="scores"), "scoring": Change("f1_macro", shows_in="scores")}
 HO_KASHYAP = {"max_iter": Change(1), "learning_rate": Change(0.9)} | WEIGHED
 ON_WINDOWS = {
@@ -61,7 +62,7 @@ ON_WINDOWS = {
 }
 CHANGES = {
     "SVMClassifier": SVM | CLASSES | ONE_SETTING | {"tau": Change(0.3)},
-    "SVMClassifierCV": SVM | CLASSES | SEARCH | GRID | {"taus": Change([0.3])},
+    "SVMClassifierCV": LINKED | SVM | CLASSES | SEARCH | GRID | {"taus": Change([0.3])},
     "SVMRegressor": SVM | NUMBERS | ONE_SETTING | {"epsilon": Change(0.7)},
     "SVMRegressorCV": SVM
     | NUMBERS
@@ -91,6 +92,7 @@ CHANGES = {
     "HoKashyapClassifier": HO_KASHYAP
     | {"alpha": Change(100.0), "stop_when_separated": Change(False, {"max_iter": 1000}, "work")},
     "HoKashyapClassifierCV": HO_KASHYAP
+    | LINKED
     | SEARCH
     | {
         "alphas": Change([100.0]),

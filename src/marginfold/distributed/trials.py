@@ -6,6 +6,7 @@ import numpy as np
 
 from marginfold.distributed.errors import ErrorScorer
 from marginfold.distributed.first_pass import FirstPass
+from marginfold.distributed.sampled import SampleScorer, held_values, sample_targets
 from marginfold.distributed.scores import BlockScorer
 from marginfold.distributed.svm import NO_FOLD, BlockSVM
 from marginfold.runtime.arrays import Array
@@ -13,7 +14,8 @@ from marginfold.runtime.errors import InputError
 from marginfold.svm.out_of_core.loop import Result
 from marginfold.svm.out_of_core.records import Block, Goal
 from marginfold.tuning.grid import Candidates, runs_along, settings_of
-from marginfold.tuning.scorers import Validation
+from marginfold.tuning.held_out import Need
+from marginfold.tuning.scorers import Validation, make_scorer, scores_totals
 from marginfold.tuning.search import ScoreTable
 
 # An intercept that loses to every real decision value.
@@ -24,8 +26,7 @@ class BlockTrials:
     """Solves each candidate on every fold and also on all rows, so a refit takes no pass."""
 
     def __init__(self, svm: BlockSVM, validation: Validation) -> None:
-        kind = ErrorScorer if svm.summary.targets.is_numeric else BlockScorer
-        self.svm, self.scorer = svm, kind(svm.summary, validation)
+        self.svm, self.scorer = svm, _scorer(svm.summary, validation)
         self.totals = _training_totals(svm.summary)
         self.n_splits = len(self.totals)
         self.solved: dict[tuple[float, ...], Result] = {}
@@ -41,25 +42,35 @@ class BlockTrials:
         goals = self._goals([points[place] for run in runs_along("C", points) for place in run])
         self.solved.update(zip(goals, self.svm.solve(list(goals.values())), strict=True))
 
-        summary = self.svm.summary
-        shape = self.n_splits, len(points), summary.targets.n_problems
-        planes, gaps = np.zeros((*shape, summary.columns.count + 1)), np.zeros(shape)
-        for fold, candidate, problem in np.ndindex(shape):
-            at = fold, candidate, problem
-            if (
-                result := self.solved.get((fold, *points[candidate].values(), problem))
-            ) is not None:
-                planes[at], gaps[at] = result.plane, result.gap
-            else:  # A fold never predicts a class that it lacks, and always its only class.
-                known = self._classes_of(fold)[summary.targets.positive_class(problem)]
-                planes[at][-1] = 1.0 if known else _NEVER
+        planes, gaps = self._planes(points)
         return self.scorer.table(planes)._replace(details={"dual_gap": gaps.max(axis=2).T})
+
+    def held_out(self, params: dict[str, Any]) -> tuple[Array, Array]:
+        """Return rows of the sample, and a scored candidate's values when they were held out."""
+        planes = self._planes([params])[0][:, 0]
+        parts = (held_values(self.svm.summary, fold, own) for fold, own in enumerate(planes))
+        rows, values = map(np.concatenate, zip(*parts, strict=True))
+        return rows, values
 
     def refit(self, params: dict[str, Any]) -> Any:
         """Return a scored candidate's fit to all rows."""
         problems = range(self.svm.summary.targets.n_problems)
         results = [self.solved[(NO_FOLD, *params.values(), k)] for k in problems]
         return self.svm.model_of(results)
+
+    def _planes(self, points: list[dict[str, float]]) -> tuple[Array, Array]:
+        """Return the plane and the gap of each fold, point and problem."""
+        summary = self.svm.summary
+        shape = self.n_splits, len(points), summary.targets.n_problems
+        planes, gaps = np.zeros((*shape, summary.columns.count + 1)), np.zeros(shape)
+        for fold, candidate, problem in np.ndindex(shape):
+            at, key = (fold, candidate, problem), (fold, *points[candidate].values(), problem)
+            if (result := self.solved.get(key)) is not None:
+                planes[at], gaps[at] = result.plane, result.gap
+            else:  # A fold never predicts a class that it lacks, and always its only class.
+                known = self._classes_of(fold)[summary.targets.positive_class(problem)]
+                planes[at][-1] = 1.0 if known else _NEVER
+        return planes, gaps
 
     def _goals(self, points: list[dict[str, float]]) -> dict[Any, Goal]:
         goals: dict[Any, Goal] = {}
@@ -84,6 +95,16 @@ class BlockTrials:
         targets = self.svm.summary.targets
         weights = targets.sample_weights() * (1.0 if fold == NO_FOLD else self.totals[fold])
         return np.bincount(targets.codes, weights) > 0.0
+
+
+def _scorer(summary: FirstPass, validation: Validation) -> Any:
+    if summary.targets.is_numeric:
+        return ErrorScorer(summary, validation)
+    scorer = make_scorer(
+        validation.scoring, sample_targets(summary), None, linked=validation.linked
+    )
+    on_sample = scorer.need is Need.ODDS and scores_totals(scorer)
+    return SampleScorer(summary, scorer) if on_sample else BlockScorer(summary, validation)
 
 
 def _training_totals(summary: FirstPass) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from marginfold.estimators.training_set import TrainingSet, training_set
 from marginfold.models.attributes import Fitted, View
@@ -16,10 +17,16 @@ from marginfold.tuning.held_out import predicted_codes
 from marginfold.tuning.targets import plain_labels
 
 
+def _has_link(estimator: "MarginClassifier") -> bool:
+    fitted = "model_" in vars(estimator)
+    return estimator.model_.link is not None if fitted else bool(estimator.probability)
+
+
 class MarginClassifier(ClassifierMixin, BaseEstimator):
     """A classifier whose fitted state is one `ClassifierModel`."""
 
     class_weight: Any
+    probability = False
     n_jobs: int | None = None
 
     model_ = Fitted(ClassifierModel)
@@ -69,6 +76,25 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             return _on_dask().lazily(copy.copy(self).predict, X)
         values = self.decision_function(X)
         return self.model_.classes.labels[predicted_codes(values.reshape(len(values), -1))]
+
+    @available_if(_has_link)
+    def predict_proba(self, X: Any) -> Array:
+        """Give the probability of each class, if the estimator has a link.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        if is_lazy(X):
+            return _on_dask().lazily(copy.copy(self).predict_proba, X)
+        scores = self.decision_function(X)
+        return self.model_.probabilities(scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy.

@@ -1,21 +1,27 @@
 """The trials of a search on rows in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.utils import indexable
 
+from marginfold.estimators.odds import HeldValues, with_link
 from marginfold.estimators.training_set import TrainingSet
 from marginfold.runtime.arrays import Array
+from marginfold.svm.working_set import draw_sample
 from marginfold.tuning.folds import Fold, make_folds
-from marginfold.tuning.grid import Candidates, Grid
-from marginfold.tuning.held_out import Need
+from marginfold.tuning.grid import Candidates, Grid, some_of
+from marginfold.tuning.held_out import KeptValues, Need
 from marginfold.tuning.numbers import check_target
 from marginfold.tuning.scorers import Refits, Validation, make_scorer
 from marginfold.tuning.search import Family, ScoreTable, search
 from marginfold.tuning.targets import Targets, encode_targets
 from marginfold.tuning.untrained import WithUntrained, without_untrained
+
+# Every candidate's held-out values wait in memory for the choice, but a link needs only a sample.
+_VALUES_KEPT, _MOST_ROWS_KEPT, _LEAST_KEPT_OF_A_CLASS = 1 << 23, 20_000, 50
 
 
 class Tunable(NamedTuple):
@@ -52,17 +58,18 @@ class RowTrials:
         X = indexable(given.X)[0] if hasattr(given.X, "columns") else data.X
         series = given.y if hasattr(given.y, "iloc") and given.y.ndim == 1 else None
         refits = Refits(X, series, partial(_fit_plain, method.plain, X, data.targets))
-        self.scorer = make_scorer(validation.scoring, self.scored, refits)
+        self.scorer = make_scorer(validation.scoring, self.scored, refits, linked=validation.linked)
         y = series if series is not None and hasattr(validation.cv, "split") else self.fitted.labels
         self.folds = self._folds(validation.cv, X, y, given.groups)
         self.n_splits = len(self.scored.truth().present() if self.folds is None else self.folds)
+        self.factors = self._link_sample() if validation.linked else None
+        self._kept: list[tuple[Candidates, Sequence[KeptValues]]] = []
 
     def score(self, candidates: Candidates) -> ScoreTable:
         """Score each candidate on the held-out rows of each fold."""
-        family = self.method.family(candidates)
-        if self.scored is not self.fitted:
-            family = WithUntrained(family, self.fitted, self.scored)
-        table = search(family, self.folds, self.scored.truth(), self.scorer, self.n_jobs)
+        family = self._family(candidates)
+        table = self._search(family, self.folds is not None or family.left_out_values_are_free)
+        self._kept.append((candidates, table.kept))
         self._any_fitted |= not table.failed.any(axis=1).all()
         if not self._any_fitted:
             raise family.failure()
@@ -70,7 +77,50 @@ class RowTrials:
 
     def refit(self, params: dict[str, Any]) -> Any:
         """Fit one candidate to all rows."""
-        return self.method.refit(params)
+        model = self.method.refit(params)
+        return model if self.factors is None else with_link(model, self._held(params), self.fitted)
+
+    def _family(self, candidates: Candidates) -> Family:
+        family = self.method.family(candidates)
+        if self.scored is self.fitted:
+            return family
+        return WithUntrained(family, self.fitted, self.scored)
+
+    def _search(self, family: Family, keeping: bool) -> ScoreTable:
+        keep = self.factors > 0.0 if keeping and self.factors is not None else None
+        return search(family, self.folds, self.scored.truth(), self.scorer, self.n_jobs, keep)
+
+    def _link_sample(self) -> Array:
+        """Return how many rows each stands for when a link is fitted: 0 if it is not drawn."""
+        targets, n_classes = self.fitted, len(self.fitted.classes)
+        n_values = len(next(iter(self.method.grid.candidates.values()))) * targets.n_problems
+        size = max(
+            min(_VALUES_KEPT // n_values, _MOST_ROWS_KEPT), _LEAST_KEPT_OF_A_CLASS * n_classes
+        )
+        present = 1.0 * (targets.sample_weights() > 0.0)
+        if present.sum() <= size:
+            return present
+        rows, factors = draw_sample(targets.codes, present, size, range(n_classes))
+        return np.bincount(rows, factors, len(present))
+
+    def _held(self, params: dict[str, Any]) -> HeldValues:
+        """Gather a scored candidate's values. Leave-one-out may have settled only their signs."""
+        for candidates, kept in self._kept:  # noqa: B007
+            if len(at := np.all([candidates[n] == params[n] for n in candidates], 0).nonzero()[0]):
+                break
+        if not kept:
+            kept, at = self._search(self._family(some_of(candidates, at[:1])), True).kept, 0 * at
+        blocks = [block for block in kept if at[0] in block.candidates]
+        rows = np.concatenate([block.rows for block in blocks])
+        # Candidates that are all one model share a row of values.
+        values = np.vstack(
+            [b.values[(b.candidates == at[0]).argmax() % len(b.values)] for b in blocks]
+        )
+        if len(self.scored.classes) > len(self.fitted.classes):
+            places = self.scored.classes.searchsorted(self.fitted.classes)
+            values = values[:, places[-self.fitted.n_problems :]]
+        assert self.factors is not None
+        return HeldValues(values, rows, self.factors[rows])
 
     def _folds(self, cv: Any, X: Any, y: Any, groups: Any) -> list[Fold] | None:
         # Pooled values of different fits do not share a scale, and balanced weights that stay

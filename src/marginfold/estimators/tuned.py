@@ -11,7 +11,7 @@ from marginfold.estimators.trials import FitArguments, RowTrials, Tunable
 from marginfold.estimators.tune import tune
 from marginfold.models.attributes import View
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.parameters import check_n_jobs
+from marginfold.runtime.parameters import check_flag, check_n_jobs
 from marginfold.tuning.held_out import Need
 from marginfold.tuning.scorers import Validation, declines_weights
 
@@ -90,4 +90,5 @@ def validation_of(estimator: Any, grouped: bool) -> Validation:
     scoring = (
         estimator._default_scoring(grouped) if estimator.scoring is None else estimator.scoring
     )
-    return Validation(estimator.cv, scoring, weighted, check_n_jobs(estimator.n_jobs))
+    linked = check_flag("probability", getattr(estimator, "probability", False))
+    return Validation(estimator.cv, scoring, weighted, check_n_jobs(estimator.n_jobs), linked)

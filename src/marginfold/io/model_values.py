@@ -63,6 +63,7 @@ RECORDS = {
     "Support": "models.deciders",
     "TableLayout": "tables.layout",
     "Tree": "rows.cells",
+    "Tradeoff": "models.threshold",
     "WindowShape": "models.features",
     "WindowsLayout": "tables.layout",
 }

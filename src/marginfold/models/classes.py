@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
 
 from marginfold.models.checks import require, require_array, rises
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import jit
+
+# Sums of larger odds could overflow.
+_MOST_LOG_ODDS = 600.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +48,28 @@ class Classes:
         return Votes(len(values), len(self.labels)).add(values, self.pairs).scores()
 
     def coupled(self, values: Array) -> Array:
-        """Return each class's log-probability from pairs, by the rule of Price and others (1995).
-
-        A margin of 1 is taken for odds of e², which a link then corrects.
-        """
+        """Return each class's log-probability from the values of the pairs."""
         assert self.pairs is not None
-        against = np.zeros((len(values), len(self.labels), len(self.labels)))
-        against[:, *self.pairs.T], against[:, *self.pairs.T[::-1]] = -2.0 * values, 2.0 * values
-        return -logsumexp(against, axis=2)
+        return Coupling(len(values), len(self.labels)).add(values, self.pairs).scores()
+
+
+class Coupling:
+    """Log-probabilities from pairs, by the rule of Price and others (1995).
+
+    A margin of 1 is taken for odds of e², which a link then corrects.
+    """
+
+    def __init__(self, n_rows: int, n_classes: int) -> None:
+        self.against = np.zeros((n_rows, n_classes))
+
+    def add(self, values: Array, pairs: Array) -> "Coupling":
+        """Count values shaped (n_rows, n_pairs), for pairs given as (positive, negative)."""
+        _add_odds(np.ascontiguousarray(values), np.array(pairs, int), self.against)
+        return self
+
+    def scores(self) -> Array:
+        """Return an array shaped (n_rows, n_classes)."""
+        return -np.log1p(self.against)
 
 
 class Votes:
@@ -84,3 +100,12 @@ def _count(values: Array, pairs: Array, wins: Array, margins: Array) -> None:
             wins[i, negative] += value <= 0.0
             margins[i, positive] += value
             margins[i, negative] -= value
+
+
+@jit
+def _add_odds(values: Array, pairs: Array, against: Array) -> None:
+    for i in range(len(values)):
+        for k in range(len(pairs)):
+            odds = np.exp(min(max(2.0 * values[i, k], -_MOST_LOG_ODDS), _MOST_LOG_ODDS))
+            against[i, pairs[k, 0]] += 1.0 / odds
+            against[i, pairs[k, 1]] += odds

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from marginfold.models.checks import require, require_finite
 from marginfold.models.classes import Classes
@@ -10,7 +11,9 @@ from marginfold.models.columns import Columns
 from marginfold.models.deciders import Decider
 from marginfold.models.fitting import Certificate, Iterations, Search
 from marginfold.models.link import Link
+from marginfold.models.threshold import Tradeoff
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.tuning.calibration import probabilities
 
 # Many classes have far more pairs, whose values are therefore held for a few rows at a time.
 _VALUES_IN_BLOCK = 1 << 21
@@ -20,7 +23,8 @@ _VALUES_IN_BLOCK = 1 << 21
 class ClassifierModel:
     """The columns that it takes, what it computes from them, and the classes that it tells.
 
-    With a `link`, its scores are log-odds. `importances` are the columns' learnt weights.
+    With a `link`, its scores are log-odds, less the `cut` at which the second of two classes is
+    the answer. `importances` are the columns' learnt weights.
     """
 
     columns: Columns
@@ -30,6 +34,8 @@ class ClassifierModel:
     search: Search | None = None
     link: Link | None = None
     importances: Array | None = None
+    tradeoff: Tradeoff | None = None
+    cut: float = 0.0
 
     def __post_init__(self) -> None:
         n_problems = self.classes.n_problems
@@ -40,6 +46,7 @@ class ClassifierModel:
         require(self.search is None or isinstance(self.search, Search), "a search's results")
         if self.link is not None:
             require(len(self.link.bias) == self.classes.n_scores, "a bias for each score")
+        require(np.isfinite(self.cut) and not (self.cut and n_problems > 1), "a usable threshold")
         if self.importances is not None:
             require_finite("the importances", self.importances, (self.columns.count,))
 
@@ -47,7 +54,20 @@ class ClassifierModel:
         """Score checked rows, with a column for each class, or one for the second of two."""
         if not self.classes.paired:
             values = self.decider.values(X, n_jobs)
-            return values if self.link is None else self.link(values)
-        step = _VALUES_IN_BLOCK // self.classes.n_problems + 64
-        blocks = (X[start : start + step] for start in range(0, X.shape[0], step))
-        return np.concatenate([self.classes.scores(self.decider.values(b, n_jobs)) for b in blocks])
+        else:
+            step = _VALUES_IN_BLOCK // self.classes.n_problems + 64
+            blocks = (X[start : start + step] for start in range(0, X.shape[0], step))
+            rule = self.classes.scores if self.link is None else self.classes.coupled
+            values = np.concatenate([rule(self.decider.values(b, n_jobs)) for b in blocks])
+        return values if self.link is None else self.link(values) - self.cut
+
+    def probabilities(self, scores: Array) -> Array:
+        """Return a column for each class, from the scores of a model with a link."""
+        return probabilities(scores.reshape(len(scores), self.classes.n_scores) + self.cut)
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability above which the rarer of two classes is the answer."""
+        if self.tradeoff is None:
+            return None
+        return float(expit(self.cut if self.tradeoff.rare else -self.cut))

@@ -3,9 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-from scipy.special import expit, softmax
-
 from marginfold.models.checks import require, require_finite
 from marginfold.runtime.arrays import Array
 
@@ -24,10 +21,3 @@ class Link:
     def __call__(self, scores: Array) -> Array:
         """Return log-odds, shaped like the scores: (n_rows, n_classes), or one column for two."""
         return self.scale * scores + self.bias
-
-
-def probabilities(log_odds: Array) -> Array:
-    """Return a column for each class."""
-    return (
-        expit(np.hstack([-log_odds, log_odds])) if log_odds.shape[1] == 1 else softmax(log_odds, 1)
-    )

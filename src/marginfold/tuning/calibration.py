@@ -7,6 +7,7 @@ n_scores), with one score for two classes or for a number.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from marginfold.runtime.arrays import Array
 
@@ -15,6 +16,10 @@ _MOST_STEPS = 50
 _CLOSE_ENOUGH = 1e-3
 # Keeps the biases of classes with no rows finite, and the system regular.
 _TINY_RIDGE = 1e-2
+# No real decision value is this low.
+_NEVER = -1e30
+# Values that differ by less than this share of their size, in single precision, are one value.
+_ROUNDING = 1e-6
 
 
 class Calibration(NamedTuple):
@@ -83,6 +88,42 @@ def calibrate(scores: Array, codes: Array, weights: Array, prior: Prior = Prior(
                 break
     losses = -log_shares[codes, rows] if n_scores > 1 else np.where(codes, -log_shares[0], totals)
     return Calibration(numbers[:n_models], numbers[n_models:], losses)
+
+
+class LinkTerms(NamedTuple):
+    """scale × values + bias are log-odds. `values` are those given, made finite."""
+
+    values: Array
+    scale: float
+    bias: Array
+
+
+def link_terms(values: Array, codes: Array, weights: Array) -> LinkTerms:
+    """Calibrate one model's values, of any scale, and hugely negative for a class not learnt."""
+    known = values > _NEVER
+    values = np.where(known, values, values.min(initial=0.0, where=known)).astype(np.float64)
+    if not len(values):
+        return LinkTerms(values, 1.0, np.zeros(values.shape[1]))
+    # The ridges of `calibrate` suit numbers of about 1.
+    centre = np.average(values, axis=0, weights=weights)
+    spread = float((values - centre).std())
+    spread = spread if spread > _ROUNDING * np.abs(centre).max() else np.inf
+    found = calibrate((values - centre)[None] / spread, codes, weights / weights.mean())
+    scale = float(found.factors[0] / spread)
+    return LinkTerms(values, scale, found.bias - scale * centre)
+
+
+def own_probabilities(values: Array, codes: Array, weights: Array | None) -> Array:
+    """Return the probabilities of held-out rows, under a link that is fitted to those very rows."""
+    terms = link_terms(values, codes, np.ones(len(codes)) if weights is None else weights)
+    return probabilities(terms.scale * terms.values + terms.bias)
+
+
+def probabilities(log_odds: Array) -> Array:
+    """Return a column for each class."""
+    return (
+        expit(np.hstack([-log_odds, log_odds])) if log_odds.shape[1] == 1 else softmax(log_odds, 1)
+    )
 
 
 def fit_line(values: Array, y: Array, weights: Array, prior: Prior = Prior()) -> Calibration:  # noqa: B008

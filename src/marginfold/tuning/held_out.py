@@ -15,6 +15,7 @@ class Need(IntEnum):
     CORRECT = 0  # Booleans, shaped (n_candidates, n_rows).
     CLASS = 1  # Predicted class codes, of the same shape.
     VALUES = 2  # Decision values, shaped (n_candidates, n_rows, n_problems).
+    ODDS = 3  # The same for a link: pairs of classes are coupled, and do not vote.
 
 
 class HeldOutScores(NamedTuple):
@@ -47,3 +48,11 @@ def reduce_outcomes(outcomes: Array, codes: Array, need: Need) -> Array:
     if need is Need.CORRECT and outcomes.dtype != bool:
         outcomes = outcomes == codes.astype(outcomes.dtype)
     return outcomes
+
+
+class KeptValues(NamedTuple):
+    """The decision values of some candidates on some held-out rows, kept for a link."""
+
+    candidates: Array
+    rows: Array
+    values: Array

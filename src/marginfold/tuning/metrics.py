@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.calibration import own_probabilities
 from marginfold.tuning.errors import Errors, ErrorScore
 from marginfold.tuning.folds import Fold, Truth
 from marginfold.tuning.grid import Candidates
@@ -96,6 +97,13 @@ def _balanced_accuracy(correct: Array, truth: Truth) -> Array:
     return _accuracy(correct, truth._replace(weights=shares))
 
 
+def _neg_log_loss(values: Array, truth: Truth) -> Array:
+    codes, _, weights = truth
+    own = [own_probabilities(row, codes, weights)[np.arange(len(codes)), codes] for row in values]
+    logs = np.log(np.maximum(np.reshape(own, values.shape[:2]), np.finfo(float).eps))
+    return np.average(logs, axis=1, weights=weights)
+
+
 def _class_totals(predicted: Array, truth: Truth) -> tuple[Array, Array, Array]:
     """Return the weight, by class, of the hits and of the predictions, and that of the rows."""
     codes, n_classes, weights = truth
@@ -174,6 +182,7 @@ _RECALL_SHARES = {"precision": 0.0, "f1": 0.5, "recall": 1.0}
 _ANY_CLASSES: _Formulas = {
     "accuracy": (Need.CORRECT, _accuracy),
     "balanced_accuracy": (Need.CORRECT, _balanced_accuracy),
+    "neg_log_loss": (Need.ODDS, _neg_log_loss),
     "matthews_corrcoef": (Need.CLASS, _matthews),
     **{
         f"{name}_{average}": (Need.CLASS, partial(_f_score, share, average))

@@ -11,10 +11,12 @@ from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names, r2_score
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metaestimators import available_if
 
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop
+from marginfold.tuning.calibration import own_probabilities
 from marginfold.tuning.errors import error_score
 from marginfold.tuning.folds import Fold
 from marginfold.tuning.grid import Candidates
@@ -25,12 +27,16 @@ from marginfold.tuning.targets import Targets
 
 
 class Validation(NamedTuple):
-    """How a search holds rows out and scores them. Scores are `weighted` by any sample weights."""
+    """How a search holds rows out and scores them. Scores are `weighted` by any sample weights.
+
+    A `linked` search also gives its winner probabilities.
+    """
 
     cv: Any
     scoring: Any
     weighted: bool = True
     n_jobs: int | None = None
+    linked: bool = False
 
 
 class Refits(NamedTuple):
@@ -41,8 +47,23 @@ class Refits(NamedTuple):
     fit: Callable[[dict[str, Any], Array], Any]
 
 
-def make_scorer(scoring: Any, targets: Targets, refits: Refits | None) -> Scorer:
-    """Resolve `scoring`: None for accuracy, a scorer's name, or `scorer(estimator, X, y)`."""
+def make_scorer(
+    scoring: Any, targets: Targets, refits: Refits | None, *, linked: bool = False
+) -> Scorer:
+    """Resolve `scoring`: None for accuracy, a scorer's name, or `scorer(estimator, X, y)`.
+
+    Only where the model will be `linked` may it ask for probabilities.
+    """
+    scorer = _resolve(scoring, targets, refits, Need.ODDS if linked else Need.VALUES)
+    if scorer.need is Need.ODDS and not linked:
+        raise InputError(
+            f"The scoring {scoring} needs probabilities. Set probability=True, or use a score of "
+            "classes or of decision values, such as 'roc_auc'."
+        )
+    return scorer
+
+
+def _resolve(scoring: Any, targets: Targets, refits: Refits | None, most: Need) -> Scorer:
     if metric := _quick_form(scoring, targets):
         return metric
     if isinstance(scoring, str) and scoring in get_scorer_names():
@@ -57,7 +78,7 @@ def make_scorer(scoring: Any, targets: Targets, refits: Refits | None) -> Scorer
     if _wraps_metric(scoring):
         need = Need.VALUES if targets.is_numeric else _need_of(scoring, targets.classes)
         return _CalledScorer(need, scoring, targets, _takes_weights(scoring, targets), None)
-    return _CalledScorer(Need.VALUES, scoring, targets, _takes_weights(scoring, targets), refits)
+    return _CalledScorer(most, scoring, targets, _takes_weights(scoring, targets), refits)
 
 
 def _quick_form(scoring: Any, targets: Targets) -> Scorer | None:
@@ -100,7 +121,7 @@ class _CalledScorer:
                 key = outcome.tobytes() if self.need is Need.CLASS else at
                 if key not in known:
                     params = {name: values.item(at) for name, values in candidates.items()}
-                    stand_in = kind(self, params, fold, X, outcome)
+                    stand_in = kind(self, params, fold, X, outcome, rows)
                     known[key] = self.function(stand_in, X, y, **weights)
                 scores[at] = known[key]
         return scores
@@ -120,9 +141,10 @@ class _StandIn:
         fold: Fold | None,
         X: Any,
         outcome: Array,
+        rows: Array,
     ) -> None:
         self._scorer, self._params, self._fold = scorer, params, fold
-        self._X, self._outcome = X, outcome
+        self._X, self._outcome, self._rows = X, outcome, rows
         self._model: Any = None
         self.classes_ = scorer.targets.classes
 
@@ -141,6 +163,14 @@ class _StandIn:
             return self._fitted().decision_function(X)
         values = np.nan_to_num(self._outcome)
         return values[:, 0] if values.shape[1] == 1 else values
+
+    @available_if(lambda self: self._scorer.need is Need.ODDS)
+    def predict_proba(self, X: Any) -> Array:
+        if X is not self._X:
+            raise InputError("A scorer can only ask for probabilities on the X that it is given.")
+        codes, _, weights = self._scorer.targets.truth()
+        own = None if weights is None else weights[self._rows]
+        return own_probabilities(self._outcome, codes[self._rows], own)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         return float(np.average(self.predict(X) == np.asarray(y), weights=sample_weight))
@@ -192,6 +222,9 @@ class _Probe(_Classifier):
     def decision_function(self, X: Any) -> Array:
         raise _Asked(Need.VALUES)
 
+    def predict_proba(self, X: Any) -> Array:
+        raise _Asked(Need.ODDS)
+
 
 def scores_totals(scorer: Scorer) -> bool:
     """Say whether a scorer reads only outcomes, and takes one weighted row for many equal ones."""
@@ -219,11 +252,6 @@ def _need_of(scorer: Any, classes: Array) -> Need:
         scorer(probe, None, classes)
     except _Asked as asked:
         return asked.args[0]
-    except AttributeError as error:
-        raise InputError(
-            f"The scoring {scorer} needs probabilities, which a margin classifier does not give. "
-            "Use a score of classes or of decision values, such as 'roc_auc'."
-        ) from error
     return Need.VALUES
 
 
@@ -248,7 +276,7 @@ def _metric_takes_weights(scorer: Any, classes: Array) -> bool:
     values = np.eye(len(classes))[None, :, -targets.n_problems :]
     if targets.is_numeric:
         targets, values = check_target([1.0, 2.0], 2, 1.0), np.ones((1, 2, 1))
-    trial = _CalledScorer(Need.VALUES, scorer, targets, True, None)
+    trial = _CalledScorer(Need.ODDS, scorer, targets, True, None)
     try:
         trial.score(values, np.arange(len(targets.codes)), {}, None)
     except TypeError as error:

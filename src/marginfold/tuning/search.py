@@ -11,7 +11,7 @@ from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop, map_tasks
 from marginfold.tuning.folds import Fold, Truth
 from marginfold.tuning.grid import Candidates, some_of
-from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
+from marginfold.tuning.held_out import HeldOutScores, KeptValues, Need, reduce_outcomes
 from marginfold.tuning.metrics import Scorer, tie_breaks
 
 _VALUES_PER_BLOCK = 1 << 22
@@ -26,6 +26,8 @@ class Family(ABC):
 
     grid: Candidates
     leave_one_out_is_cheap: bool = False
+    # Whether leave-one-out finds whole decision values even when only classes are needed.
+    left_out_values_are_free: bool = False
     # Whether all the folds together take about a millisecond, and so should start no thread.
     brief: bool = False
 
@@ -63,6 +65,7 @@ class ScoreTable(NamedTuple):
     failed: Array
     details: dict[str, Array]
     pooled: bool
+    kept: Sequence[KeptValues] = ()
 
     def joined(self, more: "ScoreTable", order: Array) -> "ScoreTable":
         """Return the candidates of both tables, rearranged as `order` says."""
@@ -86,12 +89,20 @@ def candidate_blocks(n_candidates: int, values_each: int) -> list[slice]:
 
 
 def search(
-    family: Family, folds: list[Fold] | None, truth: Truth, scorer: Scorer, n_jobs: int | None
+    family: Family,
+    folds: list[Fold] | None,
+    truth: Truth,
+    scorer: Scorer,
+    n_jobs: int | None,
+    keep: Array | None = None,
 ) -> ScoreTable:
-    """Score every candidate on every fold, or by leave-one-out if `folds` is None."""
-    job = _Job(family, truth, scorer)
+    """Score every candidate on every fold, or by leave-one-out if `folds` is None.
+
+    The table also holds the decision values of the rows that `keep` marks.
+    """
+    job = _Job(family, truth, scorer, keep)
     if folds is None:
-        scored = [job.score(block) for block in family.leave_one_out(scorer.need)]
+        scored = [job.score(block) for block in family.leave_one_out(job.need)]
     else:
         trainable = [f for f in folds if truth.n_classes - len(f.absent) > 1 or not truth.n_classes]
         tasks = family.tasks(trainable) if trainable else []
@@ -112,7 +123,7 @@ def search(
             if name not in table.details:
                 table.details[name] = np.full(shape, np.nan)
             table.details[name][block.candidates, block.column] = values
-    return table
+    return table._replace(kept=[block.kept for block in scored if block.kept is not None])
 
 
 class _Scored(NamedTuple):
@@ -122,12 +133,18 @@ class _Scored(NamedTuple):
     scores: Array  # Of the fitted candidates.
     tie_breaks: Array
     details: dict[str, Array]
+    kept: KeptValues | None
 
 
 class _Job(NamedTuple):
     family: Family
     truth: Truth
     scorer: Scorer
+    keep: Array | None
+
+    @property
+    def need(self) -> Need:
+        return self.scorer.need if self.keep is None else Need.ODDS
 
     def score(self, block: HeldOutScores) -> _Scored:
         check_stop()
@@ -139,6 +156,10 @@ class _Job(NamedTuple):
             if fold is not None and len(fold.absent) and outcomes.shape[2] > 1:
                 outcomes[:, :, fold.absent] = -np.inf
             failed = failed | np.isnan(outcomes.max(axis=(1, 2)))
+        kept = None
+        if self.keep is not None:
+            own = self.keep[rows]
+            kept = KeptValues(candidates, rows[own], outcomes[:, own].astype(np.float32))
         outcomes = outcomes[~failed] if failed.any() else outcomes
         outcomes = reduce_outcomes(outcomes, self.truth.codes[rows], self.scorer.need)
         settings = some_of(self.family.grid, candidates[: len(failed)][~failed])
@@ -146,11 +167,11 @@ class _Job(NamedTuple):
         ties = tie_breaks(self.scorer, outcomes, self.truth, rows)
         column = 0 if fold is None else fold.number
         fitted = ~failed | np.zeros(len(candidates), bool)
-        return _Scored(column, candidates, fitted, scores, ties, block.details or {})
+        return _Scored(column, candidates, fitted, scores, ties, block.details or {}, kept)
 
 
 def _score_task(job: _Job, task: Any) -> list[_Scored]:
-    return [job.score(block) for block in job.family.held_out(task, job.scorer.need)]
+    return [job.score(block) for block in job.family.held_out(task, job.need)]
 
 
 def _sole_class(fold: Fold, n_candidates: int, n_classes: int) -> Iterable[HeldOutScores]:

@@ -26,6 +26,7 @@ class WithUntrained(Family):
 
     def __init__(self, family: Family, fitted: Targets, scored: Targets) -> None:
         self.family, self.grid, self.brief = family, family.grid, family.brief
+        self.left_out_values_are_free = family.left_out_values_are_free
         self.places, self.n_classes = (
             scored.classes.searchsorted(fitted.classes),
             len(scored.classes),
@@ -43,19 +44,19 @@ class WithUntrained(Family):
     def held_out(self, task: Any, need: Need) -> Iterator[HeldOutScores]:
         """Yield values in which a class that was never fitted loses to all others."""
         fold, own_task = task
-        for block in self.family.held_out(own_task, Need.VALUES):
+        for block in self.family.held_out(own_task, max(need, Need.VALUES)):
             yield block._replace(fold=fold, outcomes=self._widened(block.outcomes))
 
     def leave_one_out(self, need: Need) -> Iterator[HeldOutScores]:
         """Leaving out an untrained row changes nothing, so the fit to all rows answers for it."""
-        trained = self.trained[self.rows]
+        trained, need = self.trained[self.rows], max(need, Need.VALUES)
         whole = Fold(0, self.rows[trained], self.rows[~trained], np.zeros(0, int))
         n_problems = len(self.places) if len(self.places) > 2 else 1
         untrained = np.empty((self.n_candidates, len(whole.test), n_problems))
         for task in self.family.tasks([whole]) if len(whole.test) else ():
-            for block in self.family.held_out(task, Need.VALUES):
+            for block in self.family.held_out(task, need):
                 untrained[block.candidates] = block.outcomes
-        for block in self.family.leave_one_out(Need.VALUES):
+        for block in self.family.leave_one_out(need):
             values = np.empty((len(block.outcomes), len(self.rows), n_problems))
             values[:, trained], values[:, ~trained] = block.outcomes, untrained[block.candidates]
             yield block._replace(outcomes=self._widened(values))

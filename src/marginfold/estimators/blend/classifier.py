@@ -9,10 +9,10 @@ import numpy as np
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.blend.search import KERNELS, fit_blend, rows_that_count
 from marginfold.estimators.blend.tasks import Classification
+from marginfold.estimators.odds import HeldValues, tradeoff_of
 from marginfold.models.attributes import View
 from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
-from marginfold.models.link import probabilities
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.parameters import check_choice, check_n_jobs, check_numbers
 from marginfold.tuning.held_out import reduce_outcomes
@@ -50,6 +50,8 @@ class BlendClassifier(MarginClassifier):
     coef_, intercept_ : ndarray
         The SVM's own planes, before the link, if the result is one linear SVM against the rest.
     """
+
+    probability = True
 
     cv_results_ = View("search.results")
     best_index_ = View("search.best_index")
@@ -100,7 +102,9 @@ class BlendClassifier(MarginClassifier):
         targets = _only(data.targets, rows)
         judge = None
         if self.scoring is not None:
-            judge = partial(_score, make_scorer(self.scoring, targets, None), targets.codes)
+            judge = partial(
+                _score, make_scorer(self.scoring, targets, None, linked=True), targets.codes
+            )
         blend = fit_blend(X, Classification(targets, taus), structure, kernel, judge, n_jobs)
         self.model_ = ClassifierModel(
             data.columns,
@@ -110,24 +114,9 @@ class BlendClassifier(MarginClassifier):
             blend.search,
             blend.link,
             blend.importances,
+            tradeoff_of(HeldValues(blend.held_scores, blend.held, np.ones(1)), targets),
         )
         return self
-
-    def predict_proba(self, X: Any) -> Array:
-        """Give the probability of each class.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
-        """
-        log_odds = self.decision_function(X)
-        return probabilities(log_odds.reshape(len(log_odds), -1))
 
 
 def _only(targets: Targets, rows: Array) -> Targets:

@@ -34,6 +34,9 @@ class HoKashyapClassifierCV(MarginClassifier, Tuned):
         Take the best score of all, or the best before the held-out error first rises.
     scoring : str or callable, default=None
         A scikit-learn scorer or its name. None is accuracy.
+    probability : bool, default=False
+        Fit a link to the winner's held-out scores. `decision_function` then gives log-odds, which
+        `predict` and `predict_proba` both follow, and `scoring` may ask for probabilities.
     alphas : array-like of float, default=None
         The ridges to try. None is no ridge, unless there are at least half as many features as
         distinct rows: then it is a grid on the scale of the data.
@@ -75,6 +78,7 @@ class HoKashyapClassifierCV(MarginClassifier, Tuned):
         cv: Any = "auto",
         stopping: str = "best",
         scoring: Any = None,
+        probability: bool = False,
         alphas: Any = None,
         learning_rate: float = 0.5,
         class_weight: Any = None,
@@ -84,6 +88,7 @@ class HoKashyapClassifierCV(MarginClassifier, Tuned):
         self.cv = cv
         self.stopping = stopping
         self.scoring = scoring
+        self.probability = probability
         self.alphas = alphas
         self.learning_rate = learning_rate
         self.class_weight = class_weight

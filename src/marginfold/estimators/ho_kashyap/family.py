@@ -26,6 +26,8 @@ _VALUES_PER_BLOCK = 1 << 21
 class HoKashyapFamily(Family):
     """Candidates run from the largest ridge down and, within a ridge, from iteration 1 up."""
 
+    left_out_values_are_free = True
+
     def __init__(
         self, X: Matrix, targets: Targets, alphas: Array, rule: Rule, n_jobs: int | None
     ) -> None:

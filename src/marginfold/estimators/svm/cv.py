@@ -44,6 +44,9 @@ class SVMClassifierCV(BaseSVC, TunedSVM):
         stratified folds. Groups are never split.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is accuracy.
+    probability : bool, default=False
+        Fit a link to the winner's held-out scores. `decision_function` then gives log-odds, which
+        `predict` and `predict_proba` both follow, and `scoring` may ask for probabilities.
     fit_intercept : bool, default=True
         Whether to fit the intercept.
     class_weight : dict or "balanced", default=None
@@ -91,6 +94,7 @@ class SVMClassifierCV(BaseSVC, TunedSVM):
         coef0: float = 0.0,
         cv: Any = "auto",
         scoring: Any = None,
+        probability: bool = False,
         fit_intercept: bool = True,
         class_weight: Any = None,
         multi_class: str = "ovr",
@@ -106,6 +110,7 @@ class SVMClassifierCV(BaseSVC, TunedSVM):
         self.taus = taus
         self.cv = cv
         self.scoring = scoring
+        self.probability = probability
         self.kernel = kernel
         self.gammas = gammas
         self.degree = degree

@@ -3,13 +3,16 @@
 import math
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_regressor
 
 from marginfold.distributed.blocks import LabelledBlocks
 from marginfold.distributed.first_pass import IN_MEMORY, first_pass
 from marginfold.distributed.folds import FoldScheme, scheme_for
+from marginfold.distributed.sampled import sample_targets
 from marginfold.distributed.svm import BlockSVM
 from marginfold.distributed.trials import BlockTrials
+from marginfold.estimators.odds import HeldValues, with_link
 from marginfold.estimators.svm.grid import svm_grid, target_spread
 from marginfold.estimators.svm.options import warn_if_short
 from marginfold.estimators.tune import tune
@@ -56,7 +59,10 @@ def tune_on_blocks(estimator: Any, data: LabelledBlocks) -> Any:
     spread = target_spread(svm.summary.targets, svm.terms.fit_intercept)
     model = tune(svm_grid(axes, svm.default_Cs, spread), trials)
     warn_if_short(trials.largest_gap, svm.terms.settings, stacklevel=6)
-    return model
+    if not validation.linked:
+        return model
+    rows, values = trials.held_out(model.search.best_params)
+    return with_link(model, HeldValues(values, rows, np.ones(1)), sample_targets(svm.summary))
 
 
 def _block_svm(estimator: Any, data: LabelledBlocks, scheme: FoldScheme | None) -> BlockSVM:

@@ -8,7 +8,7 @@ import numpy as np
 
 from marginfold.estimators.svm.multi_class import BinarySplit, binary_splits, pick, problem_targets
 from marginfold.estimators.svm.options import SVMOptions
-from marginfold.estimators.svm.tallies import new_tally
+from marginfold.estimators.svm.tallies import new_tally, pair_rule
 from marginfold.models.classes import Votes
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.progress import advance
@@ -163,7 +163,7 @@ class SVMFamily(Family):
         return HeldOutScores(None, task.candidates, np.array(outcomes), failed, _details(measured))
 
     def _question(self, need: Need) -> Question | None:
-        if need is Need.VALUES:
+        if need >= Need.VALUES:
             return None
         if self.targets.n_problems == 1:
             return sign_is_open
@@ -183,17 +183,18 @@ class SVMFamily(Family):
         wins = Votes(len(codes), n_classes).add(values, pairs).wins
         tied = (wins == wins.max(axis=1, keepdims=True)).sum(axis=1) > 1
         for column, path, point in zip(values.T, paths, points, strict=True):
-            wanted = pick(tied | (task.need is Need.VALUES), path.rows)
+            wanted = pick(tied | (task.need >= Need.VALUES), path.rows)
             if wanted.any():
                 exact = settle([point], partial(_is_wanted, wanted))[0]
                 column[path.rows] = np.where(wanted, exact, column[path.rows])
 
         # A refit without the only row of a class has none of that class's pairs.
         alone = np.bincount(codes, self.targets.weights() > 0.0)[codes] == 1
-        scores = Votes(len(codes), n_classes).add(values, pairs).scores()
+        rule = pair_rule(task.need)
+        scores = rule(len(codes), n_classes).add(values, pairs).scores()
         for row in alone.nonzero()[0]:
             kept = (pairs != codes[row]).all(axis=1)
-            scores[row] = Votes(1, n_classes).add(values[None, row, kept], pairs[kept]).scores()
+            scores[row] = rule(1, n_classes).add(values[None, row, kept], pairs[kept]).scores()
             scores[row, codes[row]] = -np.inf
         return scores
 

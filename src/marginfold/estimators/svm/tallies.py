@@ -3,7 +3,7 @@
 import numpy as np
 
 from marginfold.estimators.svm.multi_class import BinarySplit
-from marginfold.models.classes import Votes
+from marginfold.models.classes import Coupling, Votes
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.held_out import Need
 
@@ -13,8 +13,13 @@ def new_tally(
 ) -> "_Scores | _Winner | _PairScores":
     """Return the smallest tally whose outcomes meet the need. Two classes make one problem."""
     if has_pairs:
-        return _PairScores(shape, n_problems)
+        return _PairScores(shape, n_problems, pair_rule(need))
     return _Winner(shape) if need < Need.VALUES and n_problems > 1 else _Scores(shape, n_problems)
+
+
+def pair_rule(need: Need) -> type[Votes | Coupling]:
+    """Return what makes the scores of classes from the values of pairs."""
+    return Coupling if need is Need.ODDS else Votes
 
 
 class _Scores:
@@ -47,8 +52,10 @@ class _Winner:
 class _PairScores:
     """Keeps the votes of pairs."""
 
-    def __init__(self, shape: tuple[int, int], n_classes: int) -> None:
-        self.shape, self.votes = shape, Votes(shape[0] * shape[1], n_classes)
+    def __init__(
+        self, shape: tuple[int, int], n_classes: int, rule: type[Votes | Coupling]
+    ) -> None:
+        self.shape, self.votes = shape, rule(shape[0] * shape[1], n_classes)
 
     def add(self, values: Array, split: BinarySplit) -> None:
         self.votes.add(values.reshape(-1, 1), np.array([split]))
