@@ -16,11 +16,9 @@ from harness import arguments, header, row, timed
 from pyarrow import csv as arrow_csv
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
-from marginfold import SVMClassifier, load_model, save_model
-from marginfold.estimators.chain import Chain
+from marginfold import AutoClassifier, load_model, save_model
 from marginfold.io.options import ReadOptions
 from marginfold.io.training_data import read_training_data
-from marginfold.tables.encoder import ColumnEncoder
 
 MARGINFOLD = ["-m", "marginfold"]
 GRID_SEARCH = """
@@ -117,7 +115,7 @@ def model_files(_: Path, scratch: Path) -> None:
     header("Trained on", "MiB", "Save, ms", "`joblib.dump`, ms", "Load, ms", "`joblib.load`, ms")
     for n_rows in (100, 10_000, 1_000_000):
         frame, ours, peer = simulate(n_rows, 20), scratch / "model", scratch / "pickle"
-        model = Chain(ColumnEncoder(), SVMClassifier()).fit(frame.iloc[:, :-1], frame["label"])
+        model = AutoClassifier("linear").fit(frame.iloc[:, :-1], frame["label"])
         works = [
             lambda model=model, path=ours: save_model(model, path),
             lambda model=model, path=peer: joblib.dump(model, path),

@@ -16,11 +16,9 @@ from threadpoolctl import threadpool_limits
 
 import marginfold
 from marginfold import HoKashyapClassifierCV, OFRSelector
-from marginfold.estimators.chain import Chain
 from marginfold.evaluation.comparison.study import compare
 from marginfold.features.simulator import simulate_rail_defects
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.scaler import Scaler
 from marginfold.tuning.splits import stratified_splits
 
 N_ITER = 1000
@@ -109,7 +107,7 @@ def rail_comparison():
     windows, labels = simulate_rail_defects()
     X = marginfold.FourierDescriptors(channels="complex").fit_transform(windows)
     y = np.unique(labels, return_inverse=True)[1]
-    work = partial(compare, Chain(Scaler(), None), Dataset(X, y), select=True)
+    work = partial(compare, marginfold.AutoClassifier(), Dataset(X, y), select=True)
     work()
     return X, y, timed(work, 2)[0]
 

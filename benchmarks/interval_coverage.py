@@ -6,15 +6,14 @@ Usage: python benchmarks/interval_coverage.py [REPEATS [SOURCE ...]]
 import sys
 
 import numpy as np
+from ending import EndingIn
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 from marginfold import SignalFeatures, SVMClassifier, SVMClassifierCV
-from marginfold.estimators.chain import Chain
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.scaler import Scaler
 
 MODELS = {"linear": SVMClassifierCV(Cs=5), "RBF": SVMClassifier(C=3, kernel="rbf")}
 
@@ -103,7 +102,7 @@ def trial(source, signal, classifier, seed, n_fresh):
     rng = np.random.default_rng(seed)
     data = source(rng, signal)
     features = SignalFeatures(["quantiles", "bands"]) if data.has_windows else None
-    chain = Chain(Scaler(), classifier, features)
+    chain = EndingIn(classifier, features)
     model, held_out = fit_and_estimate(chain, data, outer_folds(data), n_jobs=1)
     fresh = [source(rng, signal) for _ in range(n_fresh)]
     truth = model.score(np.concatenate([f.X for f in fresh]), np.concatenate([f.y for f in fresh]))

@@ -13,11 +13,11 @@ from harness import arguments, header, row, summary, timed
 from joblib import Memory
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
 from marginfold import FourierDescriptors, SignalFeatures, SVMClassifier
 from marginfold.cli.arguments import build_parser
-from marginfold.cli.train import train_chain
-from marginfold.estimators.chain import Chain
+from marginfold.cli.train import make_model
 from marginfold.features.simulator import simulate_rail_defects
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
@@ -60,17 +60,17 @@ def five_folds(y, groups=None, seed=0):
     return list(kind(5, shuffle=True, random_state=seed).split(y, y, groups))
 
 
-def default_chain(X, y):
+def default_model(X, y):
     """Return what `marginfold train` builds when it is given no option."""
     args = build_parser().parse_args(["train", "windows.npz", "-o", "model"])
-    return train_chain(Dataset(X, y), args)
+    return make_model(Dataset(X, y), args)
 
 
 def our_accuracy(X, y, groups, splits):
     right = []
     for train, test in splits:
         related = find_structure(X[train], y[train], None if groups is None else groups[train])
-        model = default_chain(X, y).fit(X[train], y[train], related)
+        model = default_model(X, y).fit(X[train], y[train], groups=related)
         right.extend(model.predict(X[test]) == y[test])
     return float(np.mean(right))
 
@@ -154,7 +154,9 @@ def speed(args):
     fits, predictions = {}, {}
     for name, X, y, groups in signal_sets(args, SIX):
         case = X, y, *five_folds(y, groups)[0]
-        ours = fit_and_predict_times(Chain(Scaler(), SVMClassifier(), SignalFeatures()), *case)
+        ours = fit_and_predict_times(
+            make_pipeline(SignalFeatures(), Scaler(), SVMClassifier()), *case
+        )
         rockets = (MiniRocketClassifier(random_state=0, n_jobs=n) for n in (1, 2))
         peer = np.min([fit_and_predict_times(rocket, *case) for rocket in rockets], axis=0)
         fits[name], predictions[name] = peer / ours
@@ -166,11 +168,13 @@ def speed(args):
 def scaling(args):
     """Memory is what NumPy allocates beyond the windows, the result included."""
     X, y = simulate_rail_defects(1000)
-    model = Chain(Scaler(), SVMClassifier(), FourierDescriptors(channels="complex")).fit(X, y)
+    model = make_pipeline(FourierDescriptors(channels="complex"), Scaler(), SVMClassifier()).fit(
+        X, y
+    )
     many = np.tile(X.astype(np.float32), (1000, 1, 1))
     header("Windows of 8 x 100", "Work", "Seconds", "Result, MB", "Other memory, MB")
     for n_windows in (100_000, 1_000_000):
-        for name, work in (("descriptors", model.features_.transform), ("predict", model.predict)):
+        for name, work in (("descriptors", model[0].transform), ("predict", model.predict)):
             tracemalloc.start()  # Tracing is slow, so the time comes from another run.
             size = work(many[:n_windows]).nbytes
             peak = tracemalloc.get_traced_memory()[1]

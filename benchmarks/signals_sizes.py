@@ -11,14 +11,12 @@ import numpy as np
 import pandas as pd
 from harness import header, row, timed
 
-from marginfold import FourierDescriptors, SignalFeatures, SVMClassifierCV
-from marginfold.estimators.chain import Chain
+from marginfold import AutoClassifier, FourierDescriptors, SignalFeatures
 from marginfold.evaluation.nested import HeldOut
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows.reader import read_windows
 from marginfold.report.page import write_train_report
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.scaler import Scaler
 
 SHAPES = (
     (100, 3, 128, "float64"),
@@ -71,9 +69,7 @@ def report_inputs(n_rows, n_classes, shape):
     y = np.char.add("class ", (np.arange(n_rows) % n_classes).astype(str))
     X = noise(n_rows, *shape, dtype="float32")
     X[..., : shape[-1] // 2].T[...] += np.arange(n_rows) % n_classes
-    features = SignalFeatures() if len(shape) == 2 else None
-    search = SVMClassifierCV(Cs=10, taus=(0, 0.5), cv=2)
-    model = Chain(Scaler(), search, features).fit(X[:130], y[:130])
+    model = AutoClassifier("linear").fit(X[:130], y[:130])
     scores = noise(n_rows, n_classes) + 2 * (y[:, None] == model.classes_)
     held_out = HeldOut(model.classes_, np.arange(n_rows), model.classes_.searchsorted(y), scores)
     return Dataset(X, y, name="simulated"), model, held_out, [], {}

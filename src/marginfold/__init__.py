@@ -5,6 +5,7 @@ from typing import Any
 
 # Names load on first use, so that `marginfold --help` imports neither scikit-learn nor Numba.
 _MODULE_OF = {
+    "AutoClassifier": "estimators.auto.classifier",
     "SVMClassifier": "estimators.svm.plain",
     "SVMClassifierCV": "estimators.svm.cv",
     "SVMRegressor": "estimators.svm.regressor",

@@ -197,7 +197,7 @@ def test_interrupt_keeps_the_old_model(command, tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("marginfold.estimators.chain.Chain.fit", interrupt)
+    monkeypatch.setattr("marginfold.estimators.auto.base.AutoEstimator.fit", interrupt)
     model = save(tmp_path, "old", "m")
     assert command("train data.csv -o m", status=130).err.endswith("marginfold: interrupted.\n")
     assert model.read_text() == "old"

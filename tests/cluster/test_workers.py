@@ -8,13 +8,11 @@ import numpy as np
 import pytest
 from linear_reference import clouds
 
-from marginfold import HoKashyapClassifierCV, SVMClassifier, SVMClassifierCV
-from marginfold.estimators.chain import Chain
+from marginfold import AutoClassifier, HoKashyapClassifierCV, SVMClassifier, SVMClassifierCV
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.scaler import Scaler
 
 
 def three_classes(n=3000):
@@ -65,7 +63,7 @@ def test_searches_are_equal_and_send_the_rows_once(client, sent, model):
 
 def test_outer_folds_are_equal_and_send_the_rows_once(client, sent):
     data = Dataset(*three_classes())
-    chain = Chain(Scaler(), SVMClassifierCV([0.01, 1.0], taus=[0], cv=2))
+    chain = AutoClassifier()
     _, local = fit_and_estimate(chain, data, outer_folds(data))
     with joblib.parallel_config("dask", client=client):
         _, remote = fit_and_estimate(chain, data, outer_folds(data))

@@ -8,9 +8,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import marginfold as mf
-from marginfold.estimators.chain import Chain
 from marginfold.estimators.per_class import PerClassClassifier
-from marginfold.tables.scaler import Scaler
 
 RNG = np.random.default_rng(0)
 CODES = np.arange(60) % 3
@@ -24,7 +22,7 @@ CLASSIFIERS = [
     mf.HoKashyapClassifier(),
     mf.HoKashyapClassifierCV(5, cv=3),
     PerClassClassifier(mf.OFRSelector(), mf.SVMClassifier()),
-    Chain(Scaler(), mf.SVMClassifier()),
+    mf.AutoClassifier("linear"),
 ]
 MISTAKES = [
     (CLASSIFIERS[0], {"multi_class": "all"}),
@@ -34,7 +32,7 @@ MISTAKES = [
     (CLASSIFIERS[3], {"class_weight": {"cat": 2}}),
     (CLASSIFIERS[4], {"stopping": "never"}),
     (CLASSIFIERS[5], {"classifier__C": -1}),
-    (CLASSIFIERS[6], {"classifier__C": -1}),
+    (CLASSIFIERS[6], {"kernel": "round"}),
     (mf.OFRSelector(), {"n_features_to_select": 5}),
     (mf.FourierDescriptors(2), {"n_descriptors": 30}),
     (mf.SignalFeatures(), {"families": "none"}),

@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from ending import EndingIn
 from numba.core import event
 from sklearn.base import clone
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
-from marginfold import HoKashyapClassifierCV, OFRSelector, SVMClassifierCV
+from marginfold import AutoClassifier, HoKashyapClassifierCV, OFRSelector, SVMClassifierCV
 from marginfold.cli.main import main
-from marginfold.estimators.chain import Chain
 from marginfold.estimators.per_class import PerClassClassifier
 from marginfold.evaluation.comparison.result import Comparison, MethodResult, table_column
 from marginfold.evaluation.comparison.study import compare
@@ -20,10 +20,9 @@ from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.ho_kashyap import basis
 from marginfold.runtime.clock import work_time
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.scaler import Scaler
 from marginfold.tuning.structure import given_structure
 
-CHAIN = Chain(Scaler(), None)
+MODEL = AutoClassifier()
 
 
 def three_classes(n_rows=36):
@@ -39,7 +38,7 @@ def test_noise_scores_chance_unless_the_papers_protocol_is_used():
     for seed in range(4):
         data = Dataset(np.random.default_rng(seed).normal(size=(140, 96)), np.arange(140) % 2)
         for protocol, found in scores.items():
-            tuned = compare(CHAIN, data, select=True, protocol=protocol).methods[2:]
+            tuned = compare(MODEL, data, select=True, protocol=protocol).methods[2:]
             found += [method.held_out[-1] for method in tuned]
     standard_error = 0.5 / np.sqrt(4 * 140)
     assert abs(np.mean(scores["nested"]) - 0.5) < 2 * standard_error
@@ -50,13 +49,13 @@ def test_noise_scores_chance_unless_the_papers_protocol_is_used():
 @pytest.mark.parametrize("groups", [None, np.arange(36) // 4])
 def test_nested_columns_equal_the_estimates_of_train(select, groups):
     data = Dataset(*three_classes(), groups)
-    methods = compare(CHAIN, data, select=select).methods
+    methods = compare(MODEL, data, select=select).methods
     for method, tuned in [
         (methods[2], HoKashyapClassifierCV()),
         (methods[3], SVMClassifierCV(taus=[0])),
     ]:
         classifier = PerClassClassifier(OFRSelector(), tuned) if select else tuned
-        model, held_out = fit_and_estimate(Chain(Scaler(), classifier), data, outer_folds(data))
+        model, held_out = fit_and_estimate(EndingIn(classifier), data, outer_folds(data))
         np.testing.assert_allclose(method.answers.scores, held_out.scores, atol=1e-9)
         np.testing.assert_array_equal(method.model.predict(data.X), model.predict(data.X))
         assert method.held_out[-1] == held_out.estimate.accuracy
@@ -67,7 +66,7 @@ def test_nested_columns_equal_the_estimates_of_train(select, groups):
 def test_the_papers_protocol_equals_refits_with_fixed_choices(groups):
     X, y = three_classes(21)
     X[y == "b", 1] += 9
-    comparison = compare(CHAIN, Dataset(X, y, groups), select=True, protocol="paper")
+    comparison = compare(MODEL, Dataset(X, y, groups), select=True, protocol="paper")
     folds = list(LeaveOneGroupOut().split(X, y, np.arange(21) if groups is None else groups))
     for method in comparison.methods:
         whole, rows = method.model.classifier_, method.model.prepare(X)
@@ -116,14 +115,14 @@ def test_verdict(errors, groups, words):
 
 def test_data_too_large_for_one_method_still_compare_the_others(monkeypatch):
     monkeypatch.setattr(basis, "MAX_RANK", 2)
-    methods = compare(CHAIN, Dataset(*three_classes())).methods
+    methods = compare(MODEL, Dataset(*three_classes())).methods
     assert [method.missing for method in methods if method.estimate is None] == [
         "too large",
         "not separable",
         "too large",
     ]
     with pytest.raises(ValueError, match="at most 5,000 rows"):
-        compare(CHAIN, Dataset(*three_classes(5001)), protocol="paper")
+        compare(MODEL, Dataset(*three_classes(5001)), protocol="paper")
 
 
 @pytest.fixture

@@ -3,22 +3,20 @@
 import numpy as np
 import pandas as pd
 import pytest
+from ending import EndingIn
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 from sklearn.model_selection import cross_val_predict
 
-from marginfold.estimators.chain import Chain
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.evaluation.sole_column import find_sole_column
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.encoder import ColumnEncoder
-from marginfold.tables.scaler import Scaler
 
 # With more columns than rows, this recalls every training row.
-MEMORISER = Chain(Scaler(), RidgeClassifier(alpha=1e-3))
+MEMORISER = EndingIn(RidgeClassifier(alpha=1e-3))
 
 
 def estimate_for(data, chain=MEMORISER):
@@ -31,7 +29,7 @@ def test_equals_refitting_the_whole_chain_in_each_fold(n_classes):
     y = rng.integers(n_classes, size=80)
     X = pd.DataFrame({"x": rng.normal(y), "c": rng.choice(list("pqrs"), 80)})
     X.loc[::7, "x"] = np.nan
-    chain, folds = Chain(ColumnEncoder(), RidgeClassifier(alpha=20)), outer_folds(Dataset(X, y))
+    chain, folds = EndingIn(RidgeClassifier(alpha=20)), outer_folds(Dataset(X, y))
     model, held_out = fit_and_estimate(chain, Dataset(X, y), folds)
 
     scores = cross_val_predict(chain, X, y, cv=folds.splits, method="decision_function")
@@ -67,7 +65,7 @@ def test_groups_stay_whole_at_both_levels():
             return super().fit(X, y)
 
     assert estimate_for(Dataset(X, y)).accuracy > 0.95
-    estimate = estimate_for(Dataset(X, y, groups), Chain(Scaler(), Tuned()))
+    estimate = estimate_for(Dataset(X, y, groups), EndingIn(Tuned()))
     assert estimate.accuracy < 0.65
     assert seen == [{4}] * 6
 

@@ -5,15 +5,14 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from ending import EndingIn
 
-from marginfold import HoKashyapClassifier
+from marginfold import AutoClassifier, HoKashyapClassifier
 from marginfold.cli.main import main
-from marginfold.estimators.chain import Chain
 from marginfold.evaluation.nested import HeldOut, fit_and_estimate
 from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.report.page import write_train_report
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.scaler import Scaler
 
 AWKWARD = ["<script>alert(1)</script>", r"$\frac$ & 5", "轴承 عطل"]
 
@@ -70,10 +69,10 @@ def test_train_keeps_names_as_text_and_finds_a_wrong_label(tmp_path, capsys):
 def test_the_report_says_all_that_the_terminal_says(tmp_path, capsys, monkeypatch):
     def warning_fit(self, X, y, groups):
         warnings.warn("Something stalled.", stacklevel=1)
-        return fit(self, X, y, groups)
+        return fit(self, X, y, groups=groups)
 
-    fit, rng = Chain.fit, np.random.default_rng(0)
-    monkeypatch.setattr(Chain, "fit", warning_fit)
+    fit, rng = AutoClassifier.fit, np.random.default_rng(0)
+    monkeypatch.setattr(AutoClassifier, "fit", warning_fit)
     for name in ("a.csv", "b.csv"):
         frame = pd.DataFrame({"x": rng.normal(size=60), "k": 1, "label": np.arange(60) % 4 == 0})
         frame.to_csv(tmp_path / name, index=False)
@@ -116,7 +115,7 @@ def test_compare_shows_a_margin_that_does_not_exist(tmp_path):
 def test_a_report_stays_small_with_many_classes_and_rows(tmp_path):
     y = np.arange(520) % 26
     data = Dataset(np.random.default_rng(0).normal(size=(520, 30)) + 2 * np.eye(30)[y], y)
-    chain = Chain(Scaler(), HoKashyapClassifier(max_iter=1))
+    chain = EndingIn(HoKashyapClassifier(max_iter=1))
     model, few = fit_and_estimate(chain, data, outer_folds(data))
     many = np.tile(np.arange(520), 200)
     held_out = HeldOut(few.classes, few.rows[many], few.truth[many], few.scores[many])

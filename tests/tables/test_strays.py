@@ -3,15 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from ending import EndingIn
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
 
 from marginfold import SVMClassifier
-from marginfold.estimators.chain import Chain
 from marginfold.tables.encoder import ColumnEncoder
-from marginfold.tables.scaler import Scaler
 from marginfold.tables.strays import find_ranges
 
 N = 600
@@ -75,17 +74,17 @@ def simulated(seed):
 
 
 FORMS = {
-    "frame": (ColumnEncoder(), pd.DataFrame),
-    "array": (Scaler(), np.array),
-    "sparse": (Scaler(), lambda X: sparse.hstack([X, sparse.eye(len(X), 30)], format="csr")),
+    "frame": pd.DataFrame,
+    "array": np.array,
+    "sparse": lambda X: sparse.hstack([X, sparse.eye(len(X), 30)], format="csr"),
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("rows", "value"), [([7], 999_999), (slice(0, 120), -999)])
 def test_strays_do_not_change_the_answers_on_other_rows(form, rows, value):
-    (X, y), (new, truth), (preparation, make) = simulated(0), simulated(1), FORMS[form]
-    model = Chain(preparation, SVMClassifier())
+    (X, y), (new, truth), make = simulated(0), simulated(1), FORMS[form]
+    model = EndingIn(SVMClassifier())
     clean = clone(model).fit(make(X), y).score(make(new), truth)
     X[rows, 0] = value
     assert model.fit(make(X), y).score(make(new), truth) > clean - 0.01
@@ -93,8 +92,8 @@ def test_strays_do_not_change_the_answers_on_other_rows(form, rows, value):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_new_stray_says_nothing(form):
-    (X, y), (preparation, make) = simulated(0), FORMS[form]
-    model = Chain(preparation, SVMClassifier()).fit(make(X), y)
+    (X, y), make = simulated(0), FORMS[form]
+    model = EndingIn(SVMClassifier()).fit(make(X), y)
     X[:, 0] = 999_999
     assert np.abs(model.decision_function(make(X))).max() < 1.5
 
@@ -102,11 +101,11 @@ def test_new_stray_says_nothing(form):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_far_cluster_that_is_a_class(form, kernel):
-    (X, _), (new, _), (preparation, make) = simulated(0), simulated(1), FORMS[form]
+    (X, _), (new, _), make = simulated(0), simulated(1), FORMS[form]
     y = np.arange(N) % 30 == 7
     X[y, 1] += 500
     new[y, 1] += 500
-    model = Chain(preparation, SVMClassifier(kernel=kernel, gamma=0.2, C=10)).fit(make(X), y)
+    model = EndingIn(SVMClassifier(kernel=kernel, gamma=0.2, C=10)).fit(make(X), y)
     assert model.score(make(new), y) == 1
     assert any(name.endswith("2 is far above") for name in model.feature_names())
 

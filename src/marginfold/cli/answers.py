@@ -8,7 +8,7 @@ from marginfold.cli.cluster import needs_cluster
 from marginfold.cli.inputs import read_options
 from marginfold.distributed.blocks import Blocks
 from marginfold.distributed.cluster import cluster, in_order
-from marginfold.estimators.chain import Chain, winners
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.new_rows import estimate_of_block
 from marginfold.io.new_data import layout_of, read_new_data, table_block
@@ -17,12 +17,15 @@ from marginfold.io.predictions import prediction_table
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.inspection import Findings
 from marginfold.tables.layout import TableLayout
+from marginfold.tuning.held_out import winners
 
 # A block's table of predictions, and how they compare with its labels.
 Answers: TypeAlias = tuple[Any, Estimate]
 
 
-def answers_for(args: Namespace, model: Chain, notes: list[str]) -> Generator[Answers, None, None]:
+def answers_for(
+    args: Namespace, model: AutoClassifier, notes: list[str]
+) -> Generator[Answers, None, None]:
     """Yield the answers in the order of the rows. `notes` is complete after the last."""
     if needs_cluster(args.data, args.scheduler):
         yield from _folder_answers(args, model, notes)
@@ -31,14 +34,14 @@ def answers_for(args: Namespace, model: Chain, notes: list[str]) -> Generator[An
             yield answer(model, block)
 
 
-def answer(model: Chain, block: Dataset) -> Answers:
+def answer(model: AutoClassifier, block: Dataset) -> Answers:
     """Predict one block of rows."""
     scores, classes = model.decision_function(block.X), model.classes_
     estimate = estimate_of_block(block, classes, winners(scores))
     return prediction_table(block.ids, classes, scores), estimate
 
 
-def _folder_answers(args: Namespace, model: Chain, notes: list[str]) -> Iterator[Answers]:
+def _folder_answers(args: Namespace, model: AutoClassifier, notes: list[str]) -> Iterator[Answers]:
     layout = layout_of(model, TableLayout, args.data)
     folder = open_folder(args.data, read_options(args), layout.spelling)
     pieces = Blocks(folder.pieces()).then(_answer_piece, (folder.reader, model))
@@ -51,7 +54,7 @@ def _folder_answers(args: Namespace, model: Chain, notes: list[str]) -> Iterator
     notes += findings.conclude(model.preparation_, layout, args.data)
 
 
-def _answer_piece(piece: Piece, _: int, shared: tuple[Reader, Chain]) -> list[Any]:
+def _answer_piece(piece: Piece, _: int, shared: tuple[Reader, AutoClassifier]) -> list[Any]:
     reader, model = shared
     blocks = (table_block(table, model, reader.options) for table in reader.tables(piece))
     return [(answer(model, block), Findings.of(block, model.preparation_)) for block in blocks]

@@ -48,13 +48,18 @@ def _train(parser: ArgumentParser) -> None:
     )
     add = _method(parser)
     add("--method", choices=["svm", "ho-kashyap"], default="svm", help="default: svm")
-    add("--kernel", choices=["linear", "rbf", "poly"], default="linear", help="default: linear")
+    add(
+        "--kernel",
+        choices=["auto", "linear", "rbf", "laplacian", "poly"],
+        default="auto",
+        help="default: auto, which tries linear, rbf and laplacian",
+    )
     add(
         "--taus",
         type=float,
         nargs="+",
         metavar="T",
-        help="losses to try: 0 is the hinge, more is pinball; default: 0, with a kernel 0 0.5",
+        help="losses to try: 0 is the hinge, more is pinball; default: the hinge and its square",
     )
     add("--class-weight", choices=["balanced"], help="give rare classes as much weight as common")
     add("--scoring", choices=_SCORES, metavar="NAME", help=f"tune for {', '.join(_SCORES)}")
@@ -105,6 +110,7 @@ def _labelled_data(parser: ArgumentParser) -> None:
         "--keep", metavar="COL", action="append", default=[], help="use, though it looks like an ID"
     )
     add("--category", metavar="COL", action="append", default=[], help="its numbers are codes")
+    add("--text", metavar="COL", action="append", default=[], help="its cells are free text")
     add = _long_table(parser)
     add("--features", metavar="A,B", help=f"any of {', '.join(FAMILY_NAMES)}; default: all")
     add("--channels", choices=["real", "complex"], help="complex pairs them; default: real")

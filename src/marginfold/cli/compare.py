@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from marginfold.cli.figures import estimate_record
-from marginfold.cli.inputs import load_data, make_chain
+from marginfold.cli.inputs import data_parameters, load_data
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import noting_warnings, safe, say
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.comparison.result import Comparison, MethodResult
 from marginfold.evaluation.comparison.study import compare
 from marginfold.io.atomic import check_outputs
@@ -29,7 +30,7 @@ def run(args: Namespace) -> None:
     with noting_warnings() as warned, progress("Comparing"):
         data = load_data(args)
         options = {"select": args.select, "protocol": args.protocol, "n_jobs": args.jobs}
-        comparison = compare(make_chain(data, None, args), data, **options)
+        comparison = compare(AutoClassifier(**data_parameters(data, args)), data, **options)
     present(replace(data, notes=data.notes + warned), comparison, args, time.perf_counter() - start)
 
 

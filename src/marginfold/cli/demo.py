@@ -6,13 +6,12 @@ from argparse import Namespace
 from marginfold.cli.compare import present
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.estimators.signals import FourierDescriptors
 from marginfold.evaluation.comparison.study import compare
 from marginfold.features.simulator import CHANNEL_NAMES, simulate_rail_defects
 from marginfold.io.atomic import check_outputs
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.scaler import Scaler
 
 _NOTES = (
     "The data are simulated: eddy-current signatures of four rail defects, on 4 complex channels.",
@@ -30,7 +29,7 @@ def run(args: Namespace) -> None:
     data = Dataset(X, y, name="Simulated rail defects", channels=channels, notes=list(_NOTES))
     if not args.json:
         say(*_NOTES, "")
-    chain = Chain(Scaler(), None, FourierDescriptors(channels="complex", channel_names=channels))
+    model = AutoClassifier(features=FourierDescriptors(channels="complex", channel_names=channels))
     with progress("Comparing"):
-        comparison = compare(chain, data, select=True)
+        comparison = compare(model, data, select=True)
     present(data, comparison, args, time.perf_counter() - start)

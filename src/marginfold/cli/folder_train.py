@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from marginfold.cli.inputs import read_options
 from marginfold.cli.scoring import scoring_for
@@ -14,7 +13,7 @@ from marginfold.cli.summary import Trained
 from marginfold.cli.terminal import tell
 from marginfold.distributed.cluster import cluster
 from marginfold.distributed.folds import FEW_GROUPS, BlockFolds, scheme_for
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.estimators.svm.cv import SVMClassifierCV
 from marginfold.estimators.svm.on_blocks import fit_on_blocks, tune_on_blocks
 from marginfold.evaluation.split_estimate import estimate_on
@@ -81,7 +80,9 @@ def train_on_folder(args: Namespace) -> Trained:
         advance(1 / _N_STAGES)
 
     svm = with_model(svm, replace(refit, classes=Classes(classes), search=tuned.search))
-    model = with_model(Chain(clone(final), clone(svm), layout=data.layout), Steps(None, final, svm))
+    options = {"scoring": svm.scoring, "class_weight": args.class_weight, "taus": args.taus}
+    unfitted = AutoClassifier("linear", columns=final.kinds_, layout=layout, **options)
+    model = with_model(unfitted, Steps(None, final, svm))
     whole = "; groups kept whole" * grouped
     figures = {
         "n_samples": int(counts.sum()),
@@ -97,8 +98,9 @@ def train_on_folder(args: Namespace) -> Trained:
 def _refuse_unsuited(args: Namespace) -> None:
     unsuited = {
         f"--method {args.method}": args.method != "svm",
-        f"--kernel {args.kernel}": args.kernel != "linear",
+        f"--kernel {args.kernel}": args.kernel not in ("auto", "linear"),
         "--select": args.select,
+        "--text": args.text,
         "--report": args.report,
         "--features": args.features,
         "--channels": args.channels,

@@ -12,7 +12,7 @@ from marginfold.cli.answers import answers_for
 from marginfold.cli.figures import file_lines
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.estimate import Estimate
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
     """Write a row of predictions for each row of the data, and score them if it has labels."""
     check_outputs([args.output], [args.model, args.data])
     model = load_model(args.model)
-    if not isinstance(model, Chain) or not model.layout:
+    if not isinstance(model, AutoClassifier) or not model.layout:
         raise InputError(
             f"{args.model} holds a {type(model).__name__} saved from Python, which does not say "
             "how to read a file; apply it with marginfold.load_model."

@@ -1,14 +1,11 @@
 """What `train` prints: one record, shown as JSON or as a few lines."""
 
-import math
 from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from marginfold.cli.chosen import chosen_lines, chosen_record
 from marginfold.cli.figures import (
-    CLASSES_SHOWN,
     accuracy_line,
     estimate_record,
     file_lines,
@@ -43,13 +40,12 @@ def summary_record(trained: Trained, args: Namespace, seconds: float) -> dict[st
     """Return the results as plain data."""
     record = {
         **estimate_record(trained.estimate),
-        "n_features": len(trained.model.preparation_.get_feature_names_out()),
+        "n_features": trained.model.preparation_.model_.n_outputs,
         "n_held_out": trained.estimate.n_rows,
         **trained.figures,
         "classes": trained.estimate.classes.tolist(),
         "method": args.method,
-        "kernel": args.kernel,
-        "settings": _settings(trained.model.classifier_),
+        **chosen_record(trained.model),
         "notes": trained.data.notes,
         "model": str(args.output),
         "seconds": round(seconds, 3),
@@ -66,7 +62,7 @@ def summary_lines(trained: Trained, record: dict[str, Any]) -> list[str]:
     lines = [
         f"{record['n_samples']:,} rows, {counted(record['n_features'], 'feature')}, "
         f"{len(record['classes'])} classes",
-        *_method_lines(record),
+        *chosen_lines(trained.model, record),
         accuracy_line("new data", estimate),
         f"  from {record['folds']}",
     ]
@@ -86,36 +82,3 @@ def summary_lines(trained: Trained, record: dict[str, Any]) -> list[str]:
     if trained.test is not None:
         lines += file_lines(trained.test, record["test"]["file"])
     return [*lines, f"Saved {record['model']} after {record['seconds']:.1f} s."]
-
-
-def _settings(classifier: Any) -> list[dict[str, Any]]:
-    """Return the chosen settings: once, or under --select for each class's classifier."""
-    if not hasattr(classifier, "classifiers_"):
-        return [_finite(classifier.best_params_)]
-    labels = classifier.classes_[-len(classifier.classifiers_) :].tolist()
-    return [
-        {"class": label, "n_features": len(features), **_finite(tuned.best_params_)}
-        for label, features, tuned in zip(
-            labels, classifier.features_, classifier.classifiers_, strict=True
-        )
-    ]
-
-
-def _finite(parameters: dict[str, Any]) -> dict[str, Any]:
-    plain = {name: np.asarray(value).item() for name, value in parameters.items()}
-    return {name: value if math.isfinite(value) else str(value) for name, value in plain.items()}
-
-
-def _method_lines(record: dict[str, Any]) -> list[str]:
-    kernels = {"linear": "Linear SVM", "rbf": "RBF-kernel SVM", "poly": "Polynomial-kernel SVM"}
-    method = kernels[record["kernel"]] if record["method"] == "svm" else "Ho-Kashyap rule"
-    texts = [
-        ", ".join(
-            f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
-            for name, value in chosen.items()
-        )
-        for chosen in record["settings"]
-    ]
-    if "class" not in record["settings"][0]:
-        return [f"{method} with {texts[0]}"]
-    return [f"{method}, with features selected", *(f"  {t}" for t in texts[:CLASSES_SHOWN])]

@@ -5,20 +5,16 @@ import time
 from argparse import Namespace
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
-import marginfold
 from marginfold.cli.answers import answers_for
 from marginfold.cli.arguments import build_parser
 from marginfold.cli.cluster import needs_cluster
-from marginfold.cli.inputs import load_data, make_chain
+from marginfold.cli.inputs import data_parameters, load_data
 from marginfold.cli.progress import progress
 from marginfold.cli.scoring import scoring_for
 from marginfold.cli.summary import Trained, summary_lines, summary_record
 from marginfold.cli.terminal import noting_warnings, say, tell
-from marginfold.estimators.chain import Chain
-from marginfold.estimators.per_class import PerClassClassifier
-from marginfold.estimators.signals import SIGNAL_SEARCH
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.evaluation.outer_folds import outer_folds
@@ -28,8 +24,6 @@ from marginfold.io.model_file import save_model
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_numbers
 from marginfold.tables.dataset import Dataset
-
-_KERNEL_TAUS = (0.0, 0.5)
 
 
 def run(args: Namespace) -> None:
@@ -70,7 +64,7 @@ def _check_options(args: Namespace) -> None:
     check_outputs([args.output, args.report], inputs)
     if args.test is not None and args.test.samefile(args.data):
         raise InputError(f"--test {args.test} is the training data, so it would show nothing.")
-    if args.method != "svm" and args.kernel != "linear":
+    if args.method != "svm" and args.kernel not in ("auto", "linear"):
         raise InputError(f"--kernel {args.kernel} needs --method svm; Ho-Kashyap is linear.")
     if args.taus:
         check_numbers("--taus", args.taus, 0.0)
@@ -80,8 +74,8 @@ def _check_options(args: Namespace) -> None:
 
 def _train_in_memory(args: Namespace) -> Trained:
     data = load_data(args)
-    chain, folds = train_chain(data, args), outer_folds(data)
-    model, held_out = fit_and_estimate(chain, data, folds, args.jobs)
+    model, folds = make_model(data, args), outer_folds(data)
+    model, held_out = fit_and_estimate(model, data, folds, args.jobs)
     sole = find_sole_column(data, folds, held_out.estimate)
     figures = {
         "n_samples": len(data.y),
@@ -111,26 +105,14 @@ def _test(trained: Trained, args: Namespace) -> Estimate:
     return estimate
 
 
-def train_chain(data: Dataset, args: Namespace) -> Chain:
-    """Return the unfitted chain that the options ask for."""
-    classifier = make_classifier(args, scoring_for(args, data.y))
-    is_default = args.method == "svm" and args.kernel == "linear" and not args.select
-    if data.has_windows and is_default and not args.features:
-        classifier.set_params(**SIGNAL_SEARCH)
-    return make_chain(data, classifier, args)
-
-
-def make_classifier(args: Namespace, scoring: Any) -> Any:
-    """Return the self-tuning classifier that the options ask for."""
-    shared = {"class_weight": args.class_weight, "scoring": scoring}
-    if args.method == "svm":
-        # With coef0 = 0 a polynomial has only its highest degree, and cannot draw a circle.
-        coef0 = 1.0 if args.kernel == "poly" else 0.0
-        classifier = marginfold.SVMClassifierCV(kernel=args.kernel, coef0=coef0, **shared)
-        if args.taus or args.kernel != "linear":
-            classifier.set_params(taus=args.taus or _KERNEL_TAUS)
-    else:
-        classifier = marginfold.HoKashyapClassifierCV(**shared)
-    if not args.select:
-        return classifier
-    return PerClassClassifier(marginfold.OFRSelector(), classifier)
+def make_model(data: Dataset, args: Namespace) -> AutoClassifier:
+    """Return the unfitted estimator that the options ask for."""
+    return AutoClassifier(
+        args.kernel,
+        scoring=scoring_for(args, data.y),
+        class_weight=args.class_weight,
+        taus=args.taus,
+        method=args.method,
+        select=args.select,
+        **data_parameters(data, args),
+    )

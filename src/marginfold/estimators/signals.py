@@ -24,11 +24,6 @@ from marginfold.runtime.parameters import (
     check_number,
 )
 
-# The linear SVM's candidates for the default features, once standardised. Hundreds of related
-# features already average the noise away, so a smaller C or a pinball loss wins a search on a few
-# windows mostly by chance, and does worse on new ones.
-SIGNAL_SEARCH = {"Cs": (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)}
-
 
 class _WindowTransformer(TransformerMixin, BaseEstimator):
     """Checks windows against those of `fit`, and names their channels."""

@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from marginfold.distributed.blocks import Blocks
-from marginfold.estimators.chain import winners
 from marginfold.evaluation.estimate import Estimate
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.held_out import winners
 from marginfold.tuning.structure import Units
 
 

@@ -20,10 +20,11 @@ from marginfold.io.training_data import table_dataset
 from marginfold.models.columns import Columns
 from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
 from marginfold.tables.ranges import Ranges
-from marginfold.tables.text import look_up, loose_key
+from marginfold.tables.text import listing, look_up, loose_key
 
 _ROWS_IN_SAMPLE = 50_000
 # The sample takes runs of neighbours, which show numbering and IDs that repeat.
@@ -43,13 +44,24 @@ def sample_of(folder: Folder) -> tuple[Dataset, Reader, Array | None]:
     rows = pa.concat_tables(parts).combine_chunks()
     table = reader.table(rows.remove_column(rows.num_columns - 1))
     table = replace(table, rows=rows.columns[-1].to_numpy())
-    data = table_dataset(table, reader.options)
+    data = _without_texts(table_dataset(table, reader.options))
     options = replace(reader.options, group=data.group_name)
     return (
         data,
         replace(reader, options=options, spelling=table.spelling),
         _groups(table, data.group_name),
     )
+
+
+def _without_texts(data: Dataset) -> Dataset:
+    """Words would make more features than a fit in blocks can take."""
+    if not data.texts:
+        return data
+    why = "free text, which a folder of Parquet files cannot use"
+    if len(data.texts) == data.X.shape[1]:
+        raise InputError(f"The only columns to learn from are {why}; save them as one file.")
+    data.notes.append(f"Left out {listing(data.texts)} ({why}).")
+    return replace(data, X=data.X.drop(columns=data.texts), texts=[])
 
 
 def _sample(piece: Piece, _: int, shared: tuple[Reader, str, int]) -> pa.Table:

@@ -14,9 +14,9 @@ from marginfold.runtime.errors import InputError
 
 # The only estimators and records that a file can name, and their modules under `marginfold`.
 CLASSES = {
+    "AutoClassifier": "estimators.auto.classifier",
     "BlendClassifier": "estimators.blend.classifier",
     "BlendRegressor": "estimators.blend.regressor",
-    "Chain": "estimators.chain",
     "ColumnEncoder": "tables.encoder",
     "FourierDescriptors": "estimators.signals",
     "HoKashyapClassifier": "estimators.ho_kashyap.plain",
@@ -64,6 +64,7 @@ RECORDS = {
     "TableLayout": "tables.layout",
     "Tree": "rows.cells",
     "Tradeoff": "models.threshold",
+    "Vocabulary": "tables.words",
     "WindowShape": "models.features",
     "WindowsLayout": "tables.layout",
 }
@@ -152,8 +153,7 @@ def decode(node: Any, arrays: list[Array], version: int) -> Any:
         case "estimator" if version == 1:
             from marginfold.io.model_version1 import migrate  # It imports every kind of model.
 
-            parameters, model = migrate(node["class"], named("parameters"), named("fitted"))
-            return _estimator(node["class"], parameters, model)
+            return _estimator(*migrate(node["class"], named("parameters"), named("fitted")))
         case "estimator":
             model = decode(node["model"], arrays, version)
             return _estimator(node["class"], named("parameters"), model)

@@ -29,20 +29,40 @@ from marginfold.tables.text import Spelling
 Parameters = dict[str, Any]
 
 
-def migrate(name: str, parameters: Parameters, fitted: dict[str, Any]) -> tuple[Parameters, Any]:
-    """Return the parameters and the model, or None, of an estimator of the class `name`."""
+def migrate(
+    name: str, parameters: Parameters, fitted: dict[str, Any]
+) -> tuple[str, Parameters, Any]:
+    """Return today's class, parameters and model, or None, for an estimator of the class `name`."""
     if parameters.get("spelling"):
         parameters["spelling"] = Spelling(**parameters["spelling"])
     if parameters.get("layout"):
         parameters["layout"] = _layout(**parameters["layout"])
     if "kinds_" in fitted:
         parameters["columns"] = fitted["kinds_"]
-    if name == "Chain" and hasattr(fitted.get("preparation_"), "kinds_"):
-        parameters["preparation"].columns = fitted["preparation_"].kinds_
-    if not fitted:
-        return parameters, None
     old = SimpleNamespace(**{key.removesuffix("_"): value for key, value in fitted.items()})
-    return parameters, _MODEL_OF[name](parameters, old)
+    model = _MODEL_OF[name](parameters, old) if fitted else None
+    if name == "Chain":
+        return "AutoClassifier", _auto_parameters(parameters, old), model
+    return name, parameters, model
+
+
+def _auto_parameters(chain: Parameters, old: Any) -> Parameters:
+    """Return the options that `train` was given, from the steps that it made of them."""
+    select = hasattr(chain["classifier"], "selector")
+    search = chain["classifier"].classifier if select else chain["classifier"]
+    is_svm = hasattr(search, "kernel")
+    return {
+        "kernel": search.kernel if is_svm else "linear",
+        # Some scorers were saved only as a description in brackets.
+        "scoring": None if str(search.scoring).startswith("<") else search.scoring,
+        "class_weight": search.class_weight,
+        "columns": getattr(old.preparation, "kinds_", None),
+        "features": chain["features"],
+        "taus": search.taus if is_svm else None,
+        "method": "svm" if is_svm else "ho-kashyap",
+        "select": select,
+        "layout": chain["layout"],
+    }
 
 
 def _layout(kind: str, **fields: Any) -> Layout:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.base import AutoEstimator
 from marginfold.io.formats import format_of
 from marginfold.io.labels import number_labels
 from marginfold.io.libsvm import as_features, libsvm_blocks
@@ -26,7 +26,7 @@ from marginfold.tables.text import Column, match_names
 
 
 def read_new_data(
-    path: Path, options: ReadOptions, model: Chain, notes: list[str]
+    path: Path, options: ReadOptions, model: AutoEstimator, notes: list[str]
 ) -> Iterator[Dataset]:
     """Yield blocks with `y` if the file has labels.
 
@@ -51,7 +51,7 @@ def read_new_data(
     return _inspected((table_block(table, model, options) for table in tables), model, path, notes)
 
 
-def layout_of(model: Chain, kind: Any, path: Path) -> Any:
+def layout_of(model: AutoEstimator, kind: Any, path: Path) -> Any:
     """Return the model's layout, or refuse data whose `kind` of layout is another."""
     layout: Any = model.layout
     if not isinstance(layout, kind):
@@ -59,7 +59,7 @@ def layout_of(model: Chain, kind: Any, path: Path) -> Any:
     return layout
 
 
-def table_block(table: Table, model: Chain, options: ReadOptions) -> Dataset:
+def table_block(table: Table, model: AutoEstimator, options: ReadOptions) -> Dataset:
     """Take from a block of a table the model's columns, and the IDs and labels if it has them."""
     layout: Any = model.layout
     table = _with_names(table, layout, options)
@@ -86,7 +86,7 @@ def _groups(column: Column) -> Array:
 
 
 def _inspected(
-    blocks: Iterator[Dataset], model: Chain, path: Path, notes: list[str]
+    blocks: Iterator[Dataset], model: AutoEstimator, path: Path, notes: list[str]
 ) -> Iterator[Dataset]:
     findings, of_reader = Findings(), []
     for block in blocks:

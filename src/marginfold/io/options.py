@@ -15,6 +15,7 @@ class ReadOptions:
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
     category: Sequence[str] = ()
+    text: Sequence[str] = ()
     window: str | None = None
     order: str | None = None
     sheet: str | None = None
@@ -43,6 +44,7 @@ COLUMN_OPTIONS = (
     "drop",
     "order",
     "category",
+    "text",
     "sheet",
     "header",
     "decimal",

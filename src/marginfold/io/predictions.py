@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from marginfold.estimators.chain import winners
 from marginfold.io.header import column_names
 from marginfold.io.safe_text import safe, without_formulas
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.held_out import winners
 
 
 def prediction_table(ids: dict[str, Any], classes: Array, scores: Array) -> pa.Table:

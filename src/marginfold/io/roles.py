@@ -12,22 +12,27 @@ from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
-from marginfold.tables.dates import are_times_of_day
 from marginfold.tables.groups import UNRELATED, Grouping, group_by_ids
 from marginfold.tables.ids import INDEX, find_ids, is_constant, renames
-from marginfold.tables.kinds import CATEGORY, DATE
-from marginfold.tables.names import is_named_id, names_a_thing, shares_a_word
+from marginfold.tables.judgement import read_unknown
+from marginfold.tables.kinds import CATEGORY
+from marginfold.tables.names import shares_a_word
 from marginfold.tables.text import listing, loose_key, unnamed
+from marginfold.tables.words import find_texts
 
 _CONSTANT, _DROPPED, _COPY = "the same in every row", "--drop", "the class again"
 
 
 class Chosen(NamedTuple):
-    """The features, the columns to copy beside predictions, and the reasons of those recognised."""
+    """The features, the columns to copy beside predictions, and the reasons of those recognised.
+
+    `texts` are the features that hold free text.
+    """
 
     features: dict[str, Any]
     ids: list[str]
     recognised: dict[str, str]
+    texts: list[str]
 
 
 def choose_columns(
@@ -35,14 +40,18 @@ def choose_columns(
 ) -> Chosen:
     """Read the features, and note why each other column is left out."""
     drop, keep, coded = (_named(table, n) for n in (options.drop, options.keep, options.category))
-    keep |= coded
+    forced = _named(table, options.text)
+    keep |= coded | forced
     given = {table.find(name) for name in (options.group_column, options.order) if name}
     if target in drop | keep | given:
         raise InputError(f"Column {target!r} is the class, so it cannot have another role.")
     if both := keep & (drop | given):
         raise InputError(f"Column {listing(sorted(both))} cannot be both used and left out.")
     free = [name for name in table.names if name != target and name not in given]
-    columns = {name: _values(table, name, name in coded, name in drop) for name in free}
+    columns = {name: _values(table, name, name in coded | forced, name in drop) for name in free}
+    unsure = {name: values for name, values in columns.items() if name not in coded | drop}
+    texts = forced.union(find_texts(unsure))
+    keep |= texts
     judged = {name: values for name, values in columns.items() if name not in keep}
     recognised = _index_of(table, judged) | find_ids(judged, labels.codes)
     left_out = {name: _CONSTANT for name, values in judged.items() if is_constant(values)}
@@ -60,7 +69,8 @@ def choose_columns(
         raise InputError(f"{table.source} has no column to learn from. {reasons}")
     table.notes.extend(left_out_notes(left_out))
     features = {name: values for name, values in columns.items() if name not in left_out}
-    return Chosen(features, [n for n in table.names if n in given or n in recognised], recognised)
+    ids = [name for name in table.names if name in given or name in recognised]
+    return Chosen(features, ids, recognised, [name for name in features if name in texts])
 
 
 def left_out_notes(reasons: dict[str, str]) -> list[str]:
@@ -110,16 +120,14 @@ def _named(table: Table, given: Sequence[str]) -> set[str]:
 
 
 def _values(table: Table, name: str, coded: bool = False, unused: bool = False) -> Any:
+    column = table.column(name)
     try:
-        values = table.values(name, CATEGORY if coded else None)
+        is_coded = coded or name in table.origin.categories
+        return table.values(name, CATEGORY) if is_coded else read_unknown(column)
     except InputError:
-        if table.column(name).is_text and (unused or is_named_id(name) or names_a_thing(name)):
-            return table.values(name, CATEGORY)  # Such as 7b among numbers.
-        if unused:
-            return np.zeros(len(table))
-        raise
-    is_text = isinstance(values, pd.Categorical) and not coded and len(values.categories) > 1
-    return table.values(name, DATE) if is_text and are_times_of_day(values.categories) else values
+        if not unused:
+            raise
+        return table.values(name, CATEGORY) if column.is_text else np.zeros(len(table))
 
 
 def _index_of(table: Table, columns: dict[str, Any]) -> dict[str, str]:

@@ -65,6 +65,7 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
         order=order_of(table, order_name) if order_name else None,
         order_name=order_name,
         row_names=table.rows,
+        texts=chosen.texts,
         layout=layout,
         notes=table.notes,
     )

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
@@ -22,7 +22,6 @@ from marginfold.runtime.errors import InputError
 from marginfold.runtime.lazy import refuse_lazy
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_AS_ROWS = {"accept_sparse": "csr", "dtype": _FLOATS}
 _LARGEST = 1e150
 
 
@@ -38,15 +37,15 @@ class Columns:
         if self.names is not None:
             require_array("the columns' names", self.names, (self.count,), "O")
 
-    def new_rows(self, X: Any, user: str) -> Matrix:
-        """Return finite float rows that have these columns, dense in any order or CSR."""
+    def new_rows(self, X: Any, user: str, gaps: bool = False) -> Matrix:
+        """Return float rows with these columns, dense in any order or CSR, as `training_rows`."""
         if plain := _plain_rows(X):
             rows, names = plain
             same_names = names == ([] if self.names is None else self.names.tolist())
             if same_names and rows.shape[1] == self.count:
                 return rows
         refuse_lazy(user, X)
-        return validate_data(self._witness(user), X, reset=False, **_AS_ROWS)
+        return validate_data(self._witness(user), X, reset=False, **_as_rows(X, gaps))
 
     def compare(self, X: Any, user: str) -> None:
         """Check the number and the names of the columns of X, and not its values."""
@@ -58,19 +57,20 @@ class Columns:
         return witness
 
 
-def training_rows(X: Any, user: str) -> tuple[Matrix, Columns]:
+def training_rows(X: Any, user: str, gaps: bool = False) -> tuple[Matrix, Columns]:
     """Return finite float rows, C-ordered or canonical CSR, and their columns.
 
-    Input that is already so is not copied, and the caller's input never changes.
+    Input that is already so is not copied, and the caller's input never changes. With `gaps`,
+    dense rows may hold NaN.
     """
     if plain := _plain_rows(X):
         X, names = plain
         columns = Columns(X.shape[1], np.array(names, dtype=object) if names else None)
     else:
         refuse_lazy(user, X)
-        X, columns = _validated(X, user, **_AS_ROWS)
+        X, columns = _validated(X, user, **_as_rows(X, gaps))
         values = X if isinstance(X, np.ndarray) else X.data
-        if values.size and float(max(values.max(), -values.min())) > _LARGEST:
+        if values.size and float(np.fmax.reduce(abs(values), axis=None)) > _LARGEST:
             raise InputError(f"X has values beyond {_LARGEST:g}, whose squares overflow. Scale it.")
     if isinstance(X, np.ndarray):
         return np.ascontiguousarray(X), columns
@@ -83,6 +83,11 @@ def training_rows(X: Any, user: str) -> tuple[Matrix, Columns]:
 def columns_of(X: Any, user: str) -> Columns:
     """Return the second axis of any input, without reading its values."""
     return _validated(X, user, skip_check_array=True)[1]
+
+
+def _as_rows(X: Any, gaps: bool) -> dict[str, Any]:
+    finite = "allow-nan" if gaps and not issparse(X) else True
+    return {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": finite}
 
 
 def _validated(X: Any, user: str, **how: Any) -> tuple[Any, Columns]:

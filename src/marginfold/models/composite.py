@@ -1,11 +1,12 @@
 """Models whose parts are fitted estimators, which users can take out and use by themselves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from marginfold.models.checks import require, require_indices
+from marginfold.models.columns import Columns
 from marginfold.runtime.arrays import Array, Matrix
 
 
@@ -43,18 +44,30 @@ class PerClass:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """The steps of a chain, each as wide as the next expects. Only windows have `features`."""
+    """The steps of an Auto estimator, each as wide as the next takes. Only windows have `features`.
+
+    `frame` are all the columns of a training frame, and `left_out` says why some were not used.
+    """
 
     features: Any
     preparation: Any
-    classifier: Any
+    final: Any
+    frame: Columns | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.features is not None:
             fits = self.features.model_.n_outputs == self.preparation.n_features_in_
             require(fits, "its preparation to match its features")
-        fits = self.preparation.model_.n_outputs == self.classifier.n_features_in_
-        require(fits and len(self.classifier.classes_), "its classifier to match its preparation")
+        fits = self.preparation.model_.n_outputs == self.final.n_features_in_
+        require(fits, "its last step to match its preparation")
+
+    @property
+    def columns(self) -> Columns:
+        """The second axis of the raw rows."""
+        if self.features is not None:
+            return self.features.model_.windows.columns
+        return self.frame or self.preparation.model_.columns
 
 
 def take_columns(X: Matrix, features: Array) -> Matrix:

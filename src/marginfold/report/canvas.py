@@ -49,9 +49,9 @@ def name_ticks(axis: Any, names: Iterable[object], limit: int = 28, **style: Any
     axis.set_ticks(range(len(labels)), labels, **as_text(labels), **style)
 
 
-def name_lines(ax: Axes, lines: Sequence[Any], names: Iterable[object]) -> None:
+def name_lines(ax: Axes, lines: Sequence[Any], names: Iterable[object], limit: int = 20) -> None:
     """Add a legend of users' names above the axes."""
-    labels = [shortened(name, 20) for name in names]
+    labels = [shortened(name, limit) for name in names]
     # A legend drops labels that start with an underscore, so they are set afterwards.
     legend = ax.legend(
         lines,

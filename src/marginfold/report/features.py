@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.base import AutoEstimator
 from marginfold.report.canvas import (
     BLUE,
     MUTED,
@@ -104,13 +104,13 @@ def _prepared_sample(model: Any, X: Any) -> Matrix:
     n_rows = X.shape[0]
     n_wanted = np.clip(_N_VALUES * n_rows // max(1, X.size), _N_KERNEL_ROWS, _N_ROWS)
     rows = take_rows(X, np.random.default_rng(0).choice(n_rows, min(n_rows, n_wanted), False))
-    if isinstance(model, Chain):
+    if isinstance(model, AutoEstimator):
         return model.prepare(rows)
     return model[:-1].transform(rows) if isinstance(model, Pipeline) and len(model) > 1 else rows
 
 
 def _names(model: Any, n_columns: int) -> Array:
-    if isinstance(model, Chain):
+    if isinstance(model, AutoEstimator):
         return model.feature_names()
     if isinstance(model, Pipeline) and len(model) > 1:
         return model[:-1].get_feature_names_out()
@@ -142,7 +142,7 @@ def _shuffled(classifier: Any, rows: Matrix) -> Array:
     rows = rows[:_N_KERNEL_ROWS]
     n_rows, scores = rows.shape[0], score(rows)
     effects = np.zeros((scores.shape[1], rows.shape[1]))
-    for feature in _most_related(rows, scores):
+    for feature in _most_related(rows, scores, getattr(classifier, "feature_importances_", 0)):
         values = rows @ (np.arange(rows.shape[1]) == feature)
         places = np.arange(n_rows, dtype=np.int32), np.full(n_rows, feature, np.int32)
         change = sparse.csr_array((np.roll(values, 1) - values, places), shape=rows.shape)
@@ -150,11 +150,14 @@ def _shuffled(classifier: Any, rows: Matrix) -> Array:
     return effects
 
 
-def _most_related(rows: Matrix, scores: Array) -> Array:
-    """Rank features by how they or their squares correlate with any score."""
+def _most_related(rows: Matrix, scores: Array, learnt: Any) -> Array:
+    """Rank features by how they or their squares correlate with any score, and by learnt weight."""
     centred = scores - scores.mean(axis=0)
     relation = [
         np.abs(values.T @ centred).max(axis=1) / (_deviations(values) + 1e-12)
         for values in (rows, rows * rows)
     ]
-    return np.argsort(-np.maximum(*relation), kind="stable")[:_N_KERNEL_FEATURES]
+    related = np.maximum(*relation)
+    return np.argsort(-(related / (related.sum() or 1.0) + learnt), kind="stable")[
+        :_N_KERNEL_FEATURES
+    ]

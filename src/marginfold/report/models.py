@@ -7,7 +7,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.base import AutoEstimator
 from marginfold.runtime.arrays import Array
 
 
@@ -19,10 +19,10 @@ class Part(NamedTuple):
 
 
 def last_step(model: Any) -> Any:
-    """Return what follows the preparation in a chain or a pipeline."""
+    """Return what follows the preparation in an Auto estimator or a pipeline."""
     check_is_fitted(model)
-    if isinstance(model, Chain):
-        return model.classifier_
+    if isinstance(model, AutoEstimator):
+        return model.model_.final
     return last_step(model[-1]) if isinstance(model, Pipeline) else model
 
 

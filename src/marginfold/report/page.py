@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.comparison.result import Comparison
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import HeldOut
@@ -19,7 +19,7 @@ from marginfold.tables.dataset import Dataset
 def write_train_report(
     path: Path,
     data: Dataset,
-    model: Chain,
+    model: AutoClassifier,
     held_out: HeldOut,
     summary: Sequence[str],
     tests: Mapping[str, Estimate],

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.classifier import AutoClassifier
+from marginfold.evaluation.candidates import candidates_of, measure_of
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import HeldOut
 from marginfold.report.canvas import MAX_CLASSES, number, shortened
 from marginfold.report.features import plot_features
 from marginfold.report.markup import Markup, figure, section, table, tag
-from marginfold.report.models import linear_weights, parts_of
+from marginfold.report.models import last_step, linear_weights, parts_of
 from marginfold.report.outcomes import draw_confusion
 from marginfold.report.tuning import has_results, plot_screening, plot_tuning
 from marginfold.report.windows import plot_windows
@@ -87,7 +88,7 @@ def windows(data: Dataset) -> Markup:
     )
 
 
-def features(data: Dataset, model: Chain, whose: str = "") -> Markup:
+def features(data: Dataset, model: AutoClassifier, whose: str = "") -> Markup:
     if linear_weights(model.classifier_) is None:
         meaning = "How far a class's score moves when the feature is shuffled."
     else:
@@ -116,7 +117,14 @@ def tuning(models: Mapping[str, Any]) -> Markup:
     return section("Tuning", explanation, *content) if content else NOTHING
 
 
-def _settings(model: Chain) -> Markup:
+def _settings(model: Any) -> Markup:
+    if tried := candidates_of(last_step(model)):
+        measure, sign = measure_of(last_step(model))
+        cells = (
+            [one.title, number(one.params["C"]), f"{sign * one.score:#.4g}", f"{one.share:.0%}"]
+            for one in tried
+        )
+        return table(["Candidate", "C", f"Held-out {measure}", "Share"], cells, "figures")
     parts = parts_of(model)[:MAX_CLASSES]
     chosen = [part.classifier.best_params_ for part in parts]
     names = [name for name in chosen[0] if any(setting[name] for setting in chosen)]

@@ -1,5 +1,6 @@
 """Plots of a search: the held-out error of each candidate, and the rows that screening removed."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
+from marginfold.evaluation.candidates import Tried, candidates_of, measure_of
 from marginfold.report.canvas import (
     COLOURS,
     MAX_CLASSES,
@@ -16,7 +18,7 @@ from marginfold.report.canvas import (
     number,
     styled_axes,
 )
-from marginfold.report.models import Part, parts_of
+from marginfold.report.models import Part, last_step, parts_of
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 
@@ -24,13 +26,18 @@ from marginfold.runtime.errors import InputError
 _ALONG = {"C": "C", "max_iter": "Iteration"}
 _ACROSS = {"tau": "τ", "alpha": "ridge"}
 _MAX_LINES_IN_LEGEND = 12
+_NOT_RECORDED = (
+    "Nothing to show: this model's search does not record the rows that it screened.\n"
+    "SVMClassifierCV does, as do train --select and compare."
+)
 
 
 def plot_tuning(model: Any, *, ax: Axes | None = None) -> Axes:
     """Plot the search's error against C for each tau, or against Ho–Kashyap's iteration.
 
     A dot marks the choice. A kernel is shown at its chosen gamma. With a `scoring` other than
-    accuracy, the score is plotted.
+    accuracy, the score is plotted. An Auto estimator has a curve for each kind of SVM that it
+    tried, and a dot for each that it kept.
 
     Parameters
     ----------
@@ -44,6 +51,8 @@ def plot_tuning(model: Any, *, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
+    if tried := candidates_of(last_step(model)):
+        return _draw_candidates(last_step(model), tried, ax)
     parts = _searched_parts(model, "mean_test_score")
     scoring = parts[0].classifier.scoring
     scores = [part.classifier.cv_results_["mean_test_score"] for part in parts]
@@ -62,7 +71,8 @@ def plot_screening(model: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : estimator
-        A fitted `SVMClassifierCV`, or a model that ends in one, as for `plot_tuning`.
+        A fitted `SVMClassifierCV`, or a model that ends in one, as for `plot_tuning`. The default
+        search of an Auto estimator does not record this, and the axes then say so.
     ax : Axes, optional
         Where to draw. The default is a new figure.
 
@@ -70,6 +80,11 @@ def plot_screening(model: Any, *, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
+    if candidates_of(last_step(model)) and not has_results(model, "screened"):
+        ax = styled_axes(ax, WIDTH, 1.0)
+        ax.text(0.5, 0.5, _NOT_RECORDED, ha="center", va="center", transform=ax.transAxes)
+        ax.set_axis_off()
+        return ax
     parts = _searched_parts(model, "screened")
     shares = [part.classifier.cv_results_["screened"] for part in parts]
     ax = _draw_curves(parts, shares, "Rows screened", ax)
@@ -87,6 +102,23 @@ def _searched_parts(model: Any, key: str) -> list[Part]:
     if not has_results(model, key):
         raise InputError(f"This plot needs a model that tuned itself, with {key!r} in cv_results_.")
     return parts_of(model)[:MAX_CLASSES]
+
+
+def _draw_candidates(search: Any, tried: list[Tried], ax: Axes | None) -> Axes:
+    ax, (measure, sign) = styled_axes(ax, WIDTH, 3.0, grid="y"), measure_of(search)
+    Cs, values = search.cv_results_["param_C"], sign * search.cv_results_["mean_test_score"]
+    lines = []
+    for one, colour in zip(tried, cycle(COLOURS)):
+        places = one.places[np.argsort(Cs[one.places])]
+        lines += ax.plot(Cs[places], values[places], ".-", color=colour, linewidth=1.6)
+        if one.share:
+            _mark(ax, Cs[one.best], values[one.best], colour)
+    name_lines(ax, lines, [one.title for one in tried], limit=50)
+    return _labelled(ax, "C", f"Held-out {measure}")
+
+
+def _mark(ax: Axes, x: float, y: float, colour: Any) -> None:
+    ax.plot(x, y, "o", color=colour, mec="white", ms=8, zorder=3, clip_on=False)
 
 
 def _draw_curves(parts: list[Part], values: list[Array], label: str, ax: Axes | None) -> Axes:
@@ -108,15 +140,17 @@ def _draw_curves(parts: list[Part], values: list[Array], label: str, ax: Axes | 
         width = 1.6 if len(curves) <= len(COLOURS) else 0.9
         (lines[name],) = ax.plot(x[candidates], own[candidates], color=colour, linewidth=width)
         if (best := search.best_index_) in candidates:
-            ax.plot(
-                x[best], own[best], "o", color=colour, mec="white", ms=8, zorder=3, clip_on=False
-            )
+            _mark(ax, x[best], own[best], colour)
     if 1 < len(names) <= _MAX_LINES_IN_LEGEND:
         name_lines(ax, list(lines.values()), names)
+    return _labelled(ax, _ALONG[along], label)
+
+
+def _labelled(ax: Axes, along: str, label: str) -> Axes:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_xlabel(_ALONG[along], color=MUTED)
+    ax.set_xlabel(along, color=MUTED)
     ax.set_ylabel(label, color=MUTED, labelpad=10)
     return ax
 

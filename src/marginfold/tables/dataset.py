@@ -32,6 +32,8 @@ class Dataset:
         Columns that identify the rows, to be copied beside their predictions.
     channels : list of str or None
         The names of the windows' channels.
+    texts : list of str
+        The columns of a frame whose categories are free text.
     layout : Layout or None
         What a model must remember to read later files in the same way.
     notes : list of str
@@ -49,6 +51,7 @@ class Dataset:
     row_names: Array | None = None
     ids: dict[str, Array] = field(default_factory=dict)
     channels: list[str] | None = None
+    texts: list[str] = field(default_factory=list)
     layout: Layout | None = None
     notes: list[str] = field(default_factory=list)
 

@@ -5,7 +5,7 @@ block is transformed alone.
 """
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.checks import require, require_finite, require_indices
+from marginfold.models.columns import Columns
 from marginfold.rows.moments import Moments
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tables.dates import DATE_PARTS, calendar_features
 from marginfold.tables.frames import Values, kinds_of, of_kind, read_frame, watched_names
-from marginfold.tables.kinds import CATEGORY, DATE, NUMBER
+from marginfold.tables.kinds import CATEGORY, DATE, KINDS, NUMBER, TEXT
 from marginfold.tables.misfits import Misfits
 from marginfold.tables.ranges import Ranges
 from marginfold.tables.scaler import standardised
@@ -31,6 +32,7 @@ from marginfold.tables.text import (
     look_up,
     value_key,
 )
+from marginfold.tables.words import Vocabulary
 
 MAX_LEVELS = 10_000
 # More indicator columns than this, and than there are numbers, make the output sparse.
@@ -64,13 +66,16 @@ def summarise(
     ranges: Ranges | None = None,
 ) -> Summary:
     """Summarise rows with these kinds of column. Blocks to be added need the same `ranges`."""
-    found = read_frame(frame, kinds, spelling)
+    return _summary(read_frame(frame, kinds, spelling), kinds, frame.index, ranges)
+
+
+def _summary(found: Values, kinds: dict[str, str], rows: Any, ranges: Ranges | None) -> Summary:
     ranges = ranges or find_ranges(found.watched)
     levels = {}
     for name, values in found.categories.items():
         counts = np.bincount(values.codes + 1, minlength=len(values.categories) + 1).tolist()
         levels[name] = +Counter(dict(zip([_NO_LEVEL, *values.categories], counts, strict=True)))
-    misfits = Misfits.of(found.watched, ranges, frame.index)
+    misfits = Misfits.of(found.watched, ranges, rows)
     return Summary(kinds, ranges, misfits, Moments.of(_quantities(found, ranges)), levels)
 
 
@@ -85,20 +90,28 @@ class Encoding:
     levels: dict[str, list[str]]
     sparse: bool
     ranges: Ranges
+    vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require(set(self.kinds.values()) <= {NUMBER, DATE, CATEGORY}, "known kinds of column")
+        require(set(self.kinds.values()) <= set(KINDS), "known kinds of column")
         n_numbers = len(_numbers(self.kinds))
         require(len(self.ranges.low) == len(self.kinds), "a range for each column")
         require_finite("the means", self.mean, (n_numbers + len(self.ranges.clustered),))
         require_finite("the factors", self.factor, self.mean.shape)
         require_indices("the flagged columns", self.flagged, n_numbers)
         require(list(self.levels) == of_kind(self.kinds, CATEGORY), "each column's categories")
+        require(list(self.vocabularies) == of_kind(self.kinds, TEXT), "each text's words")
+
+    @property
+    def columns(self) -> Columns:
+        """The columns that are needed."""
+        return Columns(len(self.kinds), np.array(list(self.kinds), object))
 
     @property
     def n_outputs(self) -> int:
         """The width of the output."""
-        return len(self.mean) + len(self.flagged) + sum(map(len, self.levels.values()))
+        n_words = sum(len(vocabulary.words) for vocabulary in self.vocabularies.values())
+        return len(self.mean) + len(self.flagged) + sum(map(len, self.levels.values())) + n_words
 
 
 class ColumnEncoder(TransformerMixin, BaseEstimator):
@@ -106,11 +119,11 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
 
     Numbers and the parts of dates are standardised. A missing one becomes the mean, with an
     indicator if training had any. So does a stray one, with an indicator if training had a cluster
-    of them. Each category is an indicator, and an unseen one sets none.
+    of them. Each category is an indicator, and an unseen one sets none. Free text becomes tf-idf.
 
     Parameters
     ----------
-    columns : dict of str to {"number", "date", "category"}, or None
+    columns : dict of str to {"number", "date", "category", "text"}, or None
         The columns to use, and how to read each. None takes them all, as what they show.
     spelling : Spelling or None
         For cells that are still as a file wrote them: the decimal mark, the order of the day and
@@ -118,7 +131,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
 
     Attributes
     ----------
-    kinds_ : dict of str to {"number", "date", "category"}
+    kinds_ : dict of str to {"number", "date", "category", "text"}
         The columns that are needed.
     mean_, factor_ : array
         What is subtracted from each number, part of a date and indicator of a cluster, and what it
@@ -130,7 +143,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     sparse_ : bool
         Whether the output is a CSR matrix.
     ranges_ : Ranges
-        The ordinary values of the numbers, then the dates, then the categories.
+        The ordinary values of the numbers, then the dates, the categories and the texts.
     """
 
     model_ = Fitted(Encoding)
@@ -158,16 +171,40 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         y : None
             Unused; pipelines pass it.
         """
-        spelling = self.spelling or PLAIN
-        return self.fit_summary(summarise(X, self.columns or kinds_of(X, spelling), spelling))
+        self._fit(X)
+        return self
 
-    def fit_summary(self, summary: Summary) -> Self:
+    def fit_transform(self, X: pd.DataFrame, y: Any = None) -> Matrix:
+        """Fit and transform, reading the frame once.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The training rows.
+        y : None
+            Unused; pipelines pass it.
+        """
+        return self._encode(self._fit(X))
+
+    def _fit(self, X: pd.DataFrame) -> Values:
+        spelling = self.spelling or PLAIN
+        kinds = self.columns or kinds_of(X, spelling)
+        found = read_frame(X, kinds, spelling)
+        vocabularies = {name: Vocabulary.of(cells) for name, cells in found.texts.items()}
+        self.fit_summary(_summary(found, kinds, X.index, None), vocabularies)
+        return found
+
+    def fit_summary(
+        self, summary: Summary, vocabularies: dict[str, Vocabulary] | None = None
+    ) -> Self:
         """Fit from the summed summaries of all blocks.
 
         Parameters
         ----------
         summary : Summary
             The sum of `summarise` over the blocks.
+        vocabularies : dict of str to Vocabulary, or None
+            The words of any columns of free text.
         """
         kinds, moments = summary.kinds, summary.moments
         first_parts = _first_parts(kinds)
@@ -176,12 +213,19 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         levels = {name: _commonest(counts) for name, counts in summary.levels.items()}
         is_sparse = sum(map(len, levels.values())) > max(_DENSE_LEVELS, len(moments.mean))
         self.model_ = Encoding(
-            kinds, moments.mean, moments.factor, flagged, levels, is_sparse, summary.ranges
+            kinds,
+            moments.mean,
+            moments.factor,
+            flagged,
+            levels,
+            is_sparse or bool(vocabularies),
+            summary.ranges,
+            vocabularies or {},
         )
         return self
 
     def transform(self, X: pd.DataFrame) -> Matrix:
-        """Return the numbers, then their missing-value indicators, then the categories.
+        """Return the numbers, then their missing-value indicators, the categories and the words.
 
         Parameters
         ----------
@@ -189,10 +233,13 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             Rows with the training columns, in any order and among any others.
         """
         check_is_fitted(self)
-        found = read_frame(X, self.kinds_, self.spelling or PLAIN)
+        return self._encode(read_frame(X, self.kinds_, self.spelling or PLAIN))
+
+    def _encode(self, found: Values) -> Matrix:
+        n_rows = len(found.watched)
         n_numbers, n_dense = len(self.mean_), len(self.mean_) + len(self.flagged_)
         n_levels = sum(map(len, self.levels_.values()))
-        out = np.zeros((len(X), n_dense + (0 if self.sparse_ else n_levels)))
+        out = np.zeros((n_rows, n_dense + (0 if self.sparse_ else n_levels)))
         standardised(_quantities(found, self.ranges_), self.mean_, self.factor_, out[:, :n_numbers])
         flagged = np.searchsorted(_first_parts(self.kinds_), self.flagged_)
         out[:, n_numbers:n_dense] = np.isnan(found.watched[:, flagged])
@@ -200,8 +247,9 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         if not self.sparse_:
             out[rows, n_dense + levels] = 1
             return out
-        ones = sparse.csr_array((np.ones(len(rows)), (rows, levels)), (len(X), n_levels))
-        return sparse.hstack([sparse.csr_array(out), ones], format="csr")
+        ones = sparse.csr_array((np.ones(len(rows)), (rows, levels)), (n_rows, n_levels))
+        words = [own.features(found.texts[name]) for name, own in self.model_.vocabularies.items()]
+        return sparse.hstack([sparse.csr_array(out), ones, *words], format="csr")
 
     def level_positions(self, name: str, values: pd.Categorical) -> Array:
         """Return the position of each value in `levels_[name]`, or -1 if it was never seen.
@@ -230,6 +278,8 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         names += [f"{numbers[j][0]} is missing" for j in self.flagged_]
         for name, levels in self.levels_.items():
             names += [f"{name} = {level}" if level else f"{name} is missing" for level in levels]
+        for name, vocabulary in self.model_.vocabularies.items():
+            names += [f"{name} has {word!r}" for word in vocabulary.words]
         return np.array(names, object)
 
     def _indicators(self, categories: dict[str, pd.Categorical]) -> tuple[Array, Array]:

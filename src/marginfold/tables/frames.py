@@ -9,44 +9,51 @@ import pandas as pd
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.dates import day_numbers
-from marginfold.tables.kinds import CATEGORY, DATE, NUMBER, kind_of, kind_of_dtype, read_column
+from marginfold.tables.kinds import (
+    CATEGORY,
+    DATE,
+    KINDS,
+    NUMBER,
+    TEXT,
+    kind_of,
+    kind_of_dtype,
+    read_column,
+)
 from marginfold.tables.text import PLAIN, Column, Spelling, listing, match_names, unnamed
 
 
 class Values(NamedTuple):
     """`watched` has a float for each cell, or NaN if it is empty, in the order of `watched_names`.
 
-    Up to `n_numbers` these are numbers, and up to `n_measured` days. A category there is 0.
+    Up to `n_numbers` these are numbers, and up to `n_measured` days. A category or text is 0.
     """
 
     watched: Array
     n_numbers: int
     n_measured: int
     categories: dict[str, pd.Categorical]
+    texts: dict[str, pd.Categorical]
 
 
 def kinds_of(frame: pd.DataFrame, spelling: Spelling = PLAIN) -> dict[str, str]:
     """Return the kind of each column, from its type or else from its cells."""
     return {
         name: kind_of_dtype(dtype) or kind_of(Column.of_series(name, frame.iloc[:, j], spelling))
-        for j, (name, dtype) in enumerate(zip(_names(frame), frame.dtypes, strict=True))
+        for j, (name, dtype) in enumerate(zip(column_names(frame), frame.dtypes, strict=True))
     }
 
 
 def watched_names(kinds: dict[str, str]) -> list[str]:
-    """Return the names of the numbers, then of the dates, then of the categories."""
-    return [name for kind in (NUMBER, DATE, CATEGORY) for name in of_kind(kinds, kind)]
+    """Return the names of the numbers, then of the dates, the categories and the texts."""
+    return [name for kind in KINDS for name in of_kind(kinds, kind)]
 
 
 def read_frame(frame: pd.DataFrame, kinds: dict[str, str], spelling: Spelling) -> Values:
     """Read the columns in `kinds`, which may be in any order and among any others."""
-    position = dict(zip(kinds, locate(list(kinds), _names(frame), "The frame"), strict=True))
+    position = dict(zip(kinds, locate(list(kinds), column_names(frame), "The frame"), strict=True))
 
     def read(name: str) -> Any:
-        values = frame.iloc[:, position[name]]
-        if kinds[name] == CATEGORY and _is_tidy(values.dtype, spelling):
-            return values.array
-        return read_column(Column.of_series(name, values, spelling), kinds[name])
+        return read_series(name, frame.iloc[:, position[name]], kinds[name], spelling)
 
     names = of_kind(kinds, NUMBER)
     numbers = _plain_numbers(frame.iloc[:, [position[name] for name in names]])
@@ -54,9 +61,17 @@ def read_frame(frame: pd.DataFrame, kinds: dict[str, str], spelling: Spelling) -
         numbers = np.column_stack([read(name) for name in names])
     days = [day_numbers(read(name)) for name in of_kind(kinds, DATE)]
     categories = {name: read(name) for name in of_kind(kinds, CATEGORY)}
-    others = [*days, *(np.where(values.codes < 0, np.nan, 0) for values in categories.values())]
+    texts = {name: read(name) for name in of_kind(kinds, TEXT)}
+    others = days + [np.where(c.codes < 0, np.nan, 0) for c in (categories | texts).values()]
     watched = np.vstack([numbers.T, *others]).T if others else numbers
-    return Values(watched, len(names), len(names) + len(days), categories)
+    return Values(watched, len(names), len(names) + len(days), categories, texts)
+
+
+def read_series(name: str, values: pd.Series, kind: str, spelling: Spelling) -> Any:
+    """Read one column of a frame as this kind."""
+    if kind in (CATEGORY, TEXT) and _is_tidy(values.dtype, spelling):
+        return values.array
+    return read_column(Column.of_series(name, values, spelling), kind)
 
 
 def locate(wanted: list[str], names: list[str], source: str) -> Array:
@@ -68,7 +83,8 @@ def locate(wanted: list[str], names: list[str], source: str) -> Array:
     return found
 
 
-def _names(frame: pd.DataFrame) -> list[str]:
+def column_names(frame: pd.DataFrame) -> list[str]:
+    """Return the names as text, and refuse any that occurs twice."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"This model needs a pandas DataFrame, not {type(frame).__name__}.")
     names = [unnamed(c) if isinstance(c, int) else str(c) for c in frame.columns.tolist()]

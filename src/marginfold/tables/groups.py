@@ -31,7 +31,7 @@ def group_by_ids(
 
     Several are joined, as samples are by their patient, unless that makes one group of most rows.
     """
-    codes = {name: _codes(columns[name]) for name in ids if ids[name] not in UNRELATED}
+    codes = {name: number_values(columns[name]) for name in ids if ids[name] not in UNRELATED}
     found = Grouping()
     for name in sorted(codes, key=lambda name: -codes[name].max()):
         groups = codes[name] if found.groups is None else _joined(found.groups, codes[name])
@@ -43,7 +43,7 @@ def group_by_ids(
     return found
 
 
-def _codes(values: Any) -> Array:
+def number_values(values: Any) -> Array:
     """Number the values from 0. A row with none is a group of its own."""
     codes, known = pd.factorize(values)
     return np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes)
@@ -61,4 +61,4 @@ def _are_enough(groups: Array, y: Any) -> bool:
     """Whether the classes that can be learnt from so few groups are two, and hold most rows."""
     by_class = pd.Series(groups).groupby(np.asarray(y))
     learnt = by_class.size()[by_class.nunique() >= _LEAST_GROUPS]
-    return len(learnt) >= 2 and learnt.sum() > len(groups) / 2
+    return len(learnt) >= min(2, by_class.ngroups) and learnt.sum() > len(groups) / 2

@@ -51,6 +51,8 @@ def renames(values: Any, classes: Array) -> bool:
 
 def _in_blocks(y: Array) -> bool:
     counts = np.bincount(pd.factorize(y, use_na_sentinel=False)[0])
+    if len(counts) < 2:
+        return False
     by_chance = len(y) - counts @ counts / len(y)
     return bool(np.sum(y[1:] != y[:-1]) <= max(len(counts), 0.05 * by_chance))
 

@@ -8,7 +8,7 @@ from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.encoder import ColumnEncoder
 from marginfold.tables.frames import kinds_of, of_kind, read_frame, watched_names
-from marginfold.tables.kinds import CATEGORY, DATE
+from marginfold.tables.kinds import CATEGORY, DATE, TEXT
 from marginfold.tables.layout import LibsvmLayout, TableLayout
 from marginfold.tables.misfits import Misfits, Watch
 from marginfold.tables.ranges import Ranges
@@ -33,7 +33,8 @@ def stray_notes(data: Dataset) -> list[str]:
 
 def table_watch(kinds: dict[str, str], ranges: Ranges) -> Watch:
     """Describe the columns of a table."""
-    return Watch(watched_names(kinds), ranges, of_kind(kinds, DATE), of_kind(kinds, CATEGORY))
+    unmeasured = of_kind(kinds, CATEGORY) + of_kind(kinds, TEXT)
+    return Watch(watched_names(kinds), ranges, of_kind(kinds, DATE), unmeasured)
 
 
 def _watch(preparation: Any, layout: Any) -> Watch:

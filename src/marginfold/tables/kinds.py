@@ -11,8 +11,9 @@ from marginfold.tables.dates import are_dates, are_times_of_day, as_dates
 from marginfold.tables.numbers import are_durations, are_numbers, as_numbers
 from marginfold.tables.text import Column, as_categories, matches
 
-NUMBER, DATE, CATEGORY = "number", "date", "category"
-_READERS = {NUMBER: as_numbers, DATE: as_dates, CATEGORY: as_categories}
+KINDS = NUMBER, DATE, CATEGORY, TEXT = "number", "date", "category", "text"
+# Free text is held as categories too. Only its features differ.
+_READERS = {NUMBER: as_numbers, DATE: as_dates, CATEGORY: as_categories, TEXT: as_categories}
 
 _NUMBER_TYPES = (
     pa.types.is_integer,

@@ -11,6 +11,9 @@ _THINGS = {"row", "case", "sample", "record", "entry", "item", "part", "serial",
 _THINGS |= {"patient", "subject", "participant", "person", "customer", "client", "user", "account"}
 _THINGS |= {"ticket", "order", "invoice", "batch", "lot", "run", "session", "device", "animal"}
 _TIMES = {"t", "time", "timestamp", "date", "datetime", "elapsed", "seconds", "epoch"}
+_NAMES = {"name", "names", "surname", "address", "street", "author", "email", "url", "path"}
+_TEXTS = {"text", "message", "comment", "comments", "note", "notes", "remark", "remarks", "review"}
+_TEXTS |= {"description", "summary", "title", "headline", "feedback", "body", "content", "query"}
 
 
 def is_named_id(name: str) -> bool:
@@ -41,6 +44,16 @@ def names_a_number(name: str) -> bool:
 def names_a_time(name: str) -> bool:
     """Whether it holds a word for time."""
     return not _TIMES.isdisjoint(_words(name))
+
+
+def names_a_name(name: str) -> bool:
+    """Whether it ends as "full name" and "home address" do."""
+    return _words(name)[-1] in _NAMES
+
+
+def names_a_text(name: str) -> bool:
+    """Whether it holds a word for free text."""
+    return not _TEXTS.isdisjoint(_words(name))
 
 
 def shares_a_word(name: str, target: str) -> bool:

@@ -1,6 +1,6 @@
 """Put the columns of a matrix on one scale. Sparse rows stay sparse."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ _DENSE = 1 / 3
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """A fitted `Scaler`. `kept` holds the input columns that are used."""
+    """A fitted `Scaler`. `kept` are the input columns in use, and `flagged` those with gaps."""
 
     columns: Columns
     kept: Array
@@ -31,18 +31,21 @@ class Scaling:
     mean: Array
     factor: Array
     ranges: Ranges
+    flagged: Array = field(default_factory=lambda: np.zeros(0, np.intp))
 
     def __post_init__(self) -> None:
         require(self.mode in ("standard", "largest", "counts", "unit"), "a known way to scale")
         require_indices("the kept columns", self.kept, self.columns.count)
         require(len(self.ranges.low) == len(self.kept), "a range for each kept column")
-        require_finite("the means", self.mean, (self.n_outputs * (self.mode == "standard"),))
-        require_finite("the factors", self.factor, (self.n_outputs,))
+        require_indices("the flagged columns", self.flagged, len(self.kept))
+        n_scaled = self.n_outputs - len(self.flagged)
+        require_finite("the means", self.mean, (n_scaled * (self.mode == "standard"),))
+        require_finite("the factors", self.factor, (n_scaled,))
 
     @property
     def n_outputs(self) -> int:
         """The width of the output."""
-        return len(self.kept) + len(self.ranges.clustered)
+        return len(self.kept) + len(self.ranges.clustered) + len(self.flagged)
 
 
 class Scaler(TransformerMixin, BaseEstimator):
@@ -51,6 +54,7 @@ class Scaler(TransformerMixin, BaseEstimator):
     Sparse columns are divided by their largest value, and those never used are dropped. Word
     counts become tf-idf rows of length 1, and rows that already have length 1 are left so. In
     other rows a stray value counts as none, and each cluster of them adds an indicator at the end.
+    In a dense matrix NaN becomes the mean, with an indicator if training had any.
 
     Attributes
     ----------
@@ -85,18 +89,19 @@ class Scaler(TransformerMixin, BaseEstimator):
         y : None
             Unused; pipelines pass it.
         """
-        X, columns = training_rows(X, type(self).__name__)
+        X, columns = training_rows(X, type(self).__name__, gaps=True)
         kept = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
         X = _select(X, kept)
         mode = _mode(X)
         ranges = _ranges(X, mode)
+        has_gaps = (ranges.gaps > 0) & (ranges.gaps < 1) & isinstance(X, np.ndarray)
         X = ranges.tamed(_as_scaled(X, mode))
         if mode == "standard":
             moments = Moments.of(X)
             mean, factor = moments.mean, moments.factor
         else:
             mean, factor = np.zeros(0), _sparse_factor(X, mode)
-        self.model_ = Scaling(columns, kept, mode, mean, factor, ranges)
+        self.model_ = Scaling(columns, kept, mode, mean, factor, ranges, np.flatnonzero(has_gaps))
         return self
 
     def transform(self, X: Matrix) -> Matrix:
@@ -107,9 +112,11 @@ class Scaler(TransformerMixin, BaseEstimator):
         X : array or sparse matrix of shape (n_samples, n_features)
             Rows as wide as the training rows.
         """
-        X = self.ranges_.tamed(_as_scaled(self.watched(X), self.mode_))
+        watched, flagged = _as_scaled(self.watched(X), self.mode_), self.model_.flagged
+        X = self.ranges_.tamed(watched)
         if self.mode_ == "standard":
-            return standardised(X, self.mean_, self.factor_)
+            scaled = standardised(X, self.mean_, self.factor_)
+            return np.hstack([scaled, np.isnan(watched[:, flagged])]) if len(flagged) else scaled
         values = np.log1p(np.maximum(X.data, 0)) if self.mode_ == "counts" else X.data
         X = sparse.csr_array((values * self.factor_[X.indices], X.indices, X.indptr), X.shape)
         if self.mode_ == "counts":
@@ -124,7 +131,8 @@ class Scaler(TransformerMixin, BaseEstimator):
         X : array or sparse matrix of shape (n_samples, n_features)
             Rows as wide as the training rows.
         """
-        return _select(self.model_.columns.new_rows(X, type(self).__name__), self.columns_)
+        rows = self.model_.columns.new_rows(X, type(self).__name__, gaps=True)
+        return _select(rows, self.columns_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the name of each output column.
@@ -139,7 +147,8 @@ class Scaler(TransformerMixin, BaseEstimator):
             names = [f"feature {j + 1}" for j in self.columns_]
         else:
             names = list(np.asarray(input_features, object)[self.columns_])
-        return np.array([*names, *self.ranges_.cluster_names(names)], object)
+        gaps = [f"{names[j]} is missing" for j in self.model_.flagged]
+        return np.array([*names, *self.ranges_.cluster_names(names), *gaps], object)
 
 
 def standardised(X: Array, mean: Array, factor: Array, out: Array | None = None) -> Array:

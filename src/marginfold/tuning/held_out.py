@@ -56,3 +56,8 @@ class KeptValues(NamedTuple):
     candidates: Array
     rows: Array
     values: Array
+
+
+def winners(scores: Array) -> Array:
+    """Return the position of each row's class, from what `decision_function` gave."""
+    return predicted_codes(scores.reshape(len(scores), -1))

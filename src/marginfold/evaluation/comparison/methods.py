@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 import marginfold
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.estimators.per_class import PerClassClassifier, select_for_each_class
 from marginfold.ho_kashyap.basis import TooLargeError
 from marginfold.models.attributes import with_model
@@ -73,21 +72,27 @@ class _PerClassIfPossible(PerClassClassifier):
 class Fits(NamedTuple):
     """Each of `METHODS` after one shared preparation, or None if it is too large, and its time."""
 
-    chains: list[Chain | None]
+    models: list[AutoClassifier | None]
     seconds: list[float]
     selected: list[Array] | None
 
     @property
-    def any_chain(self) -> Chain:
-        """One of the chains, for the preparation and the classes."""
-        return next(chain for chain in self.chains if chain is not None)
+    def any_model(self) -> AutoClassifier:
+        """One of the models, for the preparation and the classes."""
+        return next(model for model in self.models if model is not None)
 
 
 def fit_methods(
-    chain: Chain, X: Any, y: Array, structure: Structure, *, select: bool, as_in_paper: bool = False
+    model: AutoClassifier,
+    X: Any,
+    y: Array,
+    structure: Structure,
+    *,
+    select: bool,
+    as_in_paper: bool = False,
 ) -> Fits:
-    """Put each method at the end of `chain`. All share one selection of features."""
-    features, preparation, rows = chain.fit_preparation(X)
+    """Put each method after the preparation of `model`. All share one selection of features."""
+    features, preparation, rows = model.fit_preparation(X)
     selected = select_for_each_class(marginfold.OFRSelector(), rows, y) if select else None
     # The paper's folds are not stratified. Exactly even classes would favour a C so small that
     # leaving out one row hands every prediction to the other class.
@@ -100,8 +105,7 @@ def fit_methods(
             classifier = _fitted(method.make(rows, folds), rows, y, structure, selected)
         fits.seconds[k] = work_time() - start
         if classifier is not None:
-            ended = clone(chain).set_params(classifier=clone(classifier))
-            fits.chains[k] = with_model(ended, Steps(features, preparation, classifier))
+            fits.models[k] = with_model(model, Steps(features, preparation, classifier))
     return fits
 
 
@@ -115,9 +119,9 @@ def _fitted(classifier: Any, X: Matrix, y: Array, structure: Structure, selected
         return None
 
 
-def is_whole(chain: Chain | None) -> bool:
+def is_whole(model: AutoClassifier | None) -> bool:
     """Say whether a method could be fitted for every class."""
-    return chain is not None and None not in getattr(chain.classifier_, "classifiers_", [])
+    return model is not None and None not in getattr(model.classifier_, "classifiers_", [])
 
 
 def settings_of(classifier: Any) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import HeldOut
 from marginfold.runtime.arrays import Array
@@ -37,7 +37,7 @@ class MethodResult:
         Why a figure may not exist: "not separable" or "too large".
     answers : HeldOut or None
         The held-out scores, if every class has them.
-    model : Chain or None
+    model : AutoClassifier or None
         The fit to all rows, if every class has one.
     settings : list of dict
         What the fit to all rows chose: once, or for each class under the key "class".
@@ -51,7 +51,7 @@ class MethodResult:
     held_out: Array
     missing: str
     answers: HeldOut | None
-    model: Chain | None
+    model: AutoClassifier | None
     settings: list[dict[str, Any]]
     seconds: float
 

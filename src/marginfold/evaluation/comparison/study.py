@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.chain import Chain
+from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.comparison.methods import (
     METHODS,
     Fits,
@@ -38,30 +38,30 @@ class _Tested(NamedTuple):
 
 
 def compare(
-    chain: Chain,
+    model: AutoClassifier,
     data: Dataset,
     *,
     select: bool = False,
     protocol: str = "nested",
     n_jobs: int | None = None,
 ) -> Comparison:
-    """Put each method in turn at the end of `chain`, whose own classifier is not used.
+    """Put each method in turn after the preparation of `model`, in place of its own search.
 
     `select` gives each class its own features and tuning. The "nested" protocol repeats every step
     inside each fold; "paper" prepares, selects and tunes on all rows.
     """
-    tested = {"nested": _nested, "paper": _paper}[protocol](chain, data, select, n_jobs)
-    fits, classes = tested.fits, tested.fits.any_chain.classes_
+    tested = {"nested": _nested, "paper": _paper}[protocol](model, data, select, n_jobs)
+    fits, classes = tested.fits, tested.fits.any_model.classes_
     codes, training = classes.searchsorted(data.y), _scores(fits, data.X, classes)
     methods = [_result(tested, k, training[k], codes) for k in range(len(METHODS))]
-    names = fits.any_chain.feature_names()
+    names = fits.any_model.feature_names()
     selected = [names[kept].tolist() for kept in fits.selected] if fits.selected else None
     shape = len(data.y), len(names)
     return Comparison(classes, methods, protocol, *shape, selected, tested.n_folds, tested.how)
 
 
-def _nested(chain: Chain, data: Dataset, select: bool, n_jobs: int | None) -> _Tested:
-    folds, fit = outer_folds(data), partial(fit_methods, chain, select=select)
+def _nested(model: AutoClassifier, data: Dataset, select: bool, n_jobs: int | None) -> _Tested:
+    folds, fit = outer_folds(data), partial(fit_methods, model, select=select)
     answer = partial(_scores_and_seconds, classes=np.unique(data.y))
     fits, answers = cross_fit(fit, answer, data, folds, n_jobs)
     scores, seconds = zip(*answers, strict=True)
@@ -77,15 +77,15 @@ def _nested(chain: Chain, data: Dataset, select: bool, n_jobs: int | None) -> _T
     )
 
 
-def _paper(chain: Chain, data: Dataset, select: bool, n_jobs: int | None) -> _Tested:
+def _paper(model: AutoClassifier, data: Dataset, select: bool, n_jobs: int | None) -> _Tested:
     check_paper_suits(data)
     structure = given_structure(data.groups, len(data.y))
     fit = partial(fit_methods, y=data.y, structure=structure, select=select, as_in_paper=True)
-    [fits] = map_tasks(fit, chain, [data.X], n_jobs, share=0.2)
-    X, classes = fits.any_chain.prepare(data.X), fits.any_chain.classes_
+    [fits] = map_tasks(fit, model, [data.X], n_jobs, share=0.2)
+    X, classes = fits.any_model.prepare(data.X), fits.any_model.classes_
     scores = np.full((len(METHODS), len(data.y), len(classes)), np.nan)
     seconds = np.array(fits.seconds)
-    for k, fitted in enumerate(fits.chains):
+    for k, fitted in enumerate(fits.models):
         if fitted is not None:
             start = work_time()
             with portion(0.8 / len(METHODS)):
@@ -105,21 +105,21 @@ def _scores_and_seconds(fits: Fits, X: Any, classes: Array) -> tuple[Array, list
 
 
 def _scores(fits: Fits, X: Any, classes: Array) -> Array:
-    rows = fits.any_chain.prepare(X)
+    rows = fits.any_model.prepare(X)
     scores = np.full((len(METHODS), rows.shape[0], len(classes)), np.nan)
-    for k, chain in enumerate(fits.chains):
-        if chain is not None:
-            values = chain.classifier_.decision_function(rows)
-            scores[k] = for_every_class(values, chain.classes_, classes)
+    for k, model in enumerate(fits.models):
+        if model is not None:
+            values = model.classifier_.decision_function(rows)
+            scores[k] = for_every_class(values, model.classes_, classes)
     return scores
 
 
 def _result(tested: _Tested, index: int, training_scores: Array, codes: Array) -> MethodResult:
-    method, chain, scores = METHODS[index], tested.fits.chains[index], tested.scores[index]
+    method, model, scores = METHODS[index], tested.fits.models[index], tested.scores[index]
     training, truth = table_column(training_scores, codes), codes[tested.rows]
     # Folds may be separable when all the rows are not, but they estimate no real classifier.
     accuracies = np.where(np.isnan(training), np.nan, table_column(scores, truth))
-    held_out = HeldOut(tested.fits.any_chain.classes_, tested.rows, truth, scores, tested.units)
+    held_out = HeldOut(tested.fits.any_model.classes_, tested.rows, truth, scores, tested.units)
     return MethodResult(
         name=method.name,
         heading=method.heading,
@@ -127,7 +127,7 @@ def _result(tested: _Tested, index: int, training_scores: Array, codes: Array) -
         held_out=accuracies,
         missing=method.missing,
         answers=None if np.isnan(accuracies[-1]) else held_out,
-        model=chain if is_whole(chain) else None,
-        settings=settings_of(chain.classifier_) if chain else [],
+        model=model if is_whole(model) else None,
+        settings=settings_of(model.classifier_) if model else [],
         seconds=float(tested.seconds[index]),
     )

@@ -1,0 +1,188 @@
+"""What the Auto estimators share: every step from raw rows up to the last."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
+
+from marginfold.estimators.auto.examples import Examples, examples_of
+from marginfold.estimators.auto.inputs import as_rows, frame_columns, rows_for
+from marginfold.estimators.signals import SignalFeatures
+from marginfold.models.attributes import Fitted, View
+from marginfold.models.columns import training_rows
+from marginfold.models.composite import Steps
+from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import check_n_jobs
+from marginfold.runtime.progress import portion
+from marginfold.tables.encoder import ColumnEncoder
+from marginfold.tables.judgement import Judged, judge_frame
+from marginfold.tables.layout import Layout, TableLayout
+from marginfold.tables.scaler import Scaler
+from marginfold.tuning.numbers import Numbers
+from marginfold.tuning.targets import Targets
+
+_WINDOWS_IN_BLOCK = 16_384
+# Roughly their part of a fit's time, for the progress display.
+_SHARE_OF_FEATURES = 0.2
+
+
+class AutoEstimator(BaseEstimator):
+    """Signal features for windows, a preparation, and a final step that a subclass supplies."""
+
+    # With metadata routing on, groups reach the inner folds without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    columns: Sequence[str] | Mapping[str, str] | None
+    drop: Sequence[str] | None
+    text: Sequence[str] | None
+    features: Any
+    layout: Layout | None
+    n_jobs: int | None
+
+    model_ = Fitted(Steps)
+    n_features_in_ = View("columns.count")
+    feature_names_in_ = View("columns.names")
+    left_out_ = View("left_out")
+    features_ = View("features", or_none=True)
+    preparation_ = View("preparation")
+
+    def _final_step(self) -> Any:
+        """Check the parameters, and return the unfitted estimator of prepared rows."""
+        raise NotImplementedError
+
+    def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets | Numbers:
+        """Check y and the weights."""
+        raise NotImplementedError
+
+    @property
+    def _tidies_rows(self) -> bool:
+        """Whether copies become weights, and the order of independent rows is forgotten."""
+        return True
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Prepare the rows, try the candidates on held-out ones, and fit the chosen model to all.
+
+        Parameters
+        ----------
+        X : DataFrame, array, sparse matrix, or windows of shape (n_samples, n_channels, n_times)
+            The raw rows. A frame may be pandas' or polars'. NaN is a missing value.
+        y : array-like of shape (n_samples,)
+            What is to be predicted.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A row of weight k counts as k copies of it.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group are always held out together. The default is a frame's repeating ID.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        check_n_jobs(self.n_jobs)
+        final, X = self._final_step(), self._training_rows(X)
+        target = self._target(y, X.shape[0], sample_weight)
+        judged = self._judge(X, target)
+        data = examples_of(judged.X, target, judged.groups if groups is None else groups)
+        if self._tidies_rows:
+            data = data.without_copies()
+        share = _SHARE_OF_FEATURES * self._are_windows(X)
+        with portion(share):
+            features, preparation, rows = self.fit_preparation(data.X, judged.kinds)
+        data = data._replace(X=rows)
+        if self._tidies_rows:
+            rows = data = data.in_canonical_order()  # Rebinding `rows` frees the first matrix.
+        with portion(1.0 - share):
+            final = self._fit_final(final, data)
+        self.model_ = Steps(features, preparation, final, frame_columns(X), judged.left_out)
+        return self
+
+    def _training_rows(self, X: Any) -> Any:
+        X = as_rows(X, type(self).__name__)
+        if self._are_windows(X):
+            return np.asarray(X)
+        if isinstance(X, pd.DataFrame):
+            return X
+        return training_rows(X, type(self).__name__, gaps=True)[0]
+
+    def _are_windows(self, X: Any) -> bool:
+        return bool(X.ndim == 3 or self.features is not None)
+
+    def _judge(self, X: Any, target: Targets | Numbers) -> Judged:
+        """Choose among the columns of a frame. Those of an array are all used."""
+        choices: Any = {"columns": self.columns, "drop": self.drop, "text": self.text}
+        if isinstance(X, pd.DataFrame):
+            layout = self.layout if isinstance(self.layout, TableLayout) else None
+            return judge_frame(X, target.truth().codes, layout, **choices)
+        if given := [name for name, value in choices.items() if value is not None]:
+            raise InputError(f"{given[0]} names the columns of a data frame, but X is not one.")
+        return Judged(X, None, {}, None)
+
+    def _fit_final(self, final: Any, data: Examples) -> Any:
+        return final.fit(data.X, data.y, sample_weight=data.weights, groups=data.structure)
+
+    def fit_preparation(self, X: Any, kinds: Any = None) -> tuple[Any, Any, Matrix]:
+        """Return the fitted signal features and preparation, and the rows that they make.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix or windows
+            The training rows.
+        kinds : dict of str to str, default=None
+            The columns of a frame to use, and their kinds. The default is `columns`.
+        """
+        features = None
+        if self._are_windows(X):
+            features = SignalFeatures() if self.features is None else clone(self.features)
+            features = self._threaded(features).fit(X)
+        with config_context(transform_output="default"):  # Steps hand on plain matrices.
+            X = X if features is None else features.transform(X)
+            preparation: Any = Scaler()
+            if isinstance(X, pd.DataFrame):
+                spelling = getattr(self.layout, "spelling", None)
+                preparation = ColumnEncoder(kinds or self.columns, spelling)  # type: ignore[arg-type]
+            return features, preparation, preparation.fit_transform(X)
+
+    def prepare(self, X: Any) -> Matrix:
+        """Return the matrix that the final step sees.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix, windows, or a dict for one row
+            Raw rows. The columns of a frame are matched by name.
+        """
+        X = rows_for(self.model_, X, type(self).__name__)
+        with config_context(transform_output="default"):
+            if self.features_ is not None:
+                X = self._threaded(self.features_).transform(X)
+            return self.preparation_.transform(X)
+
+    def feature_names(self) -> Array:
+        """Return a name for each column of the prepared matrix."""
+        given = None if self.features_ is None else self.features_.get_feature_names_out()
+        return self.preparation_.get_feature_names_out(given)
+
+    def _answer(self, method: str, X: Any, *options: Any) -> Array:
+        """Call a method of the final step on raw rows. Features are made for a block at a time."""
+        answer = getattr(self._threaded(self.model_.final), method)
+        if self.features_ is None or len(X) <= _WINDOWS_IN_BLOCK:
+            return answer(self.prepare(X), *options)
+        blocks = (X[i : i + _WINDOWS_IN_BLOCK] for i in range(0, len(X), _WINDOWS_IN_BLOCK))
+        return np.concatenate([answer(self.prepare(block), *options) for block in blocks])
+
+    def _threaded(self, step: Any) -> Any:
+        """Hold a step to `n_jobs` as it is now, which may have been set after the fit."""
+        if getattr(step, "n_jobs", self.n_jobs) != self.n_jobs:
+            step = copy.copy(step)
+            step.n_jobs = self.n_jobs
+        return step
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags

@@ -1,0 +1,122 @@
+"""Decide what the columns of a table are: features of some kind, IDs, or the group."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import check_choice
+from marginfold.tables.dates import are_times_of_day
+from marginfold.tables.frames import column_names, kinds_of, locate, read_series
+from marginfold.tables.groups import group_by_ids, number_values
+from marginfold.tables.ids import find_ids
+from marginfold.tables.kinds import CATEGORY, DATE, KINDS, NUMBER, TEXT, read_column
+from marginfold.tables.layout import TableLayout
+from marginfold.tables.names import is_named_id, names_a_thing
+from marginfold.tables.text import PLAIN, Column, Spelling, listing, match_names
+from marginfold.tables.words import find_texts
+
+
+class Judged(NamedTuple):
+    """The columns to learn from, with their kinds; the reason for each ID; each row's group."""
+
+    X: Any
+    kinds: dict[str, str] | None
+    left_out: dict[str, str]
+    groups: Array | None
+
+
+def read_unknown(column: Column) -> Any:
+    """Read a column as what it shows. One that is named like an ID may mix numbers and text."""
+    try:
+        values = read_column(column)
+    except InputError:
+        if column.is_text and (is_named_id(column.name) or names_a_thing(column.name)):
+            return read_column(column, CATEGORY)  # Such as 7b among numbers.
+        raise
+    is_text = isinstance(values, pd.Categorical) and len(values.categories) > 1
+    return read_column(column, DATE) if is_text and are_times_of_day(values.categories) else values
+
+
+def as_classes(truth: Array) -> Array:
+    """Return class codes as they are, and a numeric target as its two halves, to judge IDs by."""
+    return truth if truth.dtype.kind != "f" else (truth > np.median(truth)).astype(int)
+
+
+def judge_frame(
+    frame: pd.DataFrame,
+    truth: Array,
+    layout: TableLayout | None = None,
+    columns: Sequence[str] | Mapping[str, str] | None = None,
+    drop: Sequence[str] | None = None,
+    text: Sequence[str] | None = None,
+) -> Judged:
+    """Judge a frame as a file is judged. `truth` holds class codes, or a numeric target as floats.
+
+    Given `columns` are all used, and the only group is then the one that `layout` names.
+    """
+    frame = frame.set_axis(column_names(frame), axis=1)
+    wanted = _wanted(frame.columns.tolist(), columns, drop, text)
+    typed = _typed(frame, wanted, layout.spelling if layout else PLAIN)
+    kinds = {name: wanted[name] or kind for name, kind in kinds_of(typed).items()}
+    unsure = [name for name, kind in kinds.items() if kind == CATEGORY and not wanted[name]]
+    kinds |= dict.fromkeys(find_texts({name: typed[name] for name in unsure}), TEXT)
+    if columns is not None:
+        return Judged(typed, kinds, {}, _groups_of_layout(frame, layout))
+    classes = as_classes(truth)
+    ids = {name: why for name, why in find_ids(typed, classes).items() if kinds[name] != TEXT}
+    if not ids:
+        return Judged(typed, kinds, {}, None)
+    if len(ids) == len(kinds):
+        raise InputError(
+            f"X has no column to learn from, as {listing(ids)} only name or number the rows "
+            f"({next(iter(ids.values()))}). To use them, list them in `columns`."
+        )
+    kinds = {name: kind for name, kind in kinds.items() if name not in ids}
+    return Judged(typed[list(kinds)], kinds, ids, group_by_ids(typed, ids, classes).groups)
+
+
+def _wanted(names: list[str], columns: Any, drop: Any, text: Any) -> dict[str, str | None]:
+    """Return the columns to read, each with the kind that the user gave, or None."""
+
+    def found(given: Any) -> list[str]:
+        listed = [given] if isinstance(given, str) else [] if given is None else list(given)
+        return [names[j] for j in locate(list(map(str, listed)), names, "X")] if listed else []
+
+    wanted: dict[str, str | None] = dict.fromkeys(names if columns is None else found(columns))
+    if isinstance(columns, Mapping):
+        kinds = (check_choice(f"columns[{name!r}]", kind, KINDS) for name, kind in columns.items())
+        wanted = dict(zip(wanted, kinds, strict=True))
+    wanted |= dict.fromkeys(found(text), TEXT)
+    for name in found(drop):
+        wanted.pop(name, None)
+    if not wanted:
+        raise InputError("X has no column to learn from.")
+    return wanted
+
+
+def _typed(frame: pd.DataFrame, wanted: dict[str, str | None], spelling: Spelling) -> pd.DataFrame:
+    """Return the columns as numbers, times or categories. Plain numbers are not copied."""
+    frame = frame if list(wanted) == frame.columns.tolist() else frame[list(wanted)]
+    read = {}
+    for (name, kind), dtype in zip(wanted.items(), frame.dtypes, strict=True):
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and kind in (None, NUMBER):
+            continue
+        if kind is None and not isinstance(dtype, pd.CategoricalDtype):
+            read[name] = read_unknown(Column.of_series(name, frame[name], spelling))
+        else:
+            read[name] = read_series(name, frame[name], kind or CATEGORY, spelling)
+    if not read:
+        return frame
+    values = {name: read[name] if name in read else frame[name].to_numpy() for name in wanted}
+    return pd.DataFrame(values, copy=False)
+
+
+def _groups_of_layout(frame: pd.DataFrame, layout: TableLayout | None) -> Array | None:
+    if layout is None or layout.group is None:
+        return None
+    [position] = match_names([layout.group], frame.columns.tolist())
+    return None if position < 0 else number_values(frame.iloc[:, position])
