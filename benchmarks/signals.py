@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 from marginfold import FourierDescriptors, SignalFeatures, SVMClassifier
 from marginfold.cli.arguments import build_parser
-from marginfold.cli.train import make_model
+from marginfold.cli.tasks import make_model
 from marginfold.features.simulator import simulate_rail_defects
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler

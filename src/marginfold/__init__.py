@@ -6,6 +6,8 @@ from typing import Any
 # Names load on first use, so that `marginfold --help` imports neither scikit-learn nor Numba.
 _MODULE_OF = {
     "AutoClassifier": "estimators.auto.classifier",
+    "AutoRegressor": "estimators.auto.regressor",
+    "NoveltyDetector": "estimators.auto.novelty",
     "SVMClassifier": "estimators.svm.plain",
     "SVMClassifierCV": "estimators.svm.cv",
     "SVMRegressor": "estimators.svm.regressor",

@@ -168,7 +168,7 @@ def test_groups_and_report(command, tmp_path):
         ("train data.csv -o ./data.csv", "also an input"),
         ("train data.csv -o m --report m", "another output"),
         ("train data.csv -o no/m", "does not exist"),
-        ("train data.csv -o m --target amount", "looks continuous"),
+        ("train data.csv -o m --target amount --task classify", "looks continuous"),
         ("train data.csv -o m --target city --scoring f1", "needs two classes, not 3"),
         ("train data.csv -o m --method ho-kashyap --kernel rbf", "needs --method svm"),
         ("train data.csv -o m --method ho-kashyap --taus 1", "needs --method svm"),

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from marginfold import AutoClassifier, load_model, save_model
+from marginfold import AutoClassifier, AutoRegressor, NoveltyDetector, load_model, save_model
 from marginfold.cli.main import main
 from marginfold.estimators.auto import examples
 from marginfold.tables.words import Vocabulary, find_texts
@@ -51,7 +51,7 @@ def fitted():
     return AutoClassifier().fit(*mixed())
 
 
-@parametrize_with_checks([AutoClassifier()])
+@parametrize_with_checks([AutoClassifier(), AutoRegressor(), NoveltyDetector(0.1)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

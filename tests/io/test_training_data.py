@@ -112,7 +112,7 @@ def test_labels(tmp_path, written, classes):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "amount"}, "'amount' looks continuous"),
+        ({"target": "amount", "task": "classify"}, "'amount' looks continuous"),
         ({"target": "visit"}, "too few of each"),
         ({"target": "nope"}, "no column 'nope'; its columns are 'id', 'Größe'"),
         ({"group": "Größe"}, "empty in data row 4"),
@@ -130,7 +130,7 @@ def test_mistakes(tmp_path, options, message):
 
 def test_limits_on_classes(tmp_path):
     with pytest.raises(ValueError, match="only the class 'a'"):
-        read(save(tmp_path, "x,y\n1,a\n2,a\n"))
+        read(save(tmp_path, "x,y\n1,a\n2,a\n"), task="classify")
     with pytest.raises(ValueError, match="1,001 classes, past the limit of 1,000"):
         read(save(tmp_path, as_text([[i % 7, f"c{i // 2}"] for i in range(2002)], ["x", "y"])))
 

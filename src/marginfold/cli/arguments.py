@@ -38,7 +38,7 @@ def build_parser() -> ArgumentParser:
 
 
 def _train(parser: ArgumentParser) -> None:
-    """Tune a classifier, estimate its accuracy on new data, and save it."""
+    """Tune a model, estimate how it will do on new data, and save it."""
     _labelled_data(parser)
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="MODEL", help="model file to write"
@@ -46,6 +46,7 @@ def _train(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--test", type=Path, metavar="FILE", help="also score on this labelled file"
     )
+    _task(parser)
     add = _method(parser)
     add("--method", choices=["svm", "ho-kashyap"], default="svm", help="default: svm")
     add(
@@ -67,6 +68,17 @@ def _train(parser: ArgumentParser) -> None:
     _results(parser)
 
 
+def _task(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("task").add_argument
+    add(
+        "--task",
+        choices=["classify", "regress", "novelty"],
+        help="default: regress for a quantity, novelty for one class, or else classify",
+    )
+    add("--normal", metavar="LABEL", help="for novelty, the normal rows; default: the commonest")
+    add("--false-alarms", type=float, metavar="RATE", help="for novelty; default: 0.01")
+
+
 def _predict(parser: ArgumentParser) -> None:
     """Apply a model to new data."""
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file that train wrote")
@@ -82,6 +94,7 @@ def _predict(parser: ArgumentParser) -> None:
 def _compare(parser: ArgumentParser) -> None:
     """Compare Ho-Kashyap and the hard-margin, soft-margin and pinball SVMs on your data."""
     _labelled_data(parser)
+    parser.set_defaults(task="classify")
     _protocol(_method(parser))
     _results(parser)
 
@@ -99,7 +112,7 @@ def _labelled_data(parser: ArgumentParser) -> None:
         help="CSV, TSV, Excel, Parquet, ARFF, LIBSVM, .npz, or a folder for each class of windows",
     )
     add = parser.add_argument_group("columns, by name or by position from 1").add_argument
-    add("--target", metavar="COL", help="the class; default: one named so, or else the last")
+    add("--target", metavar="COL", help="what to predict; default: one named so, or else the last")
     add(
         "--group",
         metavar="COL",

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_outlier_detector
 
 from marginfold.cli.figures import CLASSES_SHOWN
 from marginfold.estimators.auto.base import AutoEstimator
@@ -11,23 +12,34 @@ from marginfold.evaluation.candidates import KERNEL_TITLES, Tried, candidates_of
 
 
 def chosen_record(model: AutoEstimator) -> dict[str, Any]:
-    """Return the main kernel, the settings in use, and every kind of SVM that was tried."""
+    """Return the method, the main kernel, the settings in use, and each kind of SVM tried."""
+    if is_outlier_detector(model):
+        own = {"false_alarms": model.false_alarms, "normal": model.normal}
+        return {"method": "neighbours", "kernel": None, "settings": [own], "candidates": []}
     final = model.model_.final
-    tried = candidates_of(final)
+    tried, method = candidates_of(final), getattr(model, "method", "svm")
     if not tried:
         searches = getattr(final, "classifiers_", [final])
         kernel = getattr(searches[0], "kernel", "linear")
-        return {"kernel": kernel, "settings": _settings(final), "candidates": []}
+        return {"method": method, "kernel": kernel, "settings": _settings(final), "candidates": []}
     candidates = [
         {"title": one.title, **_finite(one.params), "score": one.score, "share": one.share}
         for one in tried
     ]
     settings = [_finite(one.params) for one in tried if one.share]
-    return {"kernel": tried[0].params["kernel"], "settings": settings, "candidates": candidates}
+    return {
+        "method": method,
+        "kernel": tried[0].params["kernel"],
+        "settings": settings,
+        "candidates": candidates,
+    }
 
 
 def chosen_lines(model: AutoEstimator, record: dict[str, Any]) -> list[str]:
     """Say what was chosen, and list the candidates of a blend."""
+    if is_outlier_detector(model):
+        rate = f"{100 * model.false_alarms:g}%"
+        return [f"Distance from the normal rows, with a threshold for {rate} false alarms"]
     if tried := candidates_of(model.model_.final):
         return _candidate_lines(tried, *measure_of(model.model_.final))
     method = KERNEL_TITLES[record["kernel"]] if record["method"] == "svm" else "Ho-Kashyap rule"

@@ -1,18 +1,26 @@
 """The figures of an estimate, for programs and for people. Every command gives the same ones."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from marginfold.evaluation.alarms import Alarms
+from marginfold.evaluation.errors import COVERAGE, Errors
 from marginfold.evaluation.estimate import Estimate
-from marginfold.tables.text import counted, shorten
+from marginfold.tables.text import counted, rounded, shorten
 
 CLASSES_SHOWN = 30
+# How the answers of a classifier, a regressor or a novelty detector compare with the labels.
+Tally: TypeAlias = Estimate | Errors | Alarms
 
 
-def estimate_record(estimate: Estimate) -> dict[str, Any]:
-    """Return the figures as plain data. A class with no rows has no recall."""
+def estimate_record(estimate: Tally) -> dict[str, Any]:
+    """Return the figures as plain data. One that does not exist, such as a recall, is None."""
+    if isinstance(estimate, Errors):
+        return _errors_record(estimate)
+    if isinstance(estimate, Alarms):
+        return _alarms_record(estimate)
     return {
         "accuracy": estimate.accuracy,
         "interval": list(estimate.interval),
@@ -24,10 +32,66 @@ def estimate_record(estimate: Estimate) -> dict[str, Any]:
     }
 
 
+def _errors_record(errors: Errors) -> dict[str, Any]:
+    figures = np.transpose([errors.rmse, errors.mae, errors.r2]).tolist()
+    own, of_mean = (
+        {
+            name: None if math.isnan(value) else value
+            for name, value in zip(("rmse", "mae", "r2"), row, strict=True)
+        }
+        for row in figures
+    )
+    return {
+        **own,
+        "interval": list(errors.interval),
+        "coverage": errors.coverage,
+        "baseline": of_mean,
+    }
+
+
+def _alarms_record(alarms: Alarms) -> dict[str, Any]:
+    normal, others = alarms.normal, alarms.others
+    return {
+        "false_alarms": normal.accuracy if normal.n_rows else None,
+        "interval": list(normal.interval) if normal.n_rows else None,
+        "caught": others.accuracy if others.n_rows else None,
+        "counts": [normal.n_rows, others.n_rows],
+    }
+
+
 def accuracy_line(rows: str, estimate: Estimate) -> str:
     """Give the accuracy on some `rows`, with its interval."""
+    return f"Accuracy on {rows}: {_share(estimate)}"
+
+
+def error_lines(rows: str, errors: Errors) -> list[str]:
+    """Give the errors on some `rows`, beside those of the training mean."""
+    (rmse, mean_rmse), (mae, mean_mae) = map(rounded, errors.rmse), map(rounded, errors.mae)
+    r2, mean_r2 = ("" if math.isnan(r2) else f", R² {r2:z.3f}" for r2 in errors.r2)
+    low, high = map(rounded, errors.interval)
+    return [
+        f"RMSE on {rows}: {rmse} (95% interval {low} to {high}), MAE {mae}{r2}",
+        f"Always answering with the mean: RMSE {mean_rmse}, MAE {mean_mae}{mean_r2}",
+        f"The {COVERAGE:.0%} prediction interval held {errors.coverage:.1%} of the true values.",
+    ]
+
+
+def alarm_lines(rows: str, alarms: Alarms) -> list[str]:
+    """Give the rate of alarms among the normal `rows`, and among the others if there are any."""
+    kinds = {
+        "False alarms on": (alarms.normal, "normal row"),
+        "Caught in": (alarms.others, "other row"),
+    }
+    return [
+        f"{words} {rows}: {_share(own)} of {counted(own.n_rows, noun)}"
+        for words, (own, noun) in kinds.items()
+        if own.n_rows
+    ]
+
+
+def _share(estimate: Estimate) -> str:
     low, high = estimate.shown_interval
-    return f"Accuracy on {rows}: {estimate.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"
+    return f"{estimate.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
 def recall_lines(estimate: Estimate) -> list[str]:
@@ -46,13 +110,15 @@ def recall_lines(estimate: Estimate) -> list[str]:
     ]
 
 
-def file_lines(estimate: Estimate, source: str = "") -> list[str]:
+def file_lines(estimate: Tally, source: str = "") -> list[str]:
     """Say how a model's answers compare with the labels of a file, if it had any."""
-    lines, scored = [], estimate.counts.any()
-    if scored:
-        rows = counted(estimate.n_rows, "labelled row")
-        lines += [accuracy_line(f"{source}, {rows}" if source else rows, estimate)]
-        lines += recall_lines(estimate)
+    rows = f"{source}{', ' * bool(source)}{counted(estimate.n_rows, 'labelled row')}"
+    if isinstance(estimate, Errors):
+        return error_lines(rows, estimate) if estimate.n_rows else []
+    if isinstance(estimate, Alarms):
+        return alarm_lines(source or "the labelled rows", estimate)
+    scored = estimate.counts.any()
+    lines = [accuracy_line(rows, estimate), *recall_lines(estimate)] if scored else []
     if estimate.n_unknown:
         unknown = counted(estimate.n_unknown, "row")
         effect = "they count as wrong" if scored else "there is no score"

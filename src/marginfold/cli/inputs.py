@@ -9,7 +9,7 @@ from marginfold.cli.terminal import tell
 from marginfold.io.options import ReadOptions
 from marginfold.io.training_data import read_training_data
 from marginfold.runtime.errors import InputError
-from marginfold.tables.dataset import Dataset
+from marginfold.tables.dataset import NOVELTY, Dataset
 from marginfold.tables.frames import kinds_of
 from marginfold.tables.inspection import stray_notes
 from marginfold.tables.kinds import TEXT
@@ -29,7 +29,7 @@ def load_data(args: Namespace) -> Dataset:
     data = read_training_data(args.data, read_options(args))
     if data.texts:
         data.notes.append(f"Took {listing(data.texts)} as free text, whose words are features.")
-    data.notes.extend(stray_notes(data))
+    data.notes.extend(stray_notes(data) if data.task != NOVELTY else [])
     for note in data.notes:
         tell(note)
     return data

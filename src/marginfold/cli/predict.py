@@ -12,8 +12,7 @@ from marginfold.cli.answers import answers_for
 from marginfold.cli.figures import file_lines
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
-from marginfold.estimators.auto.classifier import AutoClassifier
-from marginfold.evaluation.estimate import Estimate
+from marginfold.estimators.auto.base import AutoEstimator
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
 from marginfold.io.predictions import PredictionWriter
@@ -27,14 +26,14 @@ def run(args: Namespace) -> None:
     """Write a row of predictions for each row of the data, and score them if it has labels."""
     check_outputs([args.output], [args.model, args.data])
     model = load_model(args.model)
-    if not isinstance(model, AutoClassifier) or not model.layout:
+    if not isinstance(model, AutoEstimator) or not model.layout:
         raise InputError(
-            f"{args.model} holds a {type(model).__name__} saved from Python, which does not say "
+            f"{args.model} holds a model that was saved from Python, which does not say "
             "how to read a file; apply it with marginfold.load_model."
         )
     to_file = args.output is not None
     notes: list[str] = []
-    estimate = Estimate.empty(model.classes_)
+    tally: Any = None
     with (
         atomic_write(args.output) if to_file else _held_output() as file,
         progress("Predicting", shown=sys.stderr.isatty()),
@@ -43,11 +42,11 @@ def run(args: Namespace) -> None:
         with closing(answers_for(args, model, notes)) as answers:
             for table, own in answers:
                 writer.write(table)
-                estimate += own
+                tally = own if tally is None else tally + own
     for note in notes:
         tell(note)
     written = [f"Wrote {counted(writer.n_rows, 'row')} to {args.output}."] if to_file else []
-    for line in written + file_lines(estimate):
+    for line in written + file_lines(tally):
         (say if to_file else tell)(line)
 
 

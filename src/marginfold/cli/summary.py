@@ -6,13 +6,17 @@ from typing import Any
 
 from marginfold.cli.chosen import chosen_lines, chosen_record
 from marginfold.cli.figures import (
+    Tally,
     accuracy_line,
+    alarm_lines,
+    error_lines,
     estimate_record,
     file_lines,
     recall_lines,
 )
+from marginfold.evaluation.alarms import Alarms
+from marginfold.evaluation.errors import Errors
 from marginfold.evaluation.estimate import Estimate
-from marginfold.evaluation.nested import HeldOut
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.text import counted
 
@@ -30,42 +34,58 @@ class Trained:
 
     data: Dataset
     model: Any
-    estimate: Estimate
+    estimate: Tally
     figures: dict[str, Any]
-    held_out: HeldOut | None = None
-    test: Estimate | None = None
+    held_out: Any = None
+    test: Tally | None = None
 
 
 def summary_record(trained: Trained, args: Namespace, seconds: float) -> dict[str, Any]:
     """Return the results as plain data."""
+    estimate, test = trained.estimate, trained.test
     record = {
-        **estimate_record(trained.estimate),
+        "task": trained.data.task,
+        **estimate_record(estimate),
         "n_features": trained.model.preparation_.model_.n_outputs,
-        "n_held_out": trained.estimate.n_rows,
+        "n_held_out": estimate.n_rows,
         **trained.figures,
-        "classes": trained.estimate.classes.tolist(),
-        "method": args.method,
+        **({"classes": estimate.classes.tolist()} if isinstance(estimate, Estimate) else {}),
         **chosen_record(trained.model),
         "notes": trained.data.notes,
         "model": str(args.output),
         "seconds": round(seconds, 3),
     }
-    if trained.test is not None:
-        sizes = {"n_samples": trained.test.n_rows, "n_unknown": trained.test.n_unknown}
-        record["test"] = {"file": str(args.test), **sizes, **estimate_record(trained.test)}
+    if test is not None:
+        sizes = {"n_samples": test.n_rows, "n_unknown": getattr(test, "n_unknown", 0)}
+        record["test"] = {"file": str(args.test), **sizes, **estimate_record(test)}
     return record
 
 
 def summary_lines(trained: Trained, record: dict[str, Any]) -> list[str]:
     """Return the summary for a person, which the terminal and the report both show."""
     estimate = trained.estimate
+    size = f"{record['n_samples']:,} rows, {counted(record['n_features'], 'feature')}"
+    if isinstance(estimate, Errors):
+        headline, *details = _regression_lines(estimate)
+    elif isinstance(estimate, Alarms):
+        headline, *details = alarm_lines("new data", estimate)
+    else:
+        size += f", {len(estimate.classes)} classes"
+        headline, *details = _classification_lines(estimate, record.get("sole_column"))
     lines = [
-        f"{record['n_samples']:,} rows, {counted(record['n_features'], 'feature')}, "
-        f"{len(record['classes'])} classes",
+        size,
         *chosen_lines(trained.model, record),
-        accuracy_line("new data", estimate),
+        headline,
         f"  from {record['folds']}",
+        *details,
     ]
+    if trained.test is not None:
+        lines += file_lines(trained.test, record["test"]["file"])
+    return [*lines, f"Saved {record['model']} after {record['seconds']:.1f} s."]
+
+
+def _classification_lines(estimate: Estimate, sole: dict[str, Any] | None) -> list[str]:
+    lines = [accuracy_line("new data", estimate)]
     if estimate.uneven:
         lines += [
             f"Always answering with the largest class scores {estimate.majority_accuracy:.1%}.",
@@ -74,11 +94,16 @@ def summary_lines(trained: Trained, record: dict[str, Any]) -> list[str]:
     may_be_no_better = estimate.shown_interval[0] <= estimate.majority_accuracy
     if may_be_no_better and estimate.balanced_accuracy < _USEFUL:
         lines.append("This accuracy is not clearly better than always giving the same answer.")
-    if sole := record.get("sole_column"):
+    if sole:
         lines.append(
             f"Column {sole['name']!r} alone gives {sole['accuracy']:.1%}. Check that it is known "
             "before the class is."
         )
-    if trained.test is not None:
-        lines += file_lines(trained.test, record["test"]["file"])
-    return [*lines, f"Saved {record['model']} after {record['seconds']:.1f} s."]
+    return lines
+
+
+def _regression_lines(errors: Errors) -> list[str]:
+    lines = error_lines("new data", errors)
+    if errors.interval[1] >= errors.rmse[1]:
+        lines.append("This error is not clearly lower than that of always giving the same answer.")
+    return lines

@@ -1,21 +1,22 @@
-"""`marginfold train`: tune a classifier, estimate its accuracy on new data, and save it."""
+"""`marginfold train`: tune a model, estimate how it will do on new data, and save it."""
 
 import json
 import time
 from argparse import Namespace
 from contextlib import closing
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 from marginfold.cli.answers import answers_for
 from marginfold.cli.arguments import build_parser
 from marginfold.cli.cluster import needs_cluster
-from marginfold.cli.inputs import data_parameters, load_data
+from marginfold.cli.figures import Tally
+from marginfold.cli.inputs import load_data
 from marginfold.cli.progress import progress
-from marginfold.cli.scoring import scoring_for
 from marginfold.cli.summary import Trained, summary_lines, summary_record
+from marginfold.cli.tasks import asked_task, make_model
 from marginfold.cli.terminal import noting_warnings, say, tell
-from marginfold.estimators.auto.classifier import AutoClassifier
-from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.evaluation.sole_column import find_sole_column
@@ -23,13 +24,14 @@ from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_numbers
-from marginfold.tables.dataset import Dataset
+from marginfold.tables.dataset import CLASSIFY
 
 
 def run(args: Namespace) -> None:
     """Train as the options say."""
     start = time.perf_counter()
     _check_options(args)
+    args.task = asked_task(args)
     with noting_warnings() as warned, progress("Training"):
         if needs_cluster(args.data, args.scheduler):
             from marginfold.cli.folder_train import train_on_folder  # Dask is optional.
@@ -76,7 +78,7 @@ def _train_in_memory(args: Namespace) -> Trained:
     data = load_data(args)
     model, folds = make_model(data, args), outer_folds(data)
     model, held_out = fit_and_estimate(model, data, folds, args.jobs)
-    sole = find_sole_column(data, folds, held_out.estimate)
+    sole = find_sole_column(data, folds, held_out.estimate) if data.task == CLASSIFY else None
     figures = {
         "n_samples": len(data.y),
         "n_folds": len(folds.splits),
@@ -88,7 +90,7 @@ def _train_in_memory(args: Namespace) -> Trained:
     return Trained(data, model, held_out.estimate, figures, held_out)
 
 
-def _test(trained: Trained, args: Namespace) -> Estimate:
+def _test(trained: Trained, args: Namespace) -> Tally:
     """Score the separate file as `predict` does. What was said of a like file's form holds."""
     options = build_parser().parse_args(["predict", "--", str(args.output), str(args.test)])
     if args.test.suffixes == args.data.suffixes:
@@ -96,23 +98,11 @@ def _test(trained: Trained, args: Namespace) -> Estimate:
         options.data, options.order = args.test, args.order if args.window else None
     notes: list[str] = []
     with closing(answers_for(options, trained.model, notes)) as answers:
-        estimate = sum((own for _, own in answers), Estimate.empty(trained.model.classes_))
+        estimate = reduce(add, (own for _, own in answers))
     for note in notes:
         trained.data.notes.append(f"{args.test.name}: {note}")
         tell(trained.data.notes[-1])
-    if not estimate.counts.any():
-        raise InputError(f"--test {args.test} has no row labelled with one of the model's classes.")
+    if estimate.n_rows == getattr(estimate, "n_unknown", 0):
+        label = "one of the model's classes" if trained.data.task == CLASSIFY else "its true answer"
+        raise InputError(f"--test {args.test} has no row labelled with {label}.")
     return estimate
-
-
-def make_model(data: Dataset, args: Namespace) -> AutoClassifier:
-    """Return the unfitted estimator that the options ask for."""
-    return AutoClassifier(
-        args.kernel,
-        scoring=scoring_for(args, data.y),
-        class_weight=args.class_weight,
-        taus=args.taus,
-        method=args.method,
-        select=args.select,
-        **data_parameters(data, args),
-    )

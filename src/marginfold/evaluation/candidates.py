@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from marginfold.runtime.arrays import Array
 
@@ -47,8 +48,8 @@ def candidates_of(search: Any) -> list[Tried]:
 
 def measure_of(search: Any) -> tuple[str, float]:
     """Return the name of what a blend chose by, and the sign that makes its scores that figure."""
-    if search.scoring is None:
-        return "log-loss", -1.0
+    if getattr(search, "scoring", None) is None:
+        return "1 - R²" if is_regressor(search) else "log-loss", -1.0
     return search.scoring if isinstance(search.scoring, str) else "score", 1.0
 
 

@@ -9,7 +9,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.tuning.structure import Units
 
 # Units are pooled by their number or hash. Pools are as independent of each other as units are.
-_N_POOLS = 4093
+N_POOLS = 4093
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,10 @@ class Estimate:
         """Count positions in `classes`, with a truth of -1 for none."""
         n = len(classes)
         cells = np.bincount((truth.astype(np.intp) + 1) * n + predicted, minlength=(n + 1) * n)
-        pools = np.zeros((2, _N_POOLS), int)
+        pools = np.zeros((2, N_POOLS), int)
         if units is not None:
-            pool = (units.numbers % _N_POOLS).astype(np.intp)
-            pools[:] = [
-                np.bincount(p, minlength=_N_POOLS) for p in (pool[truth == predicted], pool)
-            ]
+            pool = (units.numbers % N_POOLS).astype(np.intp)
+            pools[:] = [np.bincount(p, minlength=N_POOLS) for p in (pool[truth == predicted], pool)]
         confusion, n_unknown = cells[n:].reshape(n, n), int(cells[:n].sum())
         in_sequence = units is not None and units.in_sequence
         return cls(classes, confusion, pools, in_sequence, n_unknown, cross_validated)

@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from marginfold.runtime.arrays import Array
 
-_Z = 1.959963984540054
+Z = 1.959963984540054
 # The squared miss of one imagined unit that is wholly right or wholly wrong.
 _PRIOR = 0.25
 # Errors may go together for longer than rows are alike, so stretches are also joined into so many.
@@ -16,9 +16,9 @@ _LONG_STRETCHES = (5, 10)
 
 def wilson(share: float, n: float) -> tuple[float, float]:
     """Return Wilson's 95% interval for a share of `n` independent rows."""
-    centre = share + _Z**2 / (2 * n)
-    reach = _Z * math.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2))
-    shrink = 1 + _Z**2 / n
+    centre = share + Z**2 / (2 * n)
+    reach = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2))
+    shrink = 1 + Z**2 / n
     low, high = (centre - reach) / shrink, (centre + reach) / shrink
     return min(share, max(0.0, low)), max(share, min(1.0, high))
 
@@ -32,19 +32,22 @@ def effective_size(n_right: int, n_rows: int, units: Array, in_sequence: bool) -
     """
     right, sizes = units[:, units[1] > 0]
     share, lone_right, lone_rows = n_right / n_rows, n_right - right.sum(), n_rows - sizes.sum()
-    misses = [right - share * sizes]
-    if in_sequence:
-        positions = np.arange(len(sizes))
-        misses += [np.bincount(positions * n // len(sizes), misses[0]) for n in _LONG_STRETCHES]
     typical_size = (np.sum(sizes**2.0) + lone_rows) / n_rows
     between_units = (
-        max(_scatter(each) for each in misses if len(each) <= len(sizes))
+        scatter_of_units(right - share * sizes, in_sequence)
         + lone_right * (1 - share) ** 2
         + (lone_rows - lone_right) * share**2
         + _PRIOR * typical_size**2
     )
     between_rows = n_rows * share * (1 - share) + _PRIOR * typical_size
     return n_rows / max(1.0, float(between_units / between_rows))
+
+
+def scatter_of_units(misses: Array, in_sequence: bool) -> float:
+    """Return the variance of a sum, from how far each unit's part is from what its size gives."""
+    counts = [n for n in _LONG_STRETCHES if in_sequence and n <= len(misses)]
+    joined = [np.bincount(np.arange(len(misses)) * n // len(misses), misses) for n in counts]
+    return max(map(_scatter, [misses, *joined]))
 
 
 def shared_training_factor(n: float, in_sequence: bool) -> float:
@@ -60,4 +63,4 @@ def shared_training_factor(n: float, in_sequence: bool) -> float:
 def _scatter(misses: Array) -> float:
     """Return the sum of squares, raised as Student's t requires when there are few of them."""
     n = max(2, len(misses))
-    return float(misses @ misses * n / (n - 1) * (stdtrit(n - 1, 0.975) / _Z) ** 2)
+    return float(misses @ misses * n / (n - 1) * (stdtrit(n - 1, 0.975) / Z) ** 2)

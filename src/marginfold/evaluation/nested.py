@@ -1,4 +1,4 @@
-"""The accuracy on new data, from folds that each repeat the preparation and the tuning."""
+"""The answers on new data, from folds that each repeat the preparation and the tuning."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from sklearn.base import clone
 
+from marginfold.evaluation.alarms import HeldOutAlarms
+from marginfold.evaluation.errors import HeldOutNumbers, answers_of
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.outer_folds import OuterFolds
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
-from marginfold.tables.dataset import Dataset, take_rows
+from marginfold.tables.dataset import NOVELTY, REGRESS, Dataset, take_rows
 from marginfold.tuning.splits import Split
 from marginfold.tuning.structure import Structure, Units
 
@@ -58,13 +60,26 @@ class HeldOut:
 
 def fit_and_estimate(
     model: Any, data: Dataset, folds: OuterFolds, n_jobs: int | None = None
-) -> tuple[Any, HeldOut]:
-    """Fit a copy of a classifier to all rows, and test it by nested cross-validation."""
+) -> tuple[Any, Any]:
+    """Fit a copy of an estimator to all rows, and test it by nested cross-validation.
+
+    The answers are a `HeldOut`, `HeldOutNumbers` or `HeldOutAlarms`, by the data's task.
+    """
+    rows, units = folds.rows, folds.units
+
+    def tested(answer: Callable[[Any, Any], Array]) -> tuple[Any, Array]:
+        fitted, answers = cross_fit(partial(fit_copy, model), answer, data, folds, n_jobs)
+        return fitted, np.concatenate(answers)
+
+    if data.task == REGRESS:
+        fitted, answers = tested(answers_of)
+        return fitted, HeldOutNumbers(rows, data.y[rows], answers, units)
+    if data.task == NOVELTY:
+        fitted, scores = tested(type(model).decision_function)
+        return fitted, HeldOutAlarms(rows, data.are_normal[rows], -scores, units)
     classes, codes = np.unique(data.y, return_inverse=True)
-    fit, answer = partial(fit_copy, model), partial(_scores, classes=classes)
-    fitted, scores = cross_fit(fit, answer, data, folds, n_jobs)
-    rows = folds.rows
-    return fitted, HeldOut(classes, rows, codes[rows], np.concatenate(scores), folds.units)
+    fitted, scores = tested(partial(_scores, classes=classes))
+    return fitted, HeldOut(classes, rows, codes[rows], scores, units)
 
 
 def fit_copy(model: Any, X: Any, y: Array, structure: Structure) -> Any:

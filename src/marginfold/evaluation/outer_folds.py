@@ -7,7 +7,7 @@ import numpy as np
 
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
-from marginfold.tables.dataset import Dataset
+from marginfold.tables.dataset import CLASSIFY, NOVELTY, REGRESS, Dataset
 from marginfold.tables.text import counted
 from marginfold.tuning.splits import Split
 from marginfold.tuning.structure import Structure, Units, find_structure
@@ -46,38 +46,48 @@ class OuterFolds:
         return f"{count}, {'each ' * (len(self.splits) > 1)}{steps} anew: {self.kind}"
 
 
-def outer_folds(data: Dataset, numeric: bool = False) -> OuterFolds:
-    """Deal seeded folds that follow the rows' structure. `numeric` says that y holds no classes."""
+def outer_folds(data: Dataset) -> OuterFolds:
+    """Deal seeded folds that follow the rows' structure."""
+    numeric = data.task == REGRESS
     structure = find_structure(data.X, data.y, data.groups, data.order, numeric=numeric)
-    codes = np.zeros(len(data.y), int) if numeric else np.unique(data.y, return_inverse=True)[1]
-    dealt = _tunable(structure, structure.splits(codes), codes)
+    classes = (
+        data.y if data.task == CLASSIFY else np.zeros(len(data.y)) if numeric else ~data.are_normal
+    )
+    codes = np.unique(classes, return_inverse=True)[1]
+    dealt = _tunable(structure, structure.splits(codes), codes, data.task)
     group = f"{data.group_name!r}" if data.group_name else ""
     group += f" ({data.group_reason})" if data.group_reason else ""
     kind = structure.describe(group, repr(data.order_name))
     return OuterFolds(structure, dealt[: _n_needed(structure, dealt, codes)], len(dealt), kind)
 
 
-def _tunable(structure: Structure, splits: list[Split], codes: Array) -> list[Split]:
-    """A fold must be able to hold out some of its own rows, and still have two classes."""
+def _tunable(structure: Structure, splits: list[Split], codes: Array, task: str) -> list[Split]:
+    """A fold must be able to hold out some of its own rows, and still have two classes.
+
+    Other tasks need only the rows of code 0.
+    """
     units = np.arange(len(codes)) if structure.groups is None else structure.groups
     n_classes = codes.max() + 1
 
     def can_tune(train: Array) -> bool:
         n_units = np.bincount(np.unique(units[train] * n_classes + codes[train]) % n_classes)
-        return bool(np.sum(n_units >= 2) >= min(2, n_classes))
+        return bool(np.sum(n_units >= 2) >= 2 if task == CLASSIFY else n_units[0] >= 2)
+
+    needed = {CLASSIFY: "at least two classes must each", NOVELTY: "the normal class must"}.get(
+        task, "the target must"
+    )
 
     kept = [split for split in splits if can_tune(split[0])]
     if structure.forward and not (kept and _trains_on_past(structure, *kept[0])):
         raise InputError(
-            "There is too little past to train on and still test on the future: at least two "
-            "classes must each occur more than once before the last tenth of the rows."
+            "There is too little past to train on and still test on the future: "
+            f"{needed} occur more than once before the last tenth of the rows."
         )
     # In time, a class may just not have begun yet. Elsewhere, skipping a fold hides errors.
     if not structure.forward and len(kept) < max(1, len(splits)):
         what = "rows" if structure.groups is None else "groups (copies of a row count as one)"
         raise InputError(
-            f"There is too little data to tune and test: at least two classes must each occur in "
-            f"three or more {what}."
+            f"There is too little data to tune and test: {needed} occur in three or more {what}."
         )
     return kept
 

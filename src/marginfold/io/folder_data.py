@@ -21,7 +21,7 @@ from marginfold.models.columns import Columns
 from marginfold.rows.build import dense_rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
-from marginfold.tables.dataset import Dataset
+from marginfold.tables.dataset import CLASSIFY, REGRESS, Dataset
 from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
 from marginfold.tables.ranges import Ranges
 from marginfold.tables.text import listing, look_up, loose_key
@@ -29,6 +29,10 @@ from marginfold.tables.text import listing, look_up, loose_key
 _ROWS_IN_SAMPLE = 50_000
 # The sample takes runs of neighbours, which show numbering and IDs that repeat.
 _RUN = 20
+_ONLY_CLASSES = (
+    "On a folder of Parquet files, train can only tell two or more classes apart; for another "
+    "--task, save the rows as one file."
+)
 TRAINING, HELD_OUT, EVERY = (False,), (True,), (False, True)
 
 
@@ -39,12 +43,17 @@ def sample_of(folder: Folder) -> tuple[Dataset, Reader, Array | None]:
     """
     reader, pieces = folder.reader, folder.pieces()
     target = next(reader.tables(pieces[0])).target(reader.options)
+    if target is None or reader.options.task not in (None, CLASSIFY):
+        raise InputError(_ONLY_CLASSES)
     shared = reader, target, folder.n_rows // _ROWS_IN_SAMPLE + 1
     parts = Blocks(pieces).reduce(_sample, shared, pa.concat_tables)
     rows = pa.concat_tables(parts).combine_chunks()
     table = reader.table(rows.remove_column(rows.num_columns - 1))
     table = replace(table, rows=rows.columns[-1].to_numpy())
     data = _without_texts(table_dataset(table, reader.options))
+    if data.task != CLASSIFY:
+        found = "a quantity" if data.task == REGRESS else "one class"
+        raise InputError(f"Column {target!r} holds {found}. {_ONLY_CLASSES}")
     options = replace(reader.options, group=data.group_name)
     return (
         data,

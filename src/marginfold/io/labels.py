@@ -56,14 +56,13 @@ def check_classes(y: Array | pd.Categorical, source: str) -> None:
     if n_classes < 2:
         found = f"only the class {listing(counts.index)}" if n_classes else "no labels"
         raise InputError(f"{source} has {found}, and training needs at least two classes.")
-    names = pa.array([str(name) for name in counts.index[:2000]])
-    if are_numbers(names).all():
-        whole = all(_as_integer(name) is not None for name in names.to_pylist())
-        if n_classes > (30 if whole else 10) and n_alone > 0:
-            raise InputError(
-                f"{source} looks continuous ({n_classes:,} different numbers), but a classifier "
-                "needs classes; choose another column with --target, or put the values in bands."
-            )
+    is_sparse = n_classes > MAX_CLASSES or n_alone > len(y) / 2
+    if is_sparse and are_numbers(pa.array(map(str, counts.index[:2000]))).all():
+        raise InputError(
+            f"{source} looks continuous ({n_classes:,} different numbers), but a classifier needs "
+            "classes; choose another column with --target, put the values in bands, or use "
+            "train --task regress on one file."
+        )
     if n_classes > MAX_CLASSES:
         raise InputError(f"{source} has {n_classes:,} classes, past the limit of {MAX_CLASSES:,}.")
     if n_alone > len(y) / 2:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 
 from marginfold.estimators.auto.base import AutoEstimator
 from marginfold.io.formats import format_of
@@ -67,11 +68,12 @@ def table_block(table: Table, model: AutoEstimator, options: ReadOptions) -> Dat
     found = locate(list(kinds), table.names, table.source)
     columns = {n: table.values(table.names[j], kinds[n]) for n, j in zip(kinds, found, strict=True)}
     others = [table.names[j] for j in np.setdiff1d(np.arange(len(table.names)), found)]
-    target, *ids = match_names([layout.target, *layout.ids], others)
+    *ids, target = match_names([*layout.ids, layout.target or ""], others)
+    read_labels = table.numbers if is_regressor(model) else table.labels
     own = {name: table.column(others[j]) for name, j in zip(layout.ids, ids, strict=True) if j >= 0}
     return Dataset(
         pd.DataFrame(columns),
-        table.labels(others[target]) if target >= 0 else None,
+        read_labels(others[target]) if target >= 0 else None,
         _groups(own[layout.group]) if layout.group in own else None,
         ids={column.name: column.text() for column in own.values()},
         row_names=table.rows,

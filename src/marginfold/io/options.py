@@ -11,6 +11,8 @@ class ReadOptions:
     """The command line's options of the same names. None leaves the matter to the reader."""
 
     target: str | None = None
+    task: str | None = None
+    normal: str | None = None
     group: str | None = None
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()

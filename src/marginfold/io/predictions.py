@@ -1,4 +1,4 @@
-"""Write predictions as CSV: the ID columns, the class, then the scores."""
+"""Write predictions as CSV: the ID columns, then the answers."""
 
 import codecs
 from collections.abc import Sequence
@@ -14,14 +14,22 @@ from marginfold.runtime.arrays import Array
 from marginfold.tuning.held_out import winners
 
 
-def prediction_table(ids: dict[str, Any], classes: Array, scores: Array) -> pa.Table:
-    """Arrange one block. With two classes there is one score, which is that of the second."""
+def class_columns(classes: Array, scores: Array) -> dict[str, Any]:
+    """Return the answers. With two classes there is one score, which is that of the second."""
     scored = classes[1:] if scores.ndim == 1 else classes
-    results = ["prediction", *(f"score_{label}" for label in scored)]
-    id_names = column_names([*results, *ids], len(results) + len(ids))[len(results) :]
     labels = pa.array([str(label) for label in classes]).take(winners(scores))
+    names = (f"score_{label}" for label in scored)
+    return {
+        "prediction": labels,
+        **dict(zip(names, scores.reshape(len(scores), -1).T, strict=True)),
+    }
+
+
+def prediction_table(ids: dict[str, Any], results: dict[str, Any]) -> pa.Table:
+    """Arrange one block. An ID that is named like a result gets another name."""
+    id_names = column_names([*results, *ids], len(results) + len(ids))[len(results) :]
     texts = [v if isinstance(v, pa.ChunkedArray) else list(map(str, v)) for v in ids.values()]
-    return pa.table([*texts, labels, *scores.reshape(len(scores), -1).T], [*id_names, *results])
+    return pa.table([*texts, *results.values()], [*id_names, *results])
 
 
 class PredictionWriter:

@@ -10,8 +10,10 @@ import pandas as pd
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table
+from marginfold.io.targets import Target
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
+from marginfold.tables.dataset import NOVELTY, REGRESS
 from marginfold.tables.groups import UNRELATED, Grouping, group_by_ids
 from marginfold.tables.ids import INDEX, find_ids, is_constant, renames
 from marginfold.tables.judgement import read_unknown
@@ -36,7 +38,7 @@ class Chosen(NamedTuple):
 
 
 def choose_columns(
-    table: Table, options: ReadOptions, target: str, labels: pd.Categorical
+    table: Table, options: ReadOptions, target: str | None, learnt: Target
 ) -> Chosen:
     """Read the features, and note why each other column is left out."""
     drop, keep, coded = (_named(table, n) for n in (options.drop, options.keep, options.category))
@@ -53,12 +55,17 @@ def choose_columns(
     texts = forced.union(find_texts(unsure))
     keep |= texts
     judged = {name: values for name, values in columns.items() if name not in keep}
-    recognised = _index_of(table, judged) | find_ids(judged, labels.codes)
-    left_out = {name: _CONSTANT for name, values in judged.items() if is_constant(values)}
+    classes = learnt.classes
+    recognised = _index_of(table, judged) | find_ids(judged, classes)
+    # Among normal rows, a column that never changes is the first to show a fault.
+    constants = [
+        n for n, values in judged.items() if learnt.task != NOVELTY and is_constant(values)
+    ]
+    left_out = dict.fromkeys(constants, _CONSTANT)
     left_out |= recognised | {name: _DROPPED for name in free if name in drop}
     used = {name: values for name, values in judged.items() if name not in left_out}
-    for name in (name for name, values in used.items() if renames(values, labels.codes)):
-        if len(left_out) < len(columns) - 1 and _is_copy(table, name, target):
+    for name in _giveaways(used, learnt, classes):
+        if len(left_out) < len(columns) - 1 and _is_copy(table, name, str(target)):
             left_out[name] = _COPY
         else:
             table.notes.append(
@@ -73,6 +80,17 @@ def choose_columns(
     return Chosen(features, ids, recognised, [name for name in features if name in texts])
 
 
+def _giveaways(columns: dict[str, Any], learnt: Target, classes: Array) -> list[str]:
+    """Return the columns that repeat a numeric target, or have one value for each class."""
+    if learnt.task == REGRESS:
+        return [
+            name
+            for name, values in columns.items()
+            if values.dtype == float and np.array_equal(values, learnt.y)
+        ]
+    return [name for name, values in columns.items() if renames(values, classes) and classes.any()]
+
+
 def left_out_notes(reasons: dict[str, str]) -> list[str]:
     """Return a sentence for each reason to leave columns out."""
     names = defaultdict(list)
@@ -81,14 +99,12 @@ def left_out_notes(reasons: dict[str, str]) -> list[str]:
     return [f"Left out {listing(own)} ({why})." for why, own in names.items()]
 
 
-def grouping_of(
-    table: Table, options: ReadOptions, chosen: Chosen, labels: pd.Categorical
-) -> Grouping:
+def grouping_of(table: Table, options: ReadOptions, chosen: Chosen, learnt: Target) -> Grouping:
     """Return the groups that the user named, or by default those of the IDs that repeat."""
     if options.group is None:
         ids = {name: why for name, why in chosen.recognised.items() if why not in UNRELATED}
         columns = {name: table.column(name).present().to_pandas() for name in ids}
-        return group_by_ids(columns, ids, labels.codes)
+        return group_by_ids(columns, ids, learnt.strata)
     if options.group_column is None:
         return Grouping()
     name = table.find(options.group)

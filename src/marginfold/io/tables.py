@@ -17,6 +17,7 @@ from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
+from marginfold.tables.dataset import NOVELTY
 from marginfold.tables.dates import date_order
 from marginfold.tables.kinds import CATEGORY, read_column
 from marginfold.tables.layout import TableLayout
@@ -66,8 +67,11 @@ class Table:
             known = f"it has no header, so give a position from 1 to {len(self.names)}"
         raise InputError(f"{self.source} has no column {wanted!r}; {known}.")
 
-    def target(self, options: ReadOptions) -> str:
-        """Return the column of classes: the one given, one named like it, or the last."""
+    def target(self, options: ReadOptions) -> str | None:
+        """Return the target column: the one given, one named like it, or the last.
+
+        Normal rows need none, so for them the last counts only if it holds one value.
+        """
         if options.target is not None:
             return self.find(options.target)
         given = (name for name in (options.group_column, options.window, options.order) if name)
@@ -77,7 +81,11 @@ class Table:
         columns = (name for name in reversed(free) if name not in self.origin.row_labels)
         filled = (name for name in columns if self.column(name).present().drop_null())
         name = named[0] if named else next(filled, free[-1])
-        self.notes.append(f"Took {name!r} as the class; --target takes another column.")
+        may_lack = options.task == NOVELTY and options.normal is None and not named
+        if may_lack and len(pc.unique(self.column(name).present().drop_null())) > 1:
+            self.notes.append("Took every row as normal; --target names a column of labels.")
+            return None
+        self.notes.append(f"Took {name!r} as the target; --target takes another column.")
         return name
 
     def column(self, name: str) -> Column:

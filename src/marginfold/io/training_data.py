@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from marginfold.io.formats import format_of
-from marginfold.io.labels import as_labels, check_classes, label_array, number_labels
 from marginfold.io.libsvm import as_features, libsvm_blocks
 from marginfold.io.options import COLUMN_OPTIONS, ReadOptions
 from marginfold.io.roles import choose_columns, grouping_of, left_out_notes, order_of
 from marginfold.io.tables import Table, read_table
+from marginfold.io.targets import Target, column_of, no_target, read_target
 from marginfold.io.text import encoding_of
 from marginfold.io.windows.reader import holds_windows, read_windows
 from marginfold.runtime.arrays import Array, Matrix
@@ -21,7 +21,7 @@ from marginfold.tables.dataset import Dataset
 from marginfold.tables.groups import Grouping, group_by_ids
 from marginfold.tables.ids import find_ids
 from marginfold.tables.layout import LibsvmLayout, TableLayout
-from marginfold.tables.text import counted, listing, loose_key
+from marginfold.tables.text import counted
 
 _MANY_COLUMNS = 90
 
@@ -29,9 +29,7 @@ _MANY_COLUMNS = 90
 def read_training_data(path: Path, options: ReadOptions) -> Dataset:
     """Read a table, LIBSVM rows or windows. The type of the layout says which."""
     if holds_windows(path, options):
-        data = read_windows(path, options)
-        check_classes(data.y, str(path))
-        return data
+        return read_windows(path, options)
     if format_of(path, options) == "libsvm":
         return _read_libsvm(path, options)
     data = table_dataset(read_table(path, options), options)
@@ -39,16 +37,16 @@ def read_training_data(path: Path, options: ReadOptions) -> Dataset:
 
 
 def table_dataset(table: Table, options: ReadOptions) -> Dataset:
-    """Choose the class, the groups, the order and the features among the columns of a table."""
-    target = table.target(options)
-    table, labels = _labelled_rows(table, target)
-    chosen = choose_columns(table, options, target, labels)
-    grouping = grouping_of(table, options, chosen, labels)
+    """Choose the target, the groups, the order and the features among the columns of a table."""
+    name = table.target(options)
+    table, target = _labelled_rows(table, name, options)
+    chosen = choose_columns(table, options, name, target)
+    grouping = grouping_of(table, options, chosen, target)
     order_name = table.find(options.order) if options.order else None
     dialect = table.origin.dialect
     layout = TableLayout(
         table.names,
-        target,
+        name,
         table.has_header,
         chosen.ids,
         grouping.name,
@@ -60,7 +58,7 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
     return Dataset(
         # Copying the numbers into one block pays only when there are very many columns.
         pd.DataFrame(chosen.features, copy=len(chosen.features) > _MANY_COLUMNS),
-        label_array(labels),
+        target.y,
         *grouping,
         order=order_of(table, order_name) if order_name else None,
         order_name=order_name,
@@ -68,28 +66,26 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
         texts=chosen.texts,
         layout=layout,
         notes=table.notes,
+        task=target.task,
+        normal=target.normal,
     )
 
 
-def _labelled_rows(table: Table, target: str) -> tuple[Table, pd.Categorical]:
-    labels = as_labels(table.column(target))
-    labelled = labels.codes >= 0
-    labels = labels if labelled.all() else labels[labelled]
-    check_classes(labels, f"Column {target!r}")
-    alike = pd.Index(map(loose_key, map(str, labels.categories))).duplicated(keep=False)
-    if alike.any():
-        table.notes.append(f"Took {listing(labels.categories[alike])} as different classes.")
-    if labelled.all():
-        return table, labels
-    table.notes.append(f"Left out {counted(int(np.sum(~labelled)), 'row')} with no label.")
-    return table.where(labelled), labels
+def _labelled_rows(table: Table, name: str | None, options: ReadOptions) -> tuple[Table, Target]:
+    if name is None:
+        return table, no_target(len(table))
+    coded = name in table.origin.categories
+    target = read_target(table.column(name), options, f"Column {name!r}", coded)
+    table.notes.extend(target.notes)
+    if n_unlabelled := len(table) - len(target.y):
+        table.notes.append(f"Left out {counted(n_unlabelled, 'row')} with no label.")
+    return table.where(target.labelled) if n_unlabelled else table, target
 
 
 def _read_libsvm(path: Path, options: ReadOptions) -> Dataset:
     options.refuse("a LIBSVM file, which has the label first and no named columns", *COLUMN_OPTIONS)
     blocks, labels = zip(*libsvm_blocks(path, encoding_of(path, options.encoding)), strict=True)
-    y = number_labels(np.concatenate(labels))
-    check_classes(y, f"The label of {path}")
+    target = read_target(column_of(np.concatenate(labels)), options, f"The label of {path}")
     first_index = 0 if any(X.nnz and X.indices.min() == 0 for X in blocks) else 1
     n_features = max(X.shape[1] for X in blocks) - first_index
     X = sparse.vstack([as_features(X, first_index, n_features) for X in blocks], format="csr")
@@ -98,16 +94,17 @@ def _read_libsvm(path: Path, options: ReadOptions) -> Dataset:
         raise InputError("In a LIBSVM file, --keep takes the index of a feature.")
     full = {j: v for j, v in _full_columns(X).items() if str(j + first_index) not in kept}
     columns = {f"feature {j + first_index}": values for j, values in full.items()}
-    ids = find_ids(columns, y)
+    ids = find_ids(columns, target.classes)
     if ids:
         # The preparation drops a column that is always zero, so new rows may still have it.
         X.data[
             np.isin(X.indices, [j for j, name in zip(full, columns, strict=True) if name in ids])
         ] = 0
         X.eliminate_zeros()
-    grouping = Grouping() if options.group else group_by_ids(columns, ids, y)
-    layout, notes = LibsvmLayout(first_index), left_out_notes(ids)
-    return Dataset(X, y, *grouping, name=path.name, layout=layout, notes=notes)
+    grouping = Grouping() if options.group else group_by_ids(columns, ids, target.strata)
+    layout, notes = LibsvmLayout(first_index), target.notes + left_out_notes(ids)
+    task = {"task": target.task, "normal": target.normal}
+    return Dataset(X, target.y, *grouping, name=path.name, layout=layout, notes=notes, **task)
 
 
 def _full_columns(X: Matrix) -> dict[int, Array]:

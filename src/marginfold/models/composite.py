@@ -47,6 +47,7 @@ class Steps:
     """The steps of an Auto estimator, each as wide as the next takes. Only windows have `features`.
 
     `frame` are all the columns of a training frame, and `left_out` says why some were not used.
+    A numeric target has a `target_mean`.
     """
 
     features: Any
@@ -54,6 +55,7 @@ class Steps:
     final: Any
     frame: Columns | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    target_mean: float | None = None
 
     def __post_init__(self) -> None:
         if self.features is not None:

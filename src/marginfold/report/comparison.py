@@ -17,7 +17,7 @@ def verdict(comparison: Comparison) -> Markup:
         "Accuracy on new data" if comparison.protocol == "nested" else "Accuracy, optimistic",
         comparison.how_estimated,
         tag("p", comparison.verdict, class_="verdict"),
-        sections.tiles(comparison.answers.estimate),
+        sections.accuracy_tiles(comparison.answers.estimate),
         figure("Each method's accuracy", draw_accuracies, estimates),
     )
 

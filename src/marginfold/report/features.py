@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from scipy import sparse
+from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from marginfold.estimators.auto.base import AutoEstimator
@@ -50,7 +51,7 @@ def plot_features(
     Parameters
     ----------
     model : estimator
-        A fitted classifier, a model from `marginfold train`, or a pipeline.
+        A fitted classifier or regressor, a model from `marginfold train`, or a pipeline.
     X : array-like, sparse matrix, DataFrame or windows
         Rows as the model takes them. At most 2,000 are used.
     feature_names : sequence of str, optional
@@ -76,7 +77,7 @@ def plot_features(
     scores = np.abs(effects[:, top]).argmax(axis=0)
     rising = effects[scores, top] >= 0
 
-    classes = [shortened(label, 24) for label in classifier.classes_]
+    classes = [shortened(label, 24) for label in getattr(classifier, "classes_", ())]
     if weights is None:
         notes = [f"{classes[score]}" if len(effects) > 1 else "" for score in scores]
     elif len(effects) == 1:
@@ -95,7 +96,9 @@ def plot_features(
     name_ticks(ax.yaxis, names[top], _NAME_LENGTH)
     ax.set_ylim(len(top) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=4)
-    ax.set_xlabel("Effect on the score", color=MUTED)
+    ax.set_xlabel(
+        f"Effect on the {'prediction' if is_regressor(classifier) else 'score'}", color=MUTED
+    )
     return ax
 
 
@@ -137,7 +140,8 @@ def _shuffled(classifier: Any, rows: Matrix) -> Array:
 
     def score(part: Matrix) -> Array:
         named = part if columns is None else pd.DataFrame(part, columns=columns)
-        return classifier.decision_function(named).reshape(part.shape[0], -1)
+        answer = getattr(classifier, "decision_function", None) or classifier.predict
+        return answer(named).reshape(part.shape[0], -1)
 
     rows = rows[:_N_KERNEL_ROWS]
     n_rows, scores = rows.shape[0], score(rows)

@@ -3,7 +3,7 @@
 import html
 import io
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
@@ -49,6 +49,11 @@ def table(head: Sequence[object], rows: Iterable[Sequence[object]], kind: str = 
     heading = tag("thead", tag("tr", *(tag("th", name) for name in head)))
     body = (tag("tr", *(tag("td", tag("bdi", cell)) for cell in row)) for row in rows)
     return scrolling(tag("table", heading, tag("tbody", *body), class_=kind))
+
+
+def tiles(figures: Mapping[str, str]) -> Markup:
+    cells = (tag("div", tag("b", value), tag("span", name)) for name, value in figures.items())
+    return tag("div", *cells, class_="tiles")
 
 
 def scrolling(wide: Markup) -> Markup:

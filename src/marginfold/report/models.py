@@ -40,6 +40,8 @@ def parts_of(model: Any) -> list[Part]:
 
 def linear_weights(classifier: Any) -> Array | None:
     """Return a row of weights for each score, over all input columns; None for a kernel."""
+    if not hasattr(classifier, "classes_"):
+        return None  # Shuffling measures a number in its own units.
     if not hasattr(classifier, "classifiers_"):
         weights = getattr(classifier, "coef_", None)
         n_scores = 1 if len(classifier.classes_) == 2 else len(classifier.classes_)

@@ -2,46 +2,40 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from marginfold.estimators.auto.classifier import AutoClassifier
+from marginfold.estimators.auto.base import AutoEstimator
 from marginfold.evaluation.comparison.result import Comparison
-from marginfold.evaluation.estimate import Estimate
-from marginfold.evaluation.nested import HeldOut
 from marginfold.io.atomic import atomic_write
+from marginfold.report import alarms, numbers, sections
 from marginfold.report import comparison as compared
-from marginfold.report import sections
-from marginfold.report.markup import Markup, document, figure, section
-from marginfold.report.outcomes import draw_accuracies
+from marginfold.report.markup import Markup, document
 from marginfold.report.tuning import has_results
-from marginfold.tables.dataset import Dataset
+from marginfold.tables.dataset import CLASSIFY, NOVELTY, REGRESS, Dataset
 
 
 def write_train_report(
     path: Path,
     data: Dataset,
-    model: AutoClassifier,
-    held_out: HeldOut,
+    model: AutoEstimator,
+    held_out: Any,
     summary: Sequence[str],
-    tests: Mapping[str, Estimate],
+    tests: Mapping[str, Any],
 ) -> None:
     """Write the report on a model of `data`: its nested estimate, and those on named files."""
-    estimate = held_out.estimate
+    own: Any = {CLASSIFY: sections, REGRESS: numbers, NOVELTY: alarms}[data.task]
+    figures, *details = own.outcome(held_out)
     _write(
         path,
         data,
-        sections.heading("train", data, len(estimate.classes), data.notes),
+        sections.heading("train", data),
         sections.summary(summary),
-        section(
-            "Accuracy on new data",
-            "Rows were predicted by a model that was prepared and tuned without them.",
-            sections.tiles(estimate),
-            figure("Accuracy and its interval", draw_accuracies, {"This model": estimate}),
-        ),
-        *(sections.separate_file(name, test) for name, test in tests.items()),
-        sections.confusion(estimate),
+        figures,
+        *(own.separate_file(name, test) for name, test in tests.items()),
+        *details,
         sections.windows(data),
         sections.features(data, model),
-        sections.mistakes(data, held_out),
+        own.worst(data, held_out),
         sections.tuning({"": model}),
         sections.screening(model),
     )
@@ -58,14 +52,14 @@ def write_compare_report(
     _write(
         path,
         data,
-        sections.heading("compare", data, len(comparison.classes), data.notes),
+        sections.heading("compare", data),
         compared.verdict(comparison),
         compared.accuracies(comparison),
         sections.confusion(estimate, whose),
         sections.windows(data),
         sections.NOTHING if best.model is None else sections.features(data, best.model, whose),
         compared.selection(comparison),
-        sections.mistakes(data, comparison.answers, whose),
+        sections.worst(data, comparison.answers, whose),
         sections.tuning(models),
         *(sections.screening(models[title], f": {title}") for title in screened[-1:]),
         sections.summary(summary),

@@ -4,27 +4,27 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.candidates import candidates_of, measure_of
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import HeldOut
 from marginfold.report.canvas import MAX_CLASSES, number, shortened
 from marginfold.report.features import plot_features
-from marginfold.report.markup import Markup, figure, section, table, tag
+from marginfold.report.markup import Markup, figure, section, table, tag, tiles
 from marginfold.report.models import last_step, linear_weights, parts_of
-from marginfold.report.outcomes import draw_confusion
+from marginfold.report.outcomes import draw_accuracies, draw_confusion
 from marginfold.report.tuning import has_results, plot_screening, plot_tuning
 from marginfold.report.windows import plot_windows
-from marginfold.tables.dataset import Dataset
+from marginfold.tables.dataset import CLASSIFY, REGRESS, Dataset
 from marginfold.tables.text import counted
 
-_N_MISTAKES = 15
+N_MISTAKES = 15
 _SETTINGS = {"max_iter": "Iterations", "alpha": "Ridge", "tau": "τ", "gamma": "γ"}
 NOTHING = Markup()
 
 
-def heading(command: str, data: Dataset, n_classes: int, notes: Sequence[str]) -> Markup:
+def heading(command: str, data: Dataset) -> Markup:
     """Return the title, the size of the data, and what the reader should know first."""
     n_rows, width, *length = data.X.shape
     if length:
@@ -32,13 +32,14 @@ def heading(command: str, data: Dataset, n_classes: int, notes: Sequence[str]) -
     else:
         size = f"{n_rows:,} rows of {width:,} column(s)"
     groups = "" if data.groups is None else f", {len(np.unique(data.groups)):,} groups"
-    items = (tag("li", note) for note in notes)
+    classes = f", {len(np.unique(data.y)):,} classes" if data.task == CLASSIFY else ""
+    items = (tag("li", note) for note in data.notes)
     return tag(
         "header",
         tag("div", f"marginfold {command}", class_="brand"),
         tag("h1", data.name),
-        tag("p", f"{size}, {n_classes:,} classes{groups}"),
-        tag("ul", *items, class_="notes") if notes else NOTHING,
+        tag("p", f"{size}{classes}{groups}"),
+        tag("ul", *items, class_="notes") if data.notes else NOTHING,
     )
 
 
@@ -48,16 +49,28 @@ def summary(lines: Sequence[str]) -> Markup:
     return tag("section", tag("h2", "Summary"), printed)
 
 
+def outcome(held_out: HeldOut) -> list[Markup]:
+    """Return the nested accuracy, and the confusion of the classes."""
+    estimate = held_out.estimate
+    accuracy = section(
+        "Accuracy on new data",
+        "Rows were predicted by a model that was prepared and tuned without them.",
+        accuracy_tiles(estimate),
+        figure("Accuracy and its interval", draw_accuracies, {"This model": estimate}),
+    )
+    return [accuracy, confusion(estimate)]
+
+
 def separate_file(name: str, estimate: Estimate) -> Markup:
     return section(
         f"Accuracy on a separate file: {name}",
         f"The saved model's answers for {counted(estimate.n_rows, 'labelled row')}.",
-        tiles(estimate),
+        accuracy_tiles(estimate),
         figure("Confusion matrix", draw_confusion, estimate.confusion, estimate.classes),
     )
 
 
-def tiles(estimate: Estimate) -> Markup:
+def accuracy_tiles(estimate: Estimate) -> Markup:
     low, high = estimate.shown_interval
     figures = {
         "accuracy": f"{estimate.accuracy:.1%}",
@@ -65,8 +78,7 @@ def tiles(estimate: Estimate) -> Markup:
         "balanced accuracy": f"{estimate.balanced_accuracy:.1%}",
         "largest class": f"{estimate.majority_accuracy:.1%}",
     }
-    cells = (tag("div", tag("b", value), tag("span", name)) for name, value in figures.items())
-    return tag("div", *cells, class_="tiles")
+    return tiles(figures)
 
 
 def confusion(estimate: Estimate, whose: str = "") -> Markup:
@@ -81,16 +93,22 @@ def confusion(estimate: Estimate, whose: str = "") -> Markup:
 def windows(data: Dataset) -> Markup:
     if not data.has_windows:
         return NOTHING
+    kinds, noun = data.y, "class"
+    if data.task == REGRESS:
+        kinds, noun = pd.qcut(data.y, 4, duplicates="drop"), "quarter of the target"
+    elif data.task != CLASSIFY and data.normal is None:
+        kinds = np.full(len(kinds), "normal")
     return section(
         "The signals",
-        "Three windows of each class. Each channel has one vertical scale.",
-        figure("Windows of each class", plot_windows, data.X, data.y, channel_names=data.channels),
+        f"Three windows of each {noun}. Each channel has one vertical scale.",
+        figure(f"Windows of each {noun}", plot_windows, data.X, kinds, channel_names=data.channels),
     )
 
 
-def features(data: Dataset, model: AutoClassifier, whose: str = "") -> Markup:
-    if linear_weights(model.classifier_) is None:
-        meaning = "How far a class's score moves when the feature is shuffled."
+def features(data: Dataset, model: Any, whose: str = "") -> Markup:
+    if linear_weights(last_step(model)) is None:
+        moved = {CLASSIFY: "a class's score", REGRESS: "the prediction"}.get(data.task, "the score")
+        meaning = f"How far {moved} moves when the feature is shuffled."
     else:
         meaning = (
             "How far a class's score moves when the feature rises by one standard deviation, and "
@@ -150,7 +168,16 @@ def screening(model: Any, whose: str = "") -> Markup:
     )
 
 
-def mistakes(data: Dataset, held_out: HeldOut, whose: str = "") -> Markup:
+def row_name(data: Dataset, row: int) -> object:
+    """Return how a person finds a row in the source."""
+    return row + 1 if data.row_names is None else shortened(data.row_names[row], 80)
+
+
+def row_heading(data: Dataset) -> str:
+    return "Window" if data.has_windows else "Data row"
+
+
+def worst(data: Dataset, held_out: HeldOut, whose: str = "") -> Markup:
     title = f"Most confidently wrong{whose}"
     wrong = np.flatnonzero(held_out.predicted != held_out.truth)
     if not len(wrong):
@@ -159,10 +186,10 @@ def mistakes(data: Dataset, held_out: HeldOut, whose: str = "") -> Markup:
     # With two classes the scores are s and −s, and the lead is |s|.
     leads = (held_out.scores.max(axis=1)[wrong] - own) / (2 if len(held_out.classes) == 2 else 1)
     # A class that its fold never saw has no score, which says nothing about the row.
-    worst = np.argsort(np.where(np.isfinite(leads), -leads, np.inf), kind="stable")[:_N_MISTAKES]
+    worst = np.argsort(np.where(np.isfinite(leads), -leads, np.inf), kind="stable")[:N_MISTAKES]
     rows = (
         [
-            row + 1 if data.row_names is None else shortened(data.row_names[row], 80),
+            row_name(data, row),
             shortened(data.y[row], 60),
             shortened(held_out.classes[held_out.predicted[at]], 60),
             f"{lead:.2f}" if np.isfinite(lead) else "class not in its fold",
@@ -175,5 +202,5 @@ def mistakes(data: Dataset, held_out: HeldOut, whose: str = "") -> Markup:
         title,
         f"{len(worst)} of the {len(wrong):,} held-out errors, by how far the predicted class's "
         "score led the true one's. Check these for a wrong label or a faulty measurement.",
-        table(["Window" if data.has_windows else "Data row", "Label", "Predicted", "Lead"], rows),
+        table([row_heading(data), "Label", "Predicted", "Lead"], rows),
     )

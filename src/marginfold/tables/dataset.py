@@ -3,8 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from marginfold.runtime.arrays import Array
 from marginfold.tables.layout import Layout
+
+CLASSIFY, REGRESS, NOVELTY = "classify", "regress", "novelty"
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,7 @@ class Dataset:
     X : DataFrame, CSR matrix, or array of shape (n_windows, n_channels, n_samples)
         A frame holds only feature columns, typed as numbers, dates or categories.
     y : array or None
-        The class of each row. Rows to predict may have no labels, or None for some.
+        The class or the number of each row. Rows to predict may have no labels, or lack some.
     groups : array or None
         Rows with equal values are related, and stay in one fold.
     group_name, group_reason : str or None
@@ -38,6 +42,10 @@ class Dataset:
         What a model must remember to read later files in the same way.
     notes : list of str
         Sentences for the user on what was left out or assumed.
+    task : {"classify", "regress", "novelty"}
+        What is to be learnt.
+    normal : label or None
+        For novelty, the label of the normal rows. None if there are no labels.
     """
 
     X: Any
@@ -54,6 +62,13 @@ class Dataset:
     texts: list[str] = field(default_factory=list)
     layout: Layout | None = None
     notes: list[str] = field(default_factory=list)
+    task: str = CLASSIFY
+    normal: Any = None
+
+    @property
+    def are_normal(self) -> Array:
+        """Mark the rows that a novelty detector learns from."""
+        return np.ones(len(self.y), bool) if self.normal is None else self.y == self.normal
 
     @property
     def has_windows(self) -> bool:

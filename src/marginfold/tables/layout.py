@@ -9,7 +9,7 @@ from marginfold.tables.text import PLAIN, Spelling
 
 @dataclass(frozen=True)
 class TableLayout:
-    """All the `columns` in their order, with the class and those that identify the rows.
+    """All the `columns` in their order, with any target and those that identify the rows.
 
     One of those may be the `group`. `descriptions` are the rows of units, types or roles under the
     names, as cells by name. `encoding` is one that the user gave, and `separator` is that of text.
@@ -17,7 +17,7 @@ class TableLayout:
 
     holds: ClassVar[str] = "a table"
     columns: Sequence[str]
-    target: str
+    target: str | None
     has_header: bool = True
     ids: Sequence[str] = ()
     group: str | None = None
@@ -29,7 +29,7 @@ class TableLayout:
     def __post_init__(self) -> None:
         if len(set(self.columns)) < len(self.columns):
             raise ValueError("The columns of a layout must have different names.")
-        if not {self.target, *self.ids} <= set(self.columns):
+        if not {self.target, *self.ids} <= {*self.columns, None}:
             raise ValueError("The class and the IDs of a layout must be among its columns.")
         if self.separator is not None and len(self.separator) != 1:
             raise ValueError("The separator of a layout must be one character.")

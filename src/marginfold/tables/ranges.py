@@ -1,6 +1,6 @@
 """Where the values of each column lay in training, and what is done with those far outside."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +45,11 @@ class Ranges:
         """Return ranges in which every value is ordinary."""
         far, none = np.full(n_columns, np.inf), np.zeros(0, np.intp)
         return cls(-far, far, -far, far, np.ones(n_columns), none, np.zeros((0, 2)))
+
+    def opened(self) -> "Ranges":
+        """Return ranges that take no value for a stray, and give as many columns as these."""
+        far = np.full(len(self.low), np.inf)
+        return replace(self, floor=-far, ceiling=far, low=-far, high=far)
 
     def are_strays(self, X: Matrix) -> Array:
         """Mark the cells of an array, or the stored values of a CSR matrix."""

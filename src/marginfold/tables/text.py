@@ -126,6 +126,11 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+def rounded(value: float) -> str:
+    """Return a measurement to four figures, with no exponent unless it is very large or small."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def listing(names: Iterable[object], limit: int = 8) -> str:
     """Quote some names for a message."""
     quoted = [repr(shorten(str(name))) for name in names]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn import config_context
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.utils import Tags
 
 from marginfold.estimators.auto.examples import Examples, examples_of
@@ -45,6 +45,9 @@ class AutoEstimator(BaseEstimator):
     layout: Layout | None
     n_jobs: int | None
 
+    # Whether copies become weights, and the order of independent rows is forgotten.
+    _tidies_rows = True
+
     model_ = Fitted(Steps)
     n_features_in_ = View("columns.count")
     feature_names_in_ = View("columns.names")
@@ -59,11 +62,6 @@ class AutoEstimator(BaseEstimator):
     def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets | Numbers:
         """Check y and the weights."""
         raise NotImplementedError
-
-    @property
-    def _tidies_rows(self) -> bool:
-        """Whether copies become weights, and the order of independent rows is forgotten."""
-        return True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Prepare the rows, try the candidates on held-out ones, and fit the chosen model to all.
@@ -99,7 +97,8 @@ class AutoEstimator(BaseEstimator):
             rows = data = data.in_canonical_order()  # Rebinding `rows` frees the first matrix.
         with portion(1.0 - share):
             final = self._fit_final(final, data)
-        self.model_ = Steps(features, preparation, final, frame_columns(X), judged.left_out)
+        mean = float(np.average(data.y, weights=data.weights)) if is_regressor(self) else None
+        self.model_ = Steps(features, preparation, final, frame_columns(X), judged.left_out, mean)
         return self
 
     def _training_rows(self, X: Any) -> Any:
@@ -146,7 +145,10 @@ class AutoEstimator(BaseEstimator):
             if isinstance(X, pd.DataFrame):
                 spelling = getattr(self.layout, "spelling", None)
                 preparation = ColumnEncoder(kinds or self.columns, spelling)  # type: ignore[arg-type]
-            return features, preparation, preparation.fit_transform(X)
+            return features, *self._fit_scaling(preparation, X)
+
+    def _fit_scaling(self, preparation: Any, X: Any) -> tuple[Any, Matrix]:
+        return preparation, preparation.fit_transform(X)
 
     def prepare(self, X: Any) -> Matrix:
         """Return the matrix that the final step sees.

@@ -112,7 +112,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         self.n_jobs = n_jobs
 
     @property
-    def _tidies_rows(self) -> bool:
+    def _tidies_rows(self) -> bool:  # type: ignore[override]
         # The papers' methods see the rows as they are, so that `compare` gives the same figures.
         return self.method == "svm" and not self.select
 

@@ -23,6 +23,7 @@ from marginfold.io.windows.found import FoundWindows
 from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
+from marginfold.tables.dataset import NOVELTY
 from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.numbers import are_numbers
 from marginfold.tables.text import Column, Spelling, listing, match_names
@@ -36,7 +37,7 @@ def read_folder(path: Path, options: ReadOptions, layout: WindowsLayout | None) 
     """Read every table under a folder. To predict, the files need not be in class folders."""
     options.refuse("a folder of windows, whose subfolders are the classes", "target", "window")
     notes: list[str] = []
-    files = _list_files(path, notes, training=layout is None)
+    files = _list_files(path, notes, by_class=layout is None and options.task != NOVELTY)
     names = (layout.channels if layout else None) or ()
     cells, lengths = _join(path, files, options, names)
     table = next(tables_of(cells, str(path), options, Spelling()))
@@ -63,17 +64,17 @@ class _Places:
         return f"{row - self.lengths[:file].sum() + 1} of {self.files[file]}"
 
 
-def _list_files(root: Path, notes: list[str], training: bool) -> list[str]:
+def _list_files(root: Path, notes: list[str], by_class: bool) -> list[str]:
     """Return the windows' paths from the root, with forward slashes, and w2 before w10."""
     files: list[str] = []
     skipped: list[str] = []
     for file in files_under(root, lambda name: name.lower().startswith(_CLUTTER)):
         name = file.name.lower()
         is_window = name.endswith(_TABLES) and not name.startswith(("readme", "licen"))
-        is_placed = file.parent != root or not training
+        is_placed = file.parent != root or not by_class
         (files if is_window and is_placed else skipped).append(file.relative_to(root).as_posix())
     if not files:
-        needed = "a folder for each class, each with " if training else ""
+        needed = "a folder for each class, each with " if by_class else ""
         raise InputError(f"{root} must hold {needed}one CSV file for each window.")
     if skipped:
         notes.append(

@@ -13,6 +13,7 @@ from marginfold.io.options import ReadOptions
 from marginfold.io.windows.found import FoundWindows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
+from marginfold.tables.dataset import NOVELTY
 from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.text import Column, listing, look_up
 
@@ -27,7 +28,7 @@ def read_npz(path: Path, options: ReadOptions, layout: WindowsLayout | None) -> 
     training = layout is None
     target = options.target or (layout.target_array if layout else None) or "y"
     wanted = {"X": "X", "y": target, "channels": "channels"}
-    needed = {"X", "y"} if training else {"X"}
+    needed = {"X", "y"} if training and (options.task != NOVELTY or options.target) else {"X"}
     if training and options.group == options.group_column:
         wanted["groups"] = options.group or "groups"
         needed |= {"groups"} if options.group else set()

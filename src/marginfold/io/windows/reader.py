@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from marginfold.io.labels import label_array
 from marginfold.io.options import ReadOptions
 from marginfold.io.parquet_folder import is_parquet_folder
+from marginfold.io.targets import column_of, no_target, read_target
 from marginfold.io.windows.amplitudes import check_amplitudes, learn_amplitudes
 from marginfold.io.windows.folder import read_folder
 from marginfold.io.windows.found import FoundWindows, channel_positions
 from marginfold.io.windows.long import read_long
 from marginfold.io.windows.npz import read_npz
 from marginfold.runtime.errors import InputError
-from marginfold.tables.dataset import Dataset
+from marginfold.tables.dataset import NOVELTY, Dataset
 from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.text import listing
 
@@ -28,46 +28,50 @@ def holds_windows(path: Path, options: ReadOptions) -> bool:
 
 def read_windows(path: Path, options: ReadOptions, layout: WindowsLayout | None = None) -> Dataset:
     """Read windows to train on or, given the `layout` of those that were, windows to predict."""
-    options.refuse("sensor windows", "category")
+    options.refuse("sensor windows", "category", "text")
     reader = (
         read_folder if path.is_dir() else read_npz if path.suffix.lower() == ".npz" else read_long
     )
     found = reader(path, options, layout)
     if layout is None:
-        return replace(_for_training(found, path), group_name=options.group_column)
+        return replace(_for_training(found, path, options), group_name=options.group_column)
     data = _for_prediction(found, path, layout)
     check_amplitudes(data, layout.amplitudes, path)
     return data
 
 
-def _for_training(found: FoundWindows, path: Path) -> Dataset:
-    assert found.labels is not None
-    labelled = found.labels.codes >= 0
-    if not labelled.any():
+def _for_training(found: FoundWindows, path: Path, options: ReadOptions) -> Dataset:
+    if found.labels is not None and np.any(found.labels.codes >= 0):
+        target = read_target(column_of(found.labels), options, f"The target of {path}")
+    elif options.task == NOVELTY and options.normal is None:
+        target = no_target(len(found.X))
+    else:
         raise InputError(f"No window in {path} has a label.")
-    if not labelled.all():
+    if not (labelled := target.labelled).all():
         found = replace(
             found,
             X=found.X[labelled],
             names=found.names[labelled],
-            labels=found.labels[labelled],
             groups=None if found.groups is None else found.groups[labelled],
             notes=[*found.notes, f"Left out {(~labelled).sum():,} window(s) with no label."],
         )
-    y = label_array(found.labels)
     _check_complete(found, path)
     _, n_channels, n_times = found.X.shape
     data = Dataset(
         found.X,
-        y,
+        target.y,
         found.groups,
         name=path.resolve().name,
         row_names=found.names,
         channels=found.channels,
-        notes=found.notes,
+        notes=found.notes + target.notes,
+        task=target.task,
+        normal=target.normal,
     )
     layout = WindowsLayout(n_channels, n_times, found.channels, **found.roles)
-    return replace(data, layout=replace(layout, amplitudes=learn_amplitudes(data)))
+    # A flat or swollen channel is what a novelty detector is there to report.
+    amplitudes = () if target.task == NOVELTY else learn_amplitudes(data)
+    return replace(data, layout=replace(layout, amplitudes=amplitudes))
 
 
 def _for_prediction(found: FoundWindows, path: Path, layout: WindowsLayout) -> Dataset:

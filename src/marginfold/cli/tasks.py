@@ -1,0 +1,54 @@
+"""From the options of `train` to its task, and to the estimator for that task."""
+
+from argparse import Namespace
+
+import marginfold
+from marginfold.cli.inputs import data_parameters
+from marginfold.cli.scoring import scoring_for
+from marginfold.estimators.auto.base import AutoEstimator
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import check_number
+from marginfold.tables.dataset import CLASSIFY, NOVELTY, REGRESS, Dataset
+
+_FALSE_ALARMS = 0.01
+
+
+def asked_task(args: Namespace) -> str | None:
+    """Return the task that was named, or that an option implies. None leaves it to the target."""
+    needs = {
+        "--method ho-kashyap": (args.method != "svm", CLASSIFY),
+        "--select": (args.select, CLASSIFY),
+        "--taus": (args.taus, CLASSIFY),
+        "--class-weight": (args.class_weight, CLASSIFY),
+        "--scoring": (args.scoring, CLASSIFY),
+        "--normal": (args.normal is not None, NOVELTY),
+        "--false-alarms": (args.false_alarms is not None, NOVELTY),
+    }
+    task = args.task
+    for option, (given, needed) in needs.items():
+        if given and (task := task or needed) != needed:
+            raise InputError(f"{option} belongs to --task {needed}, not to {task}.")
+    if args.false_alarms is not None:
+        check_number("--false-alarms", args.false_alarms, 0, 1, "()")
+    return task
+
+
+def make_model(data: Dataset, args: Namespace) -> AutoEstimator:
+    """Return the unfitted estimator that the data and the options ask for."""
+    shared = data_parameters(data, args)
+    if data.task == REGRESS:
+        return marginfold.AutoRegressor(args.kernel, **shared)
+    if data.task == NOVELTY:
+        if args.kernel != "auto":
+            raise InputError(f"--kernel {args.kernel} does not apply to learning what is normal.")
+        rate = args.false_alarms or _FALSE_ALARMS
+        return marginfold.NoveltyDetector(rate, normal=data.normal, **shared)
+    return marginfold.AutoClassifier(
+        args.kernel,
+        scoring=scoring_for(args, data.y),
+        class_weight=args.class_weight,
+        taus=args.taus,
+        method=args.method,
+        select=args.select,
+        **shared,
+    )
