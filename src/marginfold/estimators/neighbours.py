@@ -10,7 +10,6 @@ from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import training_rows
 from marginfold.models.normality import Neighbourhood, Normality
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_n_jobs, check_number
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tuning.alarms import alarm_threshold
@@ -49,8 +48,6 @@ class NeighbourDetector(BaseEstimator):
         """Keep some of the normal rows X, and set the threshold on folds that follow `groups`."""
         rate = check_number("false_alarms", self.false_alarms, 0, 1, "()")
         X, columns = training_rows(X, type(self).__name__)
-        if X.shape[0] < 2:
-            raise InputError("X has 1 sample, but it takes several to learn what is normal.")
         splits = given_structure(groups, X.shape[0]).splits()
         share = round(_ENOUGH_ALARMS / rate / len(splits))
         splits = [(train, _some(test, share)) for train, test in splits]

@@ -24,7 +24,6 @@ from marginfold.tables.encoder import ColumnEncoder
 from marginfold.tables.judgement import Judged, judge_frame
 from marginfold.tables.layout import Layout, TableLayout
 from marginfold.tables.scaler import Scaler
-from marginfold.tuning.numbers import Numbers
 from marginfold.tuning.targets import Targets
 
 _WINDOWS_IN_BLOCK = 16_384
@@ -59,7 +58,7 @@ class AutoEstimator(BaseEstimator):
         """Check the parameters, and return the unfitted estimator of prepared rows."""
         raise NotImplementedError
 
-    def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets | Numbers:
+    def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
         """Check y and the weights."""
         raise NotImplementedError
 
@@ -112,12 +111,12 @@ class AutoEstimator(BaseEstimator):
     def _are_windows(self, X: Any) -> bool:
         return bool(X.ndim == 3 or self.features is not None)
 
-    def _judge(self, X: Any, target: Targets | Numbers) -> Judged:
+    def _judge(self, X: Any, target: Targets) -> Judged:
         """Choose among the columns of a frame. Those of an array are all used."""
         choices: Any = {"columns": self.columns, "drop": self.drop, "text": self.text}
         if isinstance(X, pd.DataFrame):
             layout = self.layout if isinstance(self.layout, TableLayout) else None
-            return judge_frame(X, target.truth().codes, layout, **choices)
+            return judge_frame(X, target.codes, layout, **choices)
         if given := [name for name, value in choices.items() if value is not None]:
             raise InputError(f"{given[0]} names the columns of a data frame, but X is not one.")
         return Judged(X, None, {}, None)

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import take_rows
-from marginfold.tuning.numbers import Numbers
 from marginfold.tuning.structure import Structure, find_structure, number_groups
 from marginfold.tuning.targets import Targets
 
@@ -63,9 +63,9 @@ class Examples(NamedTuple):
         return ordered._replace(structure=replace(ordered.structure, groups=groups))
 
 
-def examples_of(X: Any, target: Targets | Numbers, groups: Any) -> Examples:
+def examples_of(X: Any, target: Targets, groups: Any) -> Examples:
     """Leave out the rows of weight zero, and find how the others are related."""
-    y, weights, truth = target.labels, target.sample_weight, target.truth().codes
+    y, weights, truth = target.labels, target.sample_weight, target.codes
     if weights is not None and not weights.all():
         rows = np.flatnonzero(weights)
         if isinstance(groups, Structure):
@@ -73,5 +73,7 @@ def examples_of(X: Any, target: Targets | Numbers, groups: Any) -> Examples:
         elif groups is not None:
             groups = number_groups(groups, len(y))[rows]
         X, y, truth, weights = take_rows(X, rows), y[rows], truth[rows], weights[rows]
-    structure = find_structure(X, truth, groups, numeric=isinstance(target, Numbers))
+    if len(y) < 2:
+        raise InputError("There is 1 sample to learn from, so none can be held out.")
+    structure = find_structure(X, truth, groups, numeric=target.is_numeric)
     return Examples(X, y, truth, weights, structure)

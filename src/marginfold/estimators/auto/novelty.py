@@ -14,8 +14,8 @@ from marginfold.models.attributes import View, with_model
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.layout import Layout
-from marginfold.tuning.numbers import Numbers
-from marginfold.tuning.targets import label_vector
+from marginfold.tuning.numbers import check_target
+from marginfold.tuning.targets import Targets, label_vector
 
 # In a column that never varied, a change of 1 or of its own size counts as this many deviations.
 _CHANGE_OF_A_CONSTANT = 100.0
@@ -96,13 +96,13 @@ class NoveltyDetector(OutlierMixin, AutoEstimator):
         """
         return super().fit(X, y, None, groups)
 
-    def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Numbers:
+    def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
         if self.normal is None or y is None:
-            return Numbers(np.zeros(n_rows), None)
+            return check_target(np.zeros(n_rows), n_rows, None)
         are_normal = label_vector(y, n_rows) == self.normal
         if not are_normal.any():
             raise InputError(f"No row has the label {self.normal!r}, which is to count as normal.")
-        return Numbers(np.zeros(n_rows), are_normal.astype(float))
+        return check_target(np.zeros(n_rows), n_rows, are_normal.astype(float))
 
     def _final_step(self) -> NeighbourDetector:
         return NeighbourDetector(self.false_alarms, self.n_jobs)

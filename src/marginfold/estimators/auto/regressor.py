@@ -10,7 +10,8 @@ from marginfold.estimators.blend.regressor import BlendRegressor
 from marginfold.models.attributes import View
 from marginfold.runtime.arrays import Array
 from marginfold.tables.layout import Layout
-from marginfold.tuning.numbers import Numbers, check_target
+from marginfold.tuning.numbers import check_target
+from marginfold.tuning.targets import Targets
 
 
 class AutoRegressor(RegressorMixin, AutoEstimator):
@@ -75,7 +76,7 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         self.layout = layout
         self.n_jobs = n_jobs
 
-    def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Numbers:
+    def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
         return check_target(y, n_rows, sample_weight)
 
     def _final_step(self) -> BlendRegressor:
