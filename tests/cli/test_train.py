@@ -34,14 +34,24 @@ def test_model_applies_to_a_data_frame(command, method, select):
     assert load_model("m").score(new, new["label"]) > 0.8
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly"])
 def test_kernel_learns_a_curved_boundary(command, kernel):
     X = np.random.default_rng(0).uniform(-2, 2, (90, 2))
     pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": X.prod(axis=1) > 0}).to_csv("x.csv", index=False)
     record = json.loads(command(f"train x.csv -o m --json --kernel {kernel}").out)
     assert record["accuracy"] > 0.8
-    results = load_model("m").classifier_.cv_results_
-    assert all(len(set(results[f"param_{name}"])) > 1 for name in ("C", "tau", "gamma"))
+    assert {record["kernel"], *load_model("m").cv_results_["param_kernel"]} == {kernel}
+
+
+def test_the_default_says_what_it_tried_and_chose(command):
+    X = np.random.default_rng(0).uniform(-2, 2, (90, 2))
+    pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": X.prod(axis=1) > 0}).to_csv("x.csv", index=False)
+    record = json.loads(command("train x.csv -o m --json").out)
+    tried = record["candidates"]
+    assert record["kernel"] == tried[0]["kernel"] != "linear" == tried[-1]["kernel"]
+    assert sum(one["share"] for one in tried) == pytest.approx(1)
+    summary = command("train x.csv -o m").out
+    assert all(one["title"] in summary and f"{-one['score']:#.4g}" in summary for one in tried)
 
 
 def test_taus(command):
@@ -88,7 +98,7 @@ def test_a_saved_model_refits_with_scikit_learns_score(command, name):
     )
     ours, theirs = (
         clone(load_model("m")).set_params(**change).fit(frame, frame["y"]).classifier_.cv_results_
-        for change in ({}, {"classifier__scoring": scorer})
+        for change in ({}, {"scoring": scorer})
     )
     np.testing.assert_allclose(ours["mean_test_score"], theirs["mean_test_score"])
 
@@ -114,7 +124,7 @@ def test_an_order_tests_on_the_future(command):
     # The rule turns over for the last quarter, which a model of the past cannot know.
     frame = pd.DataFrame({"day": day, "x": x, "y": (x > 0) ^ (day >= 300)})
     frame.to_csv("x.csv", index=False)
-    record = json.loads(command("train x.csv -o m --json --order day").out)
+    record = json.loads(command("train x.csv -o m --json --order day --method ho-kashyap").out)
     assert "tested on the future, by 'day'" in record["folds"]
     assert (record["n_held_out"], record["n_features"]) == (200, 1)
     assert record["accuracy"] < 0.6

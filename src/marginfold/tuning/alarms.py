@@ -21,4 +21,5 @@ def alarm_threshold(scores: Array, rate: float) -> float:
     # Too few rows to see so far. Go on from the highest, as if the top quarter fell exponentially.
     top = falling[: n // 4 + 2]
     decay = np.mean(top[:-1] - top[-1]) if n > 1 else 0.0
+    decay *= 1 + 1 / math.sqrt(len(top))  # Its own standard error.
     return float(falling[0] + decay * max(0.0, math.log(-math.log(_RISK) / (2 * rate * n))))
