@@ -59,12 +59,16 @@ def _in_blocks(y: Array) -> bool:
 
 def _why(name: str, values: Any, first: bool, in_blocks: bool) -> str | None:
     if values.dtype.kind == "O":
-        return _why_text(name, pd.Categorical(values), in_blocks)
+        return _why_text(
+            name,
+            values if isinstance(values, pd.Categorical) else pd.Categorical(values),
+            in_blocks,
+        )
     if values.dtype.kind == "M":
         times = pd.DatetimeIndex(values).dropna().asi8
         are_many = _in_order(times) and (in_blocks or np.mean(np.diff(times) != 0) >= 0.5)
         return TIMES if are_many else None
-    numbers = values.to_numpy(float, na_value=np.nan) if isinstance(values, pd.Series) else values
+    numbers = np.asarray(values, float)
     head = numbers[:200][np.isfinite(numbers[:200])]
     if not np.any(head != np.round(head)):
         return _why_whole(name, numbers[np.isfinite(numbers)], first, in_blocks)
@@ -75,6 +79,8 @@ def _why(name: str, values: Any, first: bool, in_blocks: bool) -> str | None:
 
 
 def _why_text(name: str, values: pd.Categorical, in_blocks: bool) -> str | None:
+    if len(values.categories) < _ENOUGH and not names.is_named_id(name):
+        return None
     values = values.remove_unused_categories()
     n_distinct, codes = len(values.categories), values.codes[values.codes >= 0]
     if names.is_named_id(name) and n_distinct > 2:
@@ -84,6 +90,8 @@ def _why_text(name: str, values: pd.Categorical, in_blocks: bool) -> str | None:
     if n_distinct > (0.5 if n_distinct > 50 else 0.9) * len(codes):
         return TEXT
     # Codes such as P-017 are judged by their numbers.
+    if not str(values.categories[0])[-1:].isdigit():
+        return None
     parts = values.categories.astype(str).str.extract(r"^(.*?)([0-9]{1,15})$")
     if parts[1].isna().any():
         return None

@@ -10,14 +10,15 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_choice
 from marginfold.tables.dates import are_times_of_day
-from marginfold.tables.frames import column_names, kinds_of, locate, read_series
+from marginfold.tables.frames import column_names, locate, read_series
 from marginfold.tables.groups import group_by_ids, number_values
 from marginfold.tables.ids import find_ids
-from marginfold.tables.kinds import CATEGORY, DATE, KINDS, NUMBER, TEXT, read_column
+from marginfold.tables.kinds import CATEGORY, DATE, KINDS, NUMBER, TEXT, kind_of_dtype, read_column
 from marginfold.tables.layout import TableLayout
 from marginfold.tables.names import is_named_id, names_a_thing
 from marginfold.tables.text import PLAIN, Column, Spelling, listing, match_names
 from marginfold.tables.words import find_texts
+from marginfold.tuning.plain_columns import plain_columns
 
 
 class Judged(NamedTuple):
@@ -38,6 +39,7 @@ def read_unknown(column: Column) -> Any:
             return read_column(column, CATEGORY)  # Such as 7b among numbers.
         raise
     is_text = isinstance(values, pd.Categorical) and len(values.categories) > 1
+    is_text = is_text and ":" in values.categories[0]  # Far quicker than the pattern.
     return read_column(column, DATE) if is_text and are_times_of_day(values.categories) else values
 
 
@@ -61,22 +63,21 @@ def judge_frame(
     frame = frame.set_axis(column_names(frame), axis=1)
     wanted = _wanted(frame.columns.tolist(), columns, drop, text)
     typed = _typed(frame, wanted, layout.spelling if layout else PLAIN)
-    kinds = {name: wanted[name] or kind for name, kind in kinds_of(typed).items()}
-    unsure = [name for name, kind in kinds.items() if kind == CATEGORY and not wanted[name]]
-    kinds |= dict.fromkeys(find_texts({name: typed[name] for name in unsure}), TEXT)
+    kinds = {name: wanted[name] or str(kind_of_dtype(typed[name].dtype)) for name in typed}
+    kinds |= dict.fromkeys(
+        find_texts({name: typed[name] for name in typed if not wanted[name]}), TEXT
+    )
     if columns is not None:
-        return Judged(typed, kinds, {}, _groups_of_layout(frame, layout))
+        return Judged(_frame(typed, kinds, frame), kinds, {}, _groups_of_layout(frame, layout))
     classes = as_classes(truth)
     ids = {name: why for name, why in find_ids(typed, classes).items() if kinds[name] != TEXT}
-    if not ids:
-        return Judged(typed, kinds, {}, None)
     if len(ids) == len(kinds):
         raise InputError(
             f"X has no column to learn from, as {listing(ids)} only name or number the rows "
             f"({next(iter(ids.values()))}). To use them, list them in `columns`."
         )
     kinds = {name: kind for name, kind in kinds.items() if name not in ids}
-    return Judged(typed[list(kinds)], kinds, ids, group_by_ids(typed, ids, classes).groups)
+    return Judged(_frame(typed, kinds, frame), kinds, ids, group_by_ids(typed, ids, classes).groups)
 
 
 def _wanted(names: list[str], columns: Any, drop: Any, text: Any) -> dict[str, str | None]:
@@ -98,21 +99,29 @@ def _wanted(names: list[str], columns: Any, drop: Any, text: Any) -> dict[str, s
     return wanted
 
 
-def _typed(frame: pd.DataFrame, wanted: dict[str, str | None], spelling: Spelling) -> pd.DataFrame:
+def _typed(
+    frame: pd.DataFrame, wanted: dict[str, str | None], spelling: Spelling
+) -> dict[str, Any]:
     """Return the columns as numbers, times or categories. Plain numbers are not copied."""
-    frame = frame if list(wanted) == frame.columns.tolist() else frame[list(wanted)]
-    read = {}
-    for (name, kind), dtype in zip(wanted.items(), frame.dtypes, strict=True):
-        if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and kind in (None, NUMBER):
-            continue
-        if kind is None and not isinstance(dtype, pd.CategoricalDtype):
-            read[name] = read_unknown(Column.of_series(name, frame[name], spelling))
-        else:
-            read[name] = read_series(name, frame[name], kind or CATEGORY, spelling)
-    if not read:
-        return frame
-    values = {name: read[name] if name in read else frame[name].to_numpy() for name in wanted}
-    return pd.DataFrame(values, copy=False)
+    plain = dict(zip(frame.columns.tolist(), plain_columns(frame), strict=True))
+
+    def read(name: str, kind: str | None) -> Any:
+        values = plain[name]
+        if isinstance(values, np.ndarray) and values.dtype.kind in "fiu" and kind in (None, NUMBER):
+            return values
+        if kind is None and not isinstance(values, pd.Categorical):
+            return read_unknown(Column.of_series(name, frame[name], spelling))
+        return read_series(name, frame[name], kind or CATEGORY, spelling)
+
+    return {name: read(name, kind) for name, kind in wanted.items()}
+
+
+def _frame(typed: dict[str, Any], kinds: dict[str, str], given: pd.DataFrame) -> pd.DataFrame:
+    """Join the columns in use. A frame that was all plain numbers keeps its blocks."""
+    are_plain = all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(given.dtypes.tolist()))
+    if are_plain and set(kinds.values()) == {NUMBER}:
+        return given if len(kinds) == given.shape[1] else given[list(kinds)]
+    return pd.DataFrame({name: typed[name] for name in kinds}, copy=False)
 
 
 def _groups_of_layout(frame: pd.DataFrame, layout: TableLayout | None) -> Array | None:

@@ -1,5 +1,6 @@
 """Tell whether a column holds numbers, dates or categories, and read it as such."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ def kind_of(column: Column) -> str:
     except pa.ArrowInvalid:
         pass
     texts = pc.unique(column.cells)
+    if _are_words(texts[:_SAMPLE].drop_null().to_pylist(), column.spelling.marks):
+        return CATEGORY
     texts = Column(column.name, texts[:_SAMPLE], (), column.spelling).present().drop_null()
     for kind, test in ((NUMBER, are_numbers), (DATE, are_dates)):
         fits = test(texts)
@@ -60,6 +63,12 @@ def kind_of_dtype(dtype: Any) -> str | None:
     if isinstance(dtype, pd.CategoricalDtype):
         return CATEGORY
     return {"f": NUMBER, "i": NUMBER, "u": NUMBER, "M": DATE}.get(dtype.kind)
+
+
+def _are_words(texts: list[str], marks: frozenset[str]) -> bool:
+    """Settle the commonest case before the slow patterns: some text, and no sign of a number."""
+    has_numbers = re.search(r"(?i)\d|inf", " ".join(texts))
+    return not has_numbers and any(text.strip().lower() not in marks for text in texts)
 
 
 def _has_units(texts: Any) -> bool:

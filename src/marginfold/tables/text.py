@@ -61,7 +61,7 @@ class Column:
     @classmethod
     def of_series(cls, name: str, series: pd.Series, spelling: Spelling = PLAIN) -> "Column":
         """Wrap a column of a data frame."""
-        if series.dtype == object or series.dtype == "category":
+        if series.dtype == object or isinstance(series.dtype, pd.CategoricalDtype):
             series = series.astype("string")
         return cls(name, pa.table({"": series})[0], range(1, len(series) + 1), spelling)
 
@@ -140,6 +140,8 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
 
 def tidy(text: str) -> str:
     """Compose accents, and drop stray spaces and quotes."""
+    if text.isascii() and text.isalnum():
+        return text
     text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
 
@@ -201,7 +203,8 @@ def merge_spellings(codes: Array, texts: Sequence[str | None]) -> pd.Categorical
             shown.setdefault(key, tidy(texts[i]))
     position = {key: i for i, key in enumerate(sorted(shown))}
     merged = np.array([-1 if key is None else position[key] for key in keys], np.int32)
-    return pd.Categorical.from_codes(merged[codes], pd.Index([shown[k] for k in position], object))
+    categories = pd.Index([shown[key] for key in position], object)
+    return pd.Categorical.from_codes(merged[codes], categories, validate=False)
 
 
 def as_categories(column: Column) -> pd.Categorical:

@@ -28,12 +28,12 @@ _SENTENCE, _PHRASE = 5.0, 2.5
 _CELLS_SAMPLED = 200
 
 
-def find_texts(columns: Mapping[str, Any] | pd.DataFrame) -> list[str]:
+def find_texts(columns: Mapping[str, Any]) -> list[str]:
     """Return the names of the categorical columns that hold phrases or sentences."""
     return [
         name
         for name, values in columns.items()
-        if isinstance(values.dtype, pd.CategoricalDtype) and _is_text(name, pd.Categorical(values))
+        if isinstance(values, pd.Categorical) and _is_text(name, values)
     ]
 
 

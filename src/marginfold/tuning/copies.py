@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.plain_columns import plain_columns
 
 # A repeat is a copy if independent columns would make it in under this share of such tables.
 _CHANCE = 0.05
@@ -71,4 +72,4 @@ def _log_chance(X: Any, rows: Array) -> Array:
 def _columns(X: Any) -> Any:
     if not isinstance(X, pd.DataFrame):
         return X.T
-    return ((c.cat.codes if c.dtype == "category" else c).to_numpy() for _, c in X.items())
+    return [c.codes if isinstance(c, pd.Categorical) else np.asarray(c) for c in plain_columns(X)]

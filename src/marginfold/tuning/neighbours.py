@@ -12,6 +12,7 @@ from scipy import fft, sparse
 from scipy.special import ndtri
 
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.plain_columns import plain_columns
 
 # Long files are judged on evenly spread stretches, and wide ones on some of their columns.
 _N_STRETCHES, _STRETCH, _MAX_CELLS = 100, 48, 1 << 20
@@ -88,19 +89,25 @@ def _as_numbers(X: Any, rows: Array, codes: Array) -> tuple[Array, Array]:
         parts = np.array_split(rows, 1 + len(rows) * X[0].size // _MAX_CELLS)
         values = np.vstack([_window_summaries(X[part])[:, :width] for part in parts])
     elif isinstance(X, pd.DataFrame):
-        frame = X.iloc[:, :: 1 + X.shape[1] // width].iloc[rows]
-        values = np.column_stack([_column_numbers(column, codes) for _, column in frame.items()])
-        return values, np.array([kind.kind == "M" for kind in frame.dtypes])
+        columns = plain_columns(X)[:: 1 + X.shape[1] // width]
+        values = np.column_stack([_column_numbers(column, rows, codes) for column in columns])
+        return values, np.array([column.dtype.kind == "M" for column in columns])
     else:
         values = X[:, :: 1 + X.shape[1] // width][rows]
     return values.astype(float), np.zeros(values.shape[1], bool)
 
 
-def _column_numbers(column: pd.Series, codes: Array) -> Array:
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(float, na_value=np.nan)
-    levels = pd.factorize(column, sort=column.dtype.kind in "mM")[0]
-    if column.dtype.kind in "mM":
+def _column_numbers(column: Any, rows: Array, codes: Array) -> Array:
+    kind = column.dtype.kind
+    if kind in "biuf":
+        return column[rows].astype(float)
+    is_coded = isinstance(column, pd.Categorical)
+    levels = (
+        column.codes[rows].astype(int)
+        if is_coded
+        else pd.factorize(column[rows], sort=kind in "mM")[0]
+    )
+    if kind in "mM":
         return np.where(levels < 0, np.nan, levels)
     # Numbered as they appear in each class, so that sorted categories rise, whatever the alphabet.
     by_class, numbers = np.argsort(codes, kind="stable"), np.empty(len(codes))
