@@ -132,3 +132,10 @@ def test_copied_windows_join_their_groups():
     windows[11] = windows[0]
     joined = join_copies(np.repeat(list("abcdef"), 2), find_copies(windows))
     assert joined.tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 0, 0]
+
+
+def test_texts_that_seldom_repeat_are_no_drift():
+    rng = np.random.default_rng(0)
+    notes = pd.Categorical(rng.integers(3000, size=1000).astype(str))
+    frame = pd.DataFrame({"note": notes, "x": rng.normal(size=1000)})
+    assert find_structure(frame, rng.integers(2, size=1000)).reach == 0

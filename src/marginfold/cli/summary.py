@@ -104,6 +104,6 @@ def _classification_lines(estimate: Estimate, sole: dict[str, Any] | None) -> li
 
 def _regression_lines(errors: Errors) -> list[str]:
     lines = error_lines("new data", errors)
-    if errors.interval[1] >= errors.rmse[1]:
+    if not errors.beats_the_mean:
         lines.append("This error is not clearly lower than that of always giving the same answer.")
     return lines

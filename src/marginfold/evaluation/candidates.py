@@ -14,6 +14,7 @@ KERNEL_TITLES = {
     "laplacian": "Laplacian-kernel SVM",
     "poly": "Polynomial-kernel SVM",
 }
+_LOSSES = {"squared_hinge": "squared hinge", "squared": "least squares"}
 
 
 class Tried(NamedTuple):
@@ -58,7 +59,7 @@ def _title(params: dict[str, Any]) -> str:
     if params.get("tau"):
         parts.append(f"pinball {params['tau']:g}")
     elif "loss" in params:
-        parts.append(params["loss"].replace("_", " "))
+        parts.append(_LOSSES.get(params["loss"], params["loss"]))
     if params.get("multi_class") == "ovo":
         parts.append("in pairs")
     if "gamma" in params:

@@ -28,12 +28,11 @@ def answers_of(model: Any, X: Any) -> Array:
 class Errors:
     """Sums over labelled rows, and the figures that follow from them.
 
-    `squares` and `sizes` of the errors are the model's, then those of always answering with the
-    training mean. `pools` has the squared errors and the rows of each pool of related rows.
+    Pairs are the model's, then that of always answering with the training mean: the `sizes` of the
+    errors, and in `pools` their squares, which the rows of each pool of related rows follow.
     """
 
     truth: Moments
-    squares: Array
     sizes: Array
     n_covered: int
     pools: Array
@@ -50,10 +49,9 @@ class Errors:
         pool = (numbers % N_POOLS).astype(np.intp)
         return cls(
             Moments.of(truth[:, None]),
-            np.square(errors).sum(axis=0),
             np.abs(errors).sum(axis=0),
             int(np.sum((answers[:, 1] <= truth) & (truth <= answers[:, 2]))),
-            np.array([np.bincount(pool, w, N_POOLS) for w in (errors[:, 0] ** 2, None)], float),
+            np.array([np.bincount(pool, w, N_POOLS) for w in (*errors.T**2, None)], float),
             in_sequence,
             cross_validated,
         )
@@ -61,7 +59,6 @@ class Errors:
     def __add__(self, other: "Errors") -> "Errors":
         return Errors(
             self.truth + other.truth,
-            self.squares + other.squares,
             self.sizes + other.sizes,
             self.n_covered + other.n_covered,
             self.pools + other.pools,
@@ -72,12 +69,12 @@ class Errors:
     @property
     def n_rows(self) -> int:
         """The number of rows that were counted."""
-        return int(self.pools[1].sum())
+        return int(self.pools[2].sum())
 
     @property
     def rmse(self) -> Array:
         """The root mean squared error of the model, and of the mean."""
-        return np.sqrt(self.squares / self.n_rows)
+        return np.sqrt(self.pools[:2].sum(axis=1) / self.n_rows)
 
     @property
     def mae(self) -> Array:
@@ -87,7 +84,7 @@ class Errors:
     @property
     def r2(self) -> Array:
         """The share of the variance that each explains, or NaN if the truth does not vary."""
-        return 1 - self.squares / (self.n_rows * float(self.truth.variance[0]) or math.nan)
+        return 1 - self.rmse**2 / (float(self.truth.variance[0]) or math.nan)
 
     @property
     def coverage(self) -> float:
@@ -97,13 +94,22 @@ class Errors:
     @property
     def interval(self) -> tuple[float, float]:
         """A 95% interval for the RMSE. It is even in the logarithm, as squares are skewed."""
-        squares, sizes = self.pools[:, self.pools[1] > 0]
-        misses = squares / (squares.sum() or 1.0) - sizes / sizes.sum()
-        variance = scatter_of_units(misses, self.in_sequence)
+        ratio = math.exp(self._margin(self.pools[0] / (self.pools[0].sum() or 1.0)) / 2)
+        return float(self.rmse[0] / ratio), float(self.rmse[0] * ratio)
+
+    @property
+    def beats_the_mean(self) -> bool:
+        """Whether the model's lead over the mean, on the same rows, is more than chance."""
+        gains = (self.pools[1] - self.pools[0]) / (self.pools[1].sum() or 1.0)
+        return bool(gains.sum() > self._margin(gains))
+
+    def _margin(self, parts: Array) -> float:
+        """Return half of a 95% interval for a sum that has one part in each pool."""
+        parts, sizes = parts[self.pools[2] > 0], self.pools[2, self.pools[2] > 0]
+        variance = scatter_of_units(parts - parts.sum() * sizes / sizes.sum(), self.in_sequence)
         if self.cross_validated:
             variance *= shared_training_factor(len(sizes), self.in_sequence)
-        ratio = math.exp(Z * math.sqrt(variance) / 2)
-        return float(self.rmse[0] / ratio), float(self.rmse[0] * ratio)
+        return Z * math.sqrt(variance)
 
 
 @dataclass(frozen=True)

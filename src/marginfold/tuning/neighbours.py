@@ -24,6 +24,8 @@ _TREND_ROWS = 24
 _IN_RUNS = 0.6
 # The correlation at which likeness has ended.
 _FADED = 0.1
+# With more categories, new ones keep appearing, and numbers in that order would seem to drift.
+_MANY_CATEGORIES = 20
 _N_BANDS = _N_CLASSES = 16
 
 
@@ -111,7 +113,9 @@ def _column_numbers(column: Any, rows: Array, codes: Array) -> Array:
         return np.where(levels < 0, np.nan, levels)
     # Numbered as they appear in each class, so that sorted categories rise, whatever the alphabet.
     by_class, numbers = np.argsort(codes, kind="stable"), np.empty(len(codes))
-    numbers[by_class] = pd.factorize((levels * len(codes) + codes)[by_class])[0]
+    numbers[by_class], kinds = pd.factorize((levels * len(codes) + codes)[by_class])
+    if levels.max() >= _MANY_CATEGORIES and np.any(np.diff(numbers[by_class]) < 0):
+        return np.random.default_rng(0).permutation(len(kinds))[numbers.astype(int)] * 1.0
     return numbers
 
 
