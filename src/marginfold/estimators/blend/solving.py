@@ -19,7 +19,7 @@ from marginfold.svm.problem import Loss, Settings
 from marginfold.svm.space import Plane, Space, fit_plane
 
 # Held-out scores hardly change below this gap.
-_ROUGH = Settings(tol=5e-3)
+_ROUGH = Settings(tol=2e-2)
 KEPT = Settings()
 # In MiB, for each piece that is being solved.
 _CACHE_SIZE = 256
