@@ -61,13 +61,18 @@ class _Evidence(NamedTuple):
 
 
 def learn_relevance(
-    function: KernelFunction, rounds: Sequence[Sequence[Block]], least_ridge: float
+    function: KernelFunction,
+    rounds: Sequence[Sequence[Block]],
+    least_ridge: float,
+    start: Relevance | None = None,
 ) -> Relevance:
-    """Take one step on each round of blocks."""
+    """Take one step on each round of blocks, from equal slopes or from `start`."""
     power, first = function.formula.measure, rounds[0][0].points
     typical = function.typical_measure(first.var(axis=0)) * power or 1.0
     factors = np.full((first.shape[1], _N_STRETCHES if power == DISTANCE else 1), 1.0 / typical)
     ridge = _FIRST_RIDGE
+    if start is not None:
+        factors, ridge = start.slopes**power, start.ridge
     for blocks in rounds:
         parts = map_tasks(_evidence, (function, factors ** (1.0 / power), ridge), blocks)
         # Classes against the rest share their rows, so they are not independent evidence.
