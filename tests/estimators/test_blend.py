@@ -101,7 +101,7 @@ def test_cells_are_about_as_good_as_one_model_and_are_saved(n_classes, monkeypat
     X, y = hidden_xor(2500, 1)
     y += 2 * ((X[:, 0] > 1.0) & (X[:, 1] > 0.0)) * (n_classes > 2)  # Most cells lack this class.
     whole = BlendClassifier().fit(X[:1500], y[:1500]).score(X[1500:], y[1500:])
-    monkeypatch.setattr(pieces, "_MOST_ROWS_IN_CELL", 200)
+    monkeypatch.setattr(pieces, "_LARGE_CELL", 200)
     model = BlendClassifier().fit(X[:1500], y[:1500])
     assert isinstance(members(model)[0], Cells)
     assert model.score(X[1500:], y[1500:]) > whole - 0.02

@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.runtime.arrays import Array
+from marginfold.rows.curves import Curves
+from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.jit import jit
 from marginfold.runtime.tasks import check_stop
 
 # Each half also trains on this share of the rows, from just across the cut.
 _OVERLAP = 0.035
 _ROWS_FOR_DIRECTION = 1000
+# A tree looks at this many columns: those that count most.
+COLUMNS_FOR_TREE = 32
 
 
 class Tree(NamedTuple):
@@ -29,6 +32,12 @@ class Tree(NamedTuple):
         if len(self.cuts):
             _descend(self.normals, self.cuts, self.children, points, cells)
         return cells
+
+
+def widest(curves: Curves, X: Matrix) -> Curves:
+    """Return the curves that a tree should look at, whose outputs on these rows vary most."""
+    spreads = curves.apply(X[:: X.shape[0] // _ROWS_FOR_DIRECTION + 1]).var(axis=0)
+    return curves.only(np.sort(np.argsort(-spreads, kind="stable")[:COLUMNS_FOR_TREE]))
 
 
 def grow_tree(points: Array, most_rows: int) -> tuple[Tree, list[Array]]:

@@ -49,6 +49,7 @@ class _Context(threading.local):
 
     stop: Array = np.zeros(1, np.uint8)
     crew: _Crew | None = None
+    n_jobs: int | None = None
 
 
 _context = _Context()
@@ -101,7 +102,7 @@ def map_tasks(
     """
     if brief:
         return [function(shared, item) for item in items]
-    crew = _context.crew
+    crew, n_jobs = _context.crew, _context.n_jobs if n_jobs is None else n_jobs
     if len(items) > 1 and not local and crew is None and (dask := _dask_backend()):
         from marginfold.distributed.shipping import map_on_cluster  # Dask is optional.
 
@@ -117,6 +118,17 @@ def map_tasks(
             return [task() for task in tasks]
     with one_blas_thread():
         return _run_on_threads(tasks, hired)
+
+
+@contextmanager
+def at_most(n_jobs: int | None) -> Iterator[None]:
+    """Give `n_jobs` to each `map_tasks` of some work in stages, and one thread to BLAS between."""
+    before, _context.n_jobs = _context.n_jobs, n_jobs
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        _context.n_jobs = before
 
 
 def _crew_for(n_tasks: int, n_jobs: int | None) -> _Crew:

@@ -14,11 +14,11 @@ from marginfold.tuning.calibration import Calibration, Prior
 # In nats. It makes similar members share the weight, which a few rows cannot settle.
 _SPREAD = 4.0
 # A learnt number flatters the held-out log-likelihood by about this much.
-_FLATTERY = 0.5
+_FLATTERY = 1.0
 # A member with less than this share is not worth its time.
 _LEAST_SHARE = 0.08
 # The linear SVM is kept unless it is worse by this many standard errors.
-_CLEARLY = 0.5
+_CLEARLY = 1.0
 
 # Scores calibrated values, given the numbers of their rows. Higher is better.
 Judge = Callable[[Array, Array], float]

@@ -5,21 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.estimators.blend.candidates import Candidate
+from marginfold.estimators.blend.tasks import Task
 from marginfold.models.blend import Cells
 from marginfold.models.deciders import Decider
 from marginfold.rows.build import dense_rows
-from marginfold.rows.cells import Tree, grow_tree
+from marginfold.rows.cells import COLUMNS_FOR_TREE, Tree, grow_tree, widest
 from marginfold.rows.curves import Curves, straight_curves
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.svm.grid import column_spreads
 from marginfold.tuning.splits import Split
 
 # An exact solve costs about the square of this, and larger cells are a little more accurate.
-_MOST_ROWS_IN_CELL = 8000
-# The tree looks at this many columns: those that count most.
-_COLUMNS_FOR_TREE = 32
+_SMALL_CELL, _LARGE_CELL = 1024, 8000
+# Any fit may take as long as this many further rows would, which buys larger cells for fewer rows.
+_ROWS_FOR_FREE = 100_000
 # So many held-out rows settle the choice, the shares and the link.
-_ENOUGH_HELD_OUT, _ENOUGH_OF_CLASS = 2500, 100
+_ENOUGH_HELD_OUT, _ENOUGH_OF_CLASS = 1200, 100
 _MOST_CELLS_TRIED = 6
 # A linear SVM's choice of C hardly changes beyond this many rows, or for each feature.
 _ROWS_FOR_LINEAR, _ROWS_FOR_FEATURE = 20_000, 100
@@ -56,24 +57,22 @@ class Trials(NamedTuple):
     n_folds: int
 
 
-def partition(X: Matrix, leader: Candidate | None) -> Partition:
+def partition(X: Matrix, task: Task, leader: Candidate | None) -> Partition:
     """Cut the rows in the distance of the best kernel. Few rows, or no kernel, make one cell."""
     n_rows = X.shape[0]
-    if leader is None or n_rows <= _MOST_ROWS_IN_CELL:
+    size = np.clip(task.rows_in_cell * (1 + _ROWS_FOR_FREE / n_rows), _SMALL_CELL, _LARGE_CELL)
+    if leader is None or n_rows <= size:
         return Partition([np.arange(n_rows)], np.zeros(n_rows, int))
-    curves = _tree_curves(X, leader)
+    curves = widest(leader.curves or _as_they_are(X), X)
     points = curves.apply(X)
-    tree, cells = grow_tree(points, _MOST_ROWS_IN_CELL)
+    tree, cells = grow_tree(points, int(size))
     return Partition(cells, tree.cells_of(points), curves, tree)
 
 
-def _tree_curves(X: Matrix, leader: Candidate) -> Curves:
+def _as_they_are(X: Matrix) -> Curves:
     sample = X[:: X.shape[0] // 1000]
-    if leader.curves is not None:
-        spreads = leader.curves.apply(sample).var(axis=0)
-        return leader.curves.only(np.sort(np.argsort(-spreads, kind="stable")[:_COLUMNS_FOR_TREE]))
     spreads = column_spreads(sample, np.ones(sample.shape[0]), True)
-    columns = np.sort(np.argsort(-spreads, kind="stable")[:_COLUMNS_FOR_TREE])
+    columns = np.sort(np.argsort(-spreads, kind="stable")[:COLUMNS_FOR_TREE])
     columns = columns[spreads[columns] > 0.0]
     return straight_curves(dense_rows(sample[:, columns], slice(None)), columns)
 

@@ -1,20 +1,18 @@
 """The whole search: learn the kernels, score the candidates on held-out rows, choose and refit."""
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from marginfold.estimators.blend.candidates import (
-    LEARNT,
     Candidate,
     is_wide,
-    learnt_candidates,
     linear_candidates,
     plain_candidates,
 )
 from marginfold.estimators.blend.choice import Choice, Entry, Judge, choose, merit_of
+from marginfold.estimators.blend.learning import LEARNT, learnt_candidates
 from marginfold.estimators.blend.pieces import Partition, Trials, partition, plan_trials
 from marginfold.estimators.blend.solving import KEPT, fit_piece, held_out_values
 from marginfold.estimators.blend.tasks import Task
@@ -25,7 +23,7 @@ from marginfold.models.fitting import Certificate, Search
 from marginfold.models.link import Link
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.progress import portion
-from marginfold.runtime.tasks import map_tasks
+from marginfold.runtime.tasks import at_most, map_tasks
 from marginfold.tuning.calibration import Prior
 from marginfold.tuning.results import ranks
 from marginfold.tuning.structure import Structure, given_structure
@@ -68,16 +66,15 @@ def fit_blend(
     n_jobs: int | None = None,
 ) -> Blend:
     """Tune and fit on prepared rows. With no `judge`, the task's own loss decides."""
-    # As one task, so that every stage keeps to `n_jobs` and no sum depends on BLAS's threads.
-    fit = partial(_fit, structure=structure, kernel=kernel, judge=judge)
-    return map_tasks(fit, X, [task], n_jobs, share=1.0)[0]
+    with at_most(n_jobs):
+        return _fit(X, task, structure, kernel, judge)
 
 
 def _fit(X: Matrix, task: Task, structure: Structure, kernel: str, judge: Judge | None) -> Blend:
     with portion(_SHARE_OF_LEARNING):
         kernels = _kernel_candidates(X, task, structure, kernel)
-    linear = linear_candidates(X, task) if kernel in ("auto", "linear") or not kernels else []
-    parts = partition(X, kernels[0] if kernels else None)
+    linear = linear_candidates(X, task, not kernels) if kernel == "auto" or not kernels else []
+    parts = partition(X, task, kernels[0] if kernels else None)
     trials = plan_trials(X, structure.splits(task.codes), parts, task.codes)
     with portion(_SHARE_OF_TRIALS):
         entries = _score(X, task, [*kernels, *linear], trials, judge)

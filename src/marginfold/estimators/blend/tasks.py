@@ -28,10 +28,17 @@ class Task(Protocol):
     weights: Array
     codes: Array | None  # The rows' classes, if there are any.
     pairs: Classes | None  # The classes as pairs, if those are worth a try.
-    linear_losses: Sequence[LossFamily]
-    kernel_losses: Sequence[LossFamily]
+    losses: Sequence[LossFamily]
     # Kernel ridge must allow for this much noise, as a share of the signal.
     least_ridge: float
+    # Multiples of the C that a learnt ridge stands for, if they are worth trying on few rows too.
+    steps_of_C: Sequence[float]
+    # A cell of this many rows costs about as much for each row as a boosted model does.
+    rows_in_cell: int
+
+    def kernel_losses(self, error: float) -> Sequence[LossFamily]:
+        """Return the losses for a kernel whose ridge regression has this mean squared error."""
+        return self.losses
 
     def problems(self, rows: Array, paired: bool) -> list[tuple[Array | None, Array]]:
         """Return, for each problem, which of the rows take part (None: all), and their targets."""
@@ -45,6 +52,11 @@ class Classification(Task):
 
     # Labels with no noise would take the ridge to zero, where a few hard rows decide the weights.
     least_ridge = 0.05
+    steps_of_C = ()
+    rows_in_cell = 3300
+    # The squared hinge gives better probabilities than the hinge, but costs several times as much
+    # if many rows are inside the margins: more than about this number.
+    _FEW_INSIDE = 1000
     # Pairs grow as the square of the classes.
     _MOST_CLASSES_IN_PAIRS = 30
 
@@ -57,8 +69,13 @@ class Classification(Task):
         hinges = [
             LossFamily({"loss": "hinge", "tau": t}, partial(hinge, tau=t)) for t in taus or (0.0,)
         ]
-        self.linear_losses = hinges if taus else [squared, *hinges]
-        self.kernel_losses = hinges if taus else [squared]
+        self.losses, self._taus = hinges if taus else [squared, *hinges], taus
+
+    def kernel_losses(self, error: float) -> Sequence[LossFamily]:
+        if self._taus:
+            return self.losses
+        inside = error * len(self.weights) * self.targets.n_problems
+        return self.losses[:1] if inside <= self._FEW_INSIDE else self.losses[1:]
 
     def problems(self, rows: Array, paired: bool) -> list[tuple[Array | None, Array]]:
         own = self.targets._replace(codes=self.targets.codes[rows])
@@ -74,9 +91,11 @@ class Regression(Task):
     """A number, in units of its own spread about its mean."""
 
     codes = pairs = None
-    linear_losses = kernel_losses = (LossFamily({"loss": "squared"}, least_squares),)
+    losses = (LossFamily({"loss": "squared"}, least_squares),)
     # Enough for a factorisation to be accurate, and for SMO to converge.
     least_ridge = 2e-3
+    steps_of_C = (0.4, 1.0, 2.5)
+    rows_in_cell = 330  # Every row is a support vector.
 
     def __init__(self, y: Array, weights: Array) -> None:
         self.weights = weights / weights.mean()
