@@ -123,3 +123,15 @@ def test_regression_is_accurate_and_its_interval_covers(tmp_path):
     assert_array_equal(loaded.predict_interval(X, 0.5), model.predict_interval(X, 0.5))
     with pytest.raises(ValueError, match="coverage"):
         model.predict_interval(X, 90)
+
+
+def test_a_regressor_scores_in_the_units_of_its_target():
+    X, y = make_friedman1(300, noise=1.0, random_state=0)
+    model = BlendRegressor(scoring="neg_mean_absolute_error").fit(X, 100 * y)
+    assert 70 < -model.best_score_ < 170
+
+
+def test_detail_that_only_neighbours_show_is_learnt():
+    X = np.random.default_rng(0).random((7500, 2))
+    y = np.sin(45 * X[:, 0]) * np.sin(45 * X[:, 1]) + 3 * (X[:, 0] - 0.5) > 0
+    assert BlendClassifier().fit(X[:6000], y[:6000]).score(X[6000:], y[6000:]) > 0.95

@@ -31,6 +31,8 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         Turns each window into a row. The default is `SignalFeatures()` if X has three axes.
     layout : Layout, default=None
         How the training file was laid out. `marginfold train` sets it for `marginfold predict`.
+    scoring : str or callable, default=None
+        A scikit-learn scorer to choose by. None is the squared error.
     n_jobs : int, default=None
         The number of threads. None uses every core. The result does not depend on it.
 
@@ -61,6 +63,7 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         self,
         kernel: str = "auto",
         *,
+        scoring: Any = None,
         columns: Sequence[str] | Mapping[str, str] | None = None,
         drop: Sequence[str] | None = None,
         text: Sequence[str] | None = None,
@@ -69,6 +72,7 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
+        self.scoring = scoring
         self.columns = columns
         self.drop = drop
         self.text = text
@@ -80,7 +84,7 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         return check_target(y, n_rows, sample_weight)
 
     def _final_step(self) -> BlendRegressor:
-        return BlendRegressor(self.kernel, n_jobs=self.n_jobs)
+        return BlendRegressor(self.kernel, scoring=self.scoring, n_jobs=self.n_jobs)
 
     def predict(self, X: Any) -> Array:
         """Predict the target.

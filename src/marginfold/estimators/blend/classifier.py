@@ -7,21 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from marginfold.estimators.base import MarginClassifier
-from marginfold.estimators.blend.search import KERNELS, fit_blend, rows_that_count
+from marginfold.estimators.blend.base import Blended
 from marginfold.estimators.blend.tasks import Classification
 from marginfold.estimators.odds import HeldValues, tradeoff_of
-from marginfold.models.attributes import View
 from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
-from marginfold.runtime.arrays import Array
-from marginfold.runtime.parameters import check_choice, check_n_jobs, check_numbers
-from marginfold.tuning.held_out import reduce_outcomes
-from marginfold.tuning.metrics import Scorer
-from marginfold.tuning.scorers import make_scorer
-from marginfold.tuning.targets import Targets
+from marginfold.runtime.parameters import check_numbers
 
 
-class BlendClassifier(MarginClassifier):
+class BlendClassifier(MarginClassifier, Blended):
     """The best of a few SVMs on held-out rows, or their average, with calibrated scores.
 
     Parameters
@@ -52,14 +46,6 @@ class BlendClassifier(MarginClassifier):
     """
 
     probability = True
-
-    cv_results_ = View("search.results")
-    best_index_ = View("search.best_index")
-    best_params_ = View("search.best_params")
-    best_score_ = View("search.best_score")
-    n_splits_ = View("search.n_splits")
-    dual_gap_ = View("training.gaps")
-    feature_importances_ = View("importances")
 
     def __init__(
         self,
@@ -95,17 +81,10 @@ class BlendClassifier(MarginClassifier):
         self
             The fitted estimator.
         """
-        kernel, n_jobs = check_choice("kernel", self.kernel, KERNELS), check_n_jobs(self.n_jobs)
         taus = None if self.taus is None else check_numbers("taus", self.taus, 0.0).tolist()
         data = self._training_set(X, y, sample_weight)
-        X, rows, structure = rows_that_count(data.X, data.targets.weights(), groups)
-        targets = _only(data.targets, rows)
-        judge = None
-        if self.scoring is not None:
-            judge = partial(
-                _score, make_scorer(self.scoring, targets, None, linked=True), targets.codes
-            )
-        blend = fit_blend(X, Classification(targets, taus), structure, kernel, judge, n_jobs)
+        targets = data.targets
+        blend = self._blend(data.X, targets, groups, partial(Classification, taus=taus))
         self.model_ = ClassifierModel(
             data.columns,
             blend.decider,
@@ -117,15 +96,3 @@ class BlendClassifier(MarginClassifier):
             tradeoff_of(HeldValues(blend.held_scores, blend.held, np.ones(1)), targets),
         )
         return self
-
-
-def _only(targets: Targets, rows: Array) -> Targets:
-    weights = None if targets.sample_weight is None else targets.sample_weight[rows]
-    return targets._replace(
-        labels=targets.labels[rows], codes=targets.codes[rows], sample_weight=weights
-    )
-
-
-def _score(scorer: Scorer, codes: Array, values: Array, rows: Array) -> float:
-    outcomes = reduce_outcomes(values[None], codes[rows], scorer.need)
-    return float(scorer.score(outcomes, rows, {"candidate": np.zeros(1)}, None)[0])

@@ -4,33 +4,33 @@ from typing import Any, Self
 
 import numpy as np
 
-from marginfold.estimators.blend.search import KERNELS, fit_blend, rows_that_count
+from marginfold.estimators.blend.base import Blended
 from marginfold.estimators.blend.tasks import Regression
 from marginfold.estimators.regressor import MarginRegressor
-from marginfold.models.attributes import View
 from marginfold.models.columns import training_rows
-from marginfold.models.link import Link
 from marginfold.models.regressor import RegressorModel
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.parameters import check_choice, check_n_jobs, check_number
+from marginfold.runtime.parameters import check_number
 from marginfold.tuning.numbers import check_target
 
 
-class BlendRegressor(MarginRegressor):
+class BlendRegressor(MarginRegressor, Blended):
     """The best of a few least-squares SVMs on held-out rows, or their average.
 
     Parameters
     ----------
     kernel : {"auto", "linear", "rbf", "laplacian", "poly"}, default="auto"
         "auto" tries the linear model, RBF, and the Laplacian kernel on ranks.
+    scoring : str or callable, default=None
+        A scikit-learn scorer to choose by. None is the squared error.
     n_jobs : int, default=None
         The number of threads. None uses every core. The result does not depend on it.
 
     Attributes
     ----------
     cv_results_ : dict
-        Each candidate's `params`, `share` of the result, and `mean_test_score`: minus its mean
-        squared error, as a share of the target's variance.
+        Each candidate's `params`, `share` of the result, and `mean_test_score`: by default minus
+        its mean squared error, as a share of the target's variance.
     best_params_, best_score_, best_index_, n_splits_
         The candidate with the largest share.
     dual_gap_ : ndarray
@@ -39,16 +39,11 @@ class BlendRegressor(MarginRegressor):
         Each column's share of the learnt distances, if a kernel has a share.
     """
 
-    cv_results_ = View("search.results")
-    best_index_ = View("search.best_index")
-    best_params_ = View("search.best_params")
-    best_score_ = View("search.best_score")
-    n_splits_ = View("search.n_splits")
-    dual_gap_ = View("training.gaps")
-    feature_importances_ = View("importances")
-
-    def __init__(self, kernel: str = "auto", *, n_jobs: int | None = None) -> None:
+    def __init__(
+        self, kernel: str = "auto", *, scoring: Any = None, n_jobs: int | None = None
+    ) -> None:
         self.kernel = kernel
+        self.scoring = scoring
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -70,16 +65,18 @@ class BlendRegressor(MarginRegressor):
         self
             The fitted estimator.
         """
-        kernel, n_jobs = check_choice("kernel", self.kernel, KERNELS), check_n_jobs(self.n_jobs)
         X, columns = training_rows(X, type(self).__name__)
         target = check_target(y, X.shape[0], sample_weight)
-        X, rows, structure = rows_that_count(X, target.weights(), groups)
-        task = Regression(target.labels[rows], target.weights()[rows])
-        blend = fit_blend(X, task, structure, kernel, None, n_jobs)
-        link = Link(blend.link.scale * task.spread, blend.link.bias * task.spread + task.mean)
-        errors = np.sort(np.abs(blend.held_scores[:, 0] - task.y[blend.held])) * task.spread
+        blend = self._blend(X, target, groups, Regression)
+        errors = np.sort(np.abs(blend.held_scores[:, 0] - target.labels[blend.held]))
         self.model_ = RegressorModel(
-            columns, blend.decider, blend.certificate, blend.search, link, blend.importances, errors
+            columns,
+            blend.decider,
+            blend.certificate,
+            blend.search,
+            blend.link,
+            blend.importances,
+            errors,
         )
         return self
 

@@ -23,10 +23,10 @@ from marginfold.models.fitting import Certificate, Search
 from marginfold.models.link import Link
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.progress import portion
-from marginfold.runtime.tasks import at_most, map_tasks
+from marginfold.runtime.tasks import map_tasks
 from marginfold.tuning.calibration import Prior
 from marginfold.tuning.results import ranks
-from marginfold.tuning.structure import Structure, given_structure
+from marginfold.tuning.structure import Structure
 
 KERNELS = ("auto", "linear", "rbf", "laplacian", "poly")
 # Roughly the stages' parts of the time, for the progress display.
@@ -34,7 +34,7 @@ _SHARE_OF_LEARNING, _SHARE_OF_TRIALS = 0.2, 0.5
 
 
 class Blend(NamedTuple):
-    """`link(decider.values(X))` is the answer: log-odds, or a number in the task's units.
+    """`link(decider.values(X))` is the answer: log-odds, or a number.
 
     `held_scores` are such answers for the rows `held`, from fits that had not seen them.
     `importances` are the columns' shares of the kernels' distances, if any were learnt.
@@ -49,28 +49,10 @@ class Blend(NamedTuple):
     held_scores: Array
 
 
-def rows_that_count(X: Matrix, weights: Array, groups: Any) -> tuple[Matrix, Array, Structure]:
-    """Return the rows of positive weight, their numbers, and their relations."""
-    structure, rows = given_structure(groups, len(weights)), weights.nonzero()[0]
-    if len(rows) == len(weights):
-        return X, rows, structure
-    return X[rows], rows, structure.take(rows)
-
-
 def fit_blend(
-    X: Matrix,
-    task: Task,
-    structure: Structure,
-    kernel: str = "auto",
-    judge: Judge | None = None,
-    n_jobs: int | None = None,
+    X: Matrix, task: Task, structure: Structure, kernel: str = "auto", judge: Judge | None = None
 ) -> Blend:
     """Tune and fit on prepared rows. With no `judge`, the task's own loss decides."""
-    with at_most(n_jobs):
-        return _fit(X, task, structure, kernel, judge)
-
-
-def _fit(X: Matrix, task: Task, structure: Structure, kernel: str, judge: Judge | None) -> Blend:
     with portion(_SHARE_OF_LEARNING):
         kernels = _kernel_candidates(X, task, structure, kernel)
     linear = linear_candidates(X, task, not kernels) if kernel == "auto" or not kernels else []
@@ -87,12 +69,12 @@ def _fit(X: Matrix, task: Task, structure: Structure, kernel: str, judge: Judge 
     shares = choice.factors / scale if scale else np.full(len(deciders), 1.0 / len(deciders))
     return Blend(
         deciders[0] if len(deciders) == 1 else Average(deciders, shares),
-        Link(scale, choice.bias),
+        Link(task.units.scale * scale, task.units(choice.bias)),
         certificate,
         _results([entry for own in entries for entry in own], choice, shares, trials.n_folds),
         _importances(choice.members, shares),
         trials.held,
-        choice.scores,
+        task.units(choice.scores),
     )
 
 

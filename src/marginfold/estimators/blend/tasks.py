@@ -8,6 +8,7 @@ import numpy as np
 
 from marginfold.estimators.svm.multi_class import binary_splits, pick
 from marginfold.models.classes import Classes
+from marginfold.models.link import Link
 from marginfold.runtime.arrays import Array
 from marginfold.svm.losses import hinge, least_squares, squared_hinge
 from marginfold.svm.problem import Loss
@@ -25,7 +26,9 @@ class LossFamily(NamedTuple):
 class Task(Protocol):
     """Targets for every row. `weights` have a mean of 1, and none is zero."""
 
+    targets: Targets
     weights: Array
+    units: Link  # From the values that are fitted to those that the user knows.
     codes: Array | None  # The rows' classes, if there are any.
     pairs: Classes | None  # The classes as pairs, if those are worth a try.
     losses: Sequence[LossFamily]
@@ -53,6 +56,7 @@ class Classification(Task):
     # Labels with no noise would take the ridge to zero, where a few hard rows decide the weights.
     least_ridge = 0.05
     steps_of_C = ()
+    units = Link(1.0, np.zeros(1))
     rows_in_cell = 3300
     # The squared hinge gives better probabilities than the hinge, but costs several times as much
     # if many rows are inside the margins: more than about this number.
@@ -97,11 +101,12 @@ class Regression(Task):
     steps_of_C = (0.4, 1.0, 2.5)
     rows_in_cell = 330  # Every row is a support vector.
 
-    def __init__(self, y: Array, weights: Array) -> None:
-        self.weights = weights / weights.mean()
-        self.mean = float(np.average(y, weights=weights))
-        self.spread = float(np.sqrt(np.average(np.square(y - self.mean), weights=weights))) or 1.0
-        self.y = (y - self.mean) / self.spread
+    def __init__(self, targets: Targets) -> None:
+        y, weights = targets.labels, targets.weights()
+        mean = np.average(y, weights=weights, keepdims=True)
+        spread = float(np.sqrt(np.average(np.square(y - mean), weights=weights))) or 1.0
+        self.targets, self.weights = targets, weights / weights.mean()
+        self.units, self.y = Link(spread, mean), (y - mean) / spread
 
     def problems(self, rows: Array, paired: bool) -> list[tuple[Array | None, Array]]:
         return [(None, self.y[rows])]
