@@ -111,9 +111,11 @@ def test_windows_with_a_wild_sample_or_another_unit(command):
     np.savez("w.npz", X=X, channels=["left", "right"])
     answers = pd.read_csv(io.StringIO(command("predict m w.npz").out))
     assert answers["prediction"].tolist() == y.tolist()
-    for factor in (0, 1000):
+    for factor, fault in ((0, "flat"), (np.nan, "empty"), (1000, "on another scale")):
         np.savez("w.npz", X=X * [[1], [factor]], channels=["left", "right"])
-        assert "Channel 'right' swings by" in command("predict m w.npz", status=1).err
+        result = command("predict m w.npz")
+        assert f"40 rows, first '1': channel 'right' is {fault}" in result.err
+        assert pd.read_csv(io.StringIO(result.out))["prediction"].isna().sum() == 40
 
 
 def test_refit_in_python_uses_the_same_columns(command):

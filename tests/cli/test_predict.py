@@ -39,7 +39,14 @@ def test_output_equals_the_python_model(train, predict, command):
     train(as_text(people()))
     model, frame = load_model("m"), as_frame(NEW)
     result = predict(as_text(NEW))
-    assert list(result.frame) == ["id", "prediction", "score_malade"]
+    assert list(result.frame) == [
+        "id",
+        "prediction",
+        "score_malade",
+        "probability_bénin",
+        "probability_malade",
+        "familiarity",
+    ]
     assert result.frame["id"].tolist() == frame["id"].tolist()
     assert result.frame["prediction"].tolist() == model.predict(frame).tolist()
     np.testing.assert_allclose(result.frame["score_malade"], model.decision_function(frame))

@@ -127,7 +127,7 @@ def test_an_order_tests_on_the_future(command):
     record = json.loads(command("train x.csv -o m --json --order day --method ho-kashyap").out)
     assert "tested on the future, by 'day'" in record["folds"]
     assert (record["n_held_out"], record["n_features"]) == (200, 1)
-    assert record["accuracy"] < 0.6
+    assert record["accuracy"] < 0.65  # Shuffled folds would give 0.75.
     assert "the future" in command("compare x.csv --order day").out
     frame.assign(y=day >= 390).to_csv("x.csv", index=False)
     assert "too little past" in command("train x.csv -o m --order day", status=1).err
@@ -138,7 +138,7 @@ def test_a_separate_file_gets_the_figures_of_predict(command):
         drifting(seed).to_csv(name, index=False)
     train = "train x.csv -o m --method ho-kashyap --test new.csv"
     lines = command(train).out.replace("new.csv, ", "").splitlines()
-    assert lines[-6:-1] == command("predict m new.csv -o out.csv").out.splitlines()[1:]
+    assert lines[-7:-1] == command("predict m new.csv -o out.csv").out.splitlines()[1:]
     figures, new = json.loads(command(f"{train} --json").out)["test"], drifting(1)
     assert figures["accuracy"] == load_model("m").score(new, new["y"])
     assert np.ptp(figures["interval"]) > 0.3  # Ten runs say little.

@@ -52,13 +52,16 @@ def test_train_and_predict_agree_with_the_rows_in_memory(client, tmp_path, capsy
     assert abs(found["n_held_out"] - 600) < 10
     assert sum(found["counts"]) == found["n_held_out"]
     assert found["interval"][0] < 0.865 < found["interval"][1] < 0.92
+    assert found["auc"] > 0.92
+    assert found["log_loss"] < 0.35
     assert "Left out 1 row with no label." in found["notes"]
 
     chain, labelled = load_model(model), frame.dropna(subset="label")
     assert list(chain.preparation_.kinds_) == ["size", "noise", "colour"]
     exact = SVMClassifier(**found["settings"][0], tol=1e-9)
     exact.fit(chain.prepare(labelled), labelled["label"])
-    assert np.mean(exact.predict(chain.prepare(frame)) == chain.predict(frame)) > 0.995
+    scores = exact.decision_function(chain.prepare(frame)), chain.decision_function(frame)
+    assert np.corrcoef(scores)[0, 1] > 0.9999  # The link only scales and shifts them.
 
     frame.loc[[7, 2900], "colour"] = "mauve"
     frame.to_parquet(tmp_path / "one.parquet")
@@ -70,6 +73,7 @@ def test_train_and_predict_agree_with_the_rows_in_memory(client, tmp_path, capsy
     assert "'mauve', in 2 of the rows" in from_folder.err
     one, many = (pd.read_csv(pa.BufferReader(r.out.encode())) for r in (from_file, from_folder))
     pd.testing.assert_frame_equal(one, many)
+    assert one["familiarity"].mean() == pytest.approx(0.5, abs=0.06)
 
 
 def test_groups_stay_whole_and_the_summary_names_the_split(client, tmp_path, capsys):

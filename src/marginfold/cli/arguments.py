@@ -64,6 +64,9 @@ def _train(parser: ArgumentParser) -> None:
     )
     add("--class-weight", choices=["balanced"], help="give rare classes as much weight as common")
     add("--scoring", choices=_SCORES, metavar="NAME", help=f"tune for {', '.join(_SCORES)}")
+    for share, letter in (("precision", "P"), ("recall", "R")):
+        meaning = f"set the threshold for this {share} of the rarer of two classes"
+        add(f"--{share}", type=float, metavar=letter, help=meaning)
     _scheduler(add)
     _results(parser)
 
@@ -86,7 +89,15 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output"
     )
-    _scheduler(parser.add_argument)
+    add = parser.add_argument
+    add("--explain", type=int, metavar="N", help="name the N columns that moved each answer most")
+    add(
+        "--unknown",
+        type=float,
+        metavar="RATE",
+        help="also withhold the least familiar rows, at this rate of false alarms; 0 answers all",
+    )
+    _scheduler(add)
     _long_table(parser)
     _file_format(parser)
 

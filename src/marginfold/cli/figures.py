@@ -8,6 +8,7 @@ import numpy as np
 from marginfold.evaluation.alarms import Alarms
 from marginfold.evaluation.errors import COVERAGE, Errors
 from marginfold.evaluation.estimate import Estimate
+from marginfold.models.threshold import rarer
 from marginfold.tables.text import counted, rounded, shorten
 
 CLASSES_SHOWN = 30
@@ -29,7 +30,40 @@ def estimate_record(estimate: Tally) -> dict[str, Any]:
         "counts": estimate.counts.tolist(),
         "recalls": [None if math.isnan(r) else r for r in estimate.recalls.tolist()],
         "confusion": estimate.confusion.tolist(),
+        **{name: None if math.isnan(x) else x for name, x in _chance_figures(estimate).items()},
     }
+
+
+def _chance_figures(estimate: Estimate) -> dict[str, float]:
+    figures = {} if estimate.chances is None else estimate.chances.figures
+    if len(estimate.classes) > 2:
+        return figures
+    rare = rarer(estimate.counts)
+    own = {"precision": estimate.precisions[rare], "recall": estimate.recalls[rare]}
+    return figures | {name: float(share) for name, share in own.items()}
+
+
+def ranking_lines(rows: str, estimate: Estimate) -> list[str]:
+    """Say how well the probabilities rank and fit some `rows`, if there are any."""
+    if estimate.chances is None or not estimate.chances.ranked:
+        return []
+    auc, average_precision, log_loss = estimate.chances.figures.values()
+    mean = " (means over the classes)" * (len(estimate.classes) > 2)
+    return [
+        f"AUC{rows}: {auc:.3f}, average precision {average_precision:.3f}{mean}, "
+        f"log-loss {log_loss:.3f}"
+    ]
+
+
+def rare_class_line(estimate: Estimate, threshold: float | None = None) -> str:
+    """Give the precision and recall of the rarer of two classes."""
+    rare = rarer(estimate.counts)
+    name, precision = shorten(str(estimate.classes[rare])), estimate.precisions[rare]
+    share = estimate.counts[rare] / estimate.counts.sum()
+    at = "" if threshold is None else f" at a threshold of {threshold:.3g}"
+    found = f"precision {precision:.1%}, recall {estimate.recalls[rare]:.1%}"
+    found = "never the answer" if math.isnan(precision) else found
+    return f"Class {name!r} ({share:.1%} of rows){at}: {found}"
 
 
 def _errors_record(errors: Errors) -> dict[str, Any]:
@@ -119,6 +153,9 @@ def file_lines(estimate: Tally, source: str = "") -> list[str]:
         return alarm_lines(source or "the labelled rows", estimate)
     scored = estimate.counts.any()
     lines = [accuracy_line(rows, estimate), *recall_lines(estimate)] if scored else []
+    lines += ranking_lines("", estimate)
+    if len(estimate.classes) == 2 and estimate.counts.all() and estimate.uneven:
+        lines.append(rare_class_line(estimate))
     if estimate.n_unknown:
         unknown = counted(estimate.n_unknown, "row")
         effect = "they count as wrong" if scored else "there is no score"

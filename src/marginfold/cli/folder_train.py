@@ -14,6 +14,7 @@ from marginfold.cli.terminal import tell
 from marginfold.distributed.cluster import cluster
 from marginfold.distributed.folds import FEW_GROUPS, BlockFolds, scheme_for
 from marginfold.estimators.auto.classifier import AutoClassifier
+from marginfold.estimators.familiarity import fit_familiarity
 from marginfold.estimators.svm.cv import SVMClassifierCV
 from marginfold.estimators.svm.on_blocks import fit_on_blocks, tune_on_blocks
 from marginfold.evaluation.split_estimate import estimate_on
@@ -21,7 +22,11 @@ from marginfold.io.folder_data import EVERY, HELD_OUT, TRAINING, Examples, sampl
 from marginfold.io.parquet_folder import open_folder
 from marginfold.models.attributes import with_model
 from marginfold.models.classes import Classes
+from marginfold.models.classifier import ClassifierModel
 from marginfold.models.composite import Steps
+from marginfold.models.link import Link
+from marginfold.models.threshold import check_aim
+from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.progress import advance
 from marginfold.svm.out_of_core.passes import MAX_FEATURES
@@ -30,6 +35,7 @@ from marginfold.tables.encoder import ColumnEncoder, Summary, summarise
 from marginfold.tables.frames import kinds_of
 from marginfold.tables.inspection import table_watch
 from marginfold.tables.text import Spelling, counted, listing
+from marginfold.tuning.structure import find_structure
 
 _N_STAGES = 5
 
@@ -42,9 +48,11 @@ def train_on_folder(args: Namespace) -> Trained:
         data, reader, groups = sample_of(folder)
         layout: Any = data.layout
         grouped, classes = groups is not None, np.unique(data.y)
+        check_aim(args.precision, args.recall, len(classes))
         svm = SVMClassifierCV(
             class_weight=args.class_weight,
-            scoring=scoring_for(args, data.y),
+            scoring=scoring_for(args, data.y) or "neg_log_loss",
+            probability=True,
             n_jobs=args.jobs,
         )
         if args.taus:
@@ -70,7 +78,7 @@ def train_on_folder(args: Namespace) -> Trained:
         advance(1 / _N_STAGES)
 
         blocks = examples.blocks(pieces, encoder, TRAINING)
-        tuned = tune_on_blocks(svm, blocks)
+        tuned = tune_on_blocks(svm, blocks).aimed(args.precision, args.recall)
         svm = with_model(svm, tuned)
         advance(1 / _N_STAGES)
         estimate = estimate_on(examples.blocks(pieces, encoder, HELD_OUT).blocks, svm, classes)
@@ -79,10 +87,13 @@ def train_on_folder(args: Namespace) -> Trained:
         refit = fit_on_blocks(svm, blocks, svm.best_params_)
         advance(1 / _N_STAGES)
 
-    svm = with_model(svm, replace(refit, classes=Classes(classes), search=tuned.search))
+    svm = with_model(svm, _refitted(tuned, refit, classes))
     options = {"scoring": svm.scoring, "class_weight": args.class_weight, "taus": args.taus}
+    options |= {"precision": args.precision, "recall": args.recall}
     unfitted = AutoClassifier("linear", columns=final.kinds_, layout=layout, **options)
-    model = with_model(unfitted, Steps(None, final, svm))
+    rows, codes = final.transform(data.X), classes.searchsorted(data.y)
+    known = fit_familiarity(rows, find_structure(rows, codes, groups), codes)
+    model = with_model(unfitted, Steps(None, final, svm, familiarity=known))
     whole = "; groups kept whole" * grouped
     figures = {
         "n_samples": int(counts.sum()),
@@ -93,6 +104,15 @@ def train_on_folder(args: Namespace) -> Trained:
         "grouped": grouped,
     }
     return Trained(data, model, estimate, figures)
+
+
+def _refitted(tuned: ClassifierModel, refit: ClassifierModel, classes: Array) -> ClassifierModel:
+    """Keep the search, link and threshold. A class that tuning lacked has no bias of its own."""
+    assert tuned.link is not None
+    own: Any = {"columns": refit.columns, "decider": refit.decider, "training": refit.training}
+    if len(tuned.classes.labels) < len(classes):
+        own |= {"link": Link(tuned.link.scale, np.zeros(len(classes))), "tradeoff": None}
+    return replace(tuned, classes=Classes(classes), **own)
 
 
 def _refuse_unsuited(args: Namespace) -> None:

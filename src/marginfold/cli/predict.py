@@ -12,6 +12,7 @@ from marginfold.cli.answers import answers_for
 from marginfold.cli.figures import file_lines
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
+from marginfold.cli.withheld import Withheld
 from marginfold.estimators.auto.base import AutoEstimator
 from marginfold.io.atomic import atomic_write, check_outputs
 from marginfold.io.model_file import load_model
@@ -34,16 +35,18 @@ def run(args: Namespace) -> None:
     to_file = args.output is not None
     notes: list[str] = []
     tally: Any = None
+    withheld = Withheld()
     with (
         atomic_write(args.output) if to_file else _held_output() as file,
         progress("Predicting", shown=sys.stderr.isatty()),
     ):
         writer = PredictionWriter(file, to_file, not to_file and sys.stdout.isatty())
         with closing(answers_for(args, model, notes)) as answers:
-            for table, own in answers:
-                writer.write(table)
-                tally = own if tally is None else tally + own
-    for note in notes:
+            for block in answers:
+                writer.write(block.table)
+                tally = block.tally if tally is None else tally + block.tally
+                withheld.add(block.withheld)
+    for note in notes + withheld.notes():
         tell(note)
     written = [f"Wrote {counted(writer.n_rows, 'row')} to {args.output}."] if to_file else []
     for line in written + file_lines(tally):

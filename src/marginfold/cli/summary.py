@@ -12,6 +12,8 @@ from marginfold.cli.figures import (
     error_lines,
     estimate_record,
     file_lines,
+    ranking_lines,
+    rare_class_line,
     recall_lines,
 )
 from marginfold.evaluation.alarms import Alarms
@@ -51,6 +53,7 @@ def summary_record(trained: Trained, args: Namespace, seconds: float) -> dict[st
         **trained.figures,
         **({"classes": estimate.classes.tolist()} if isinstance(estimate, Estimate) else {}),
         **chosen_record(trained.model),
+        **_threshold_record(trained.model),
         "notes": trained.data.notes,
         "model": str(args.output),
         "seconds": round(seconds, 3),
@@ -59,6 +62,13 @@ def summary_record(trained: Trained, args: Namespace, seconds: float) -> dict[st
         sizes = {"n_samples": test.n_rows, "n_unknown": getattr(test, "n_unknown", 0)}
         record["test"] = {"file": str(args.test), **sizes, **estimate_record(test)}
     return record
+
+
+def _threshold_record(model: Any) -> dict[str, Any]:
+    if not hasattr(model, "threshold_"):
+        return {}
+    rare = model.classes_.tolist()[model.classifier_.model_.tradeoff.rare]
+    return {"threshold": model.threshold_, "rare_class": rare}
 
 
 def summary_lines(trained: Trained, record: dict[str, Any]) -> list[str]:
@@ -71,7 +81,7 @@ def summary_lines(trained: Trained, record: dict[str, Any]) -> list[str]:
         headline, *details = alarm_lines("new data", estimate)
     else:
         size += f", {len(estimate.classes)} classes"
-        headline, *details = _classification_lines(estimate, record.get("sole_column"))
+        headline, *details = _classification_lines(estimate, record)
     lines = [
         size,
         *chosen_lines(trained.model, record),
@@ -84,8 +94,12 @@ def summary_lines(trained: Trained, record: dict[str, Any]) -> list[str]:
     return [*lines, f"Saved {record['model']} after {record['seconds']:.1f} s."]
 
 
-def _classification_lines(estimate: Estimate, sole: dict[str, Any] | None) -> list[str]:
-    lines = [accuracy_line("new data", estimate)]
+def _classification_lines(estimate: Estimate, record: dict[str, Any]) -> list[str]:
+    accuracy, threshold = accuracy_line("new data", estimate), record.get("threshold")
+    lines = [accuracy, *ranking_lines("", estimate)]
+    if estimate.uneven or threshold not in (None, 0.5):  # Accuracy alone would mislead.
+        rare = [] if threshold is None else [rare_class_line(estimate, threshold)]
+        lines = [*ranking_lines(" on new data", estimate), *rare, accuracy]
     if estimate.uneven:
         lines += [
             f"Always answering with the largest class scores {estimate.majority_accuracy:.1%}.",
@@ -94,7 +108,7 @@ def _classification_lines(estimate: Estimate, sole: dict[str, Any] | None) -> li
     may_be_no_better = estimate.shown_interval[0] <= estimate.majority_accuracy
     if may_be_no_better and estimate.balanced_accuracy < _USEFUL:
         lines.append("This accuracy is not clearly better than always giving the same answer.")
-    if sole:
+    if sole := record.get("sole_column"):
         lines.append(
             f"Column {sole['name']!r} alone gives {sole['accuracy']:.1%}. Check that it is known "
             "before the class is."

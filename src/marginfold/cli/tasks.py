@@ -21,6 +21,8 @@ def asked_task(args: Namespace) -> str | None:
         "--taus": (args.taus, CLASSIFY),
         "--class-weight": (args.class_weight, CLASSIFY),
         "--scoring": (args.scoring, CLASSIFY),
+        "--precision": (args.precision is not None, CLASSIFY),
+        "--recall": (args.recall is not None, CLASSIFY),
         "--normal": (args.normal is not None, NOVELTY),
         "--false-alarms": (args.false_alarms is not None, NOVELTY),
     }
@@ -47,6 +49,8 @@ def make_model(data: Dataset, args: Namespace) -> AutoEstimator:
         args.kernel,
         scoring=scoring_for(args, data.y),
         class_weight=args.class_weight,
+        precision=args.precision,
+        recall=args.recall,
         taus=args.taus,
         method=args.method,
         select=args.select,

@@ -98,7 +98,7 @@ def _test(trained: Trained, args: Namespace) -> Tally:
         options.data, options.order = args.test, args.order if args.window else None
     notes: list[str] = []
     with closing(answers_for(options, trained.model, notes)) as answers:
-        estimate = reduce(add, (own for _, own in answers))
+        estimate = reduce(add, (block.tally for block in answers))
     for note in notes:
         trained.data.notes.append(f"{args.test.name}: {note}")
         tell(trained.data.notes[-1])

@@ -1,6 +1,7 @@
 """One against the rest, with its own features and tuning for each class."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from marginfold.models.attributes import View
 from marginfold.models.classes import Classes
 from marginfold.models.classifier import ClassifierModel
 from marginfold.models.composite import PerClass, take_columns
+from marginfold.models.link import Link
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_n_jobs
@@ -55,6 +57,11 @@ class PerClassClassifier(MarginClassifier):
         self.classifier = classifier
         self.n_jobs = n_jobs
 
+    @property
+    def probability(self) -> bool:  # type: ignore[override]
+        """Whether each class's classifier has a link, and so the whole."""
+        return bool(getattr(self.classifier, "probability", False))
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit each class's selector and classifier.
 
@@ -85,7 +92,11 @@ class PerClassClassifier(MarginClassifier):
         job = _Job(self, X, targets, features, groups if hasattr(self.classifier, "cv") else None)
         classifiers = map_tasks(_fit_class, job, range(targets.n_problems), n_jobs, share=1.0)
         decider = PerClass(columns.count, features, classifiers)
-        self.model_ = ClassifierModel(columns, decider, Classes(targets.classes))
+        model = ClassifierModel(columns, decider, Classes(targets.classes))
+        if self.probability:
+            tradeoff = classifiers[0].model_.tradeoff if len(classifiers) == 1 else None
+            model = replace(model, link=Link(1.0, np.zeros(len(classifiers))), tradeoff=tradeoff)
+        self.model_ = model
         return self
 
 

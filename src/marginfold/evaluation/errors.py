@@ -18,7 +18,12 @@ COVERAGE = 0.9
 
 def answers_of(model: Any, X: Any) -> Array:
     """Return for each row the prediction, the ends of its interval, and the training mean."""
-    rows, regressor = model.prepare(X), model.regressor_
+    return answers_on(model, model.prepare(X))
+
+
+def answers_on(model: Any, rows: Any) -> Array:
+    """Do the same for prepared rows."""
+    regressor = model.regressor_
     ends = regressor.predict_interval(rows, COVERAGE)
     predicted = regressor.predict(rows)
     return np.column_stack([predicted, ends, np.full(len(ends), model.target_mean_)])

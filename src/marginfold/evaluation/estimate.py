@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from marginfold.evaluation.chances import Chances
 from marginfold.evaluation.interval import effective_size, shared_training_factor, wilson
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.structure import Units
@@ -30,6 +31,8 @@ class Estimate:
         The rows whose label is none of the classes. They count as wrong.
     cross_validated : bool
         Whether the answers came from models of folds, which stand in for the model of all rows.
+    chances : Chances or None
+        The probabilities, if the model gave any.
     """
 
     classes: Array
@@ -38,6 +41,7 @@ class Estimate:
     in_sequence: bool
     n_unknown: int
     cross_validated: bool
+    chances: Chances | None = None
 
     @classmethod
     def of(
@@ -64,13 +68,21 @@ class Estimate:
         """Return the counts of no rows."""
         return cls.of(classes, np.zeros(0, int), np.zeros(0, int))
 
+    def with_chances(self, truth: Array, probabilities: Array | None) -> "Estimate":
+        """Add the probabilities of the rows that were counted."""
+        if probabilities is None:
+            return self
+        return replace(self, chances=Chances.of(truth, probabilities))
+
     def __add__(self, other: "Estimate") -> "Estimate":
+        ours, theirs = self.chances, other.chances
         return replace(
             self,
             confusion=self.confusion + other.confusion,
             pools=self.pools + other.pools,
             in_sequence=self.in_sequence or other.in_sequence,
             n_unknown=self.n_unknown + other.n_unknown,
+            chances=ours + theirs if ours and theirs else ours or theirs,
         )
 
     @property
@@ -106,6 +118,12 @@ class Estimate:
     def recalls(self) -> Array:
         """The share of each class that was recognised, or NaN if it had no rows."""
         return self.confusion.diagonal() / np.where(self.counts > 0, self.counts, np.nan)
+
+    @property
+    def precisions(self) -> Array:
+        """The share of each answer that was right, or NaN if it was never given."""
+        called = self.confusion.sum(axis=0)
+        return self.confusion.diagonal() / np.where(called > 0, called, np.nan)
 
     @property
     def balanced_accuracy(self) -> float:

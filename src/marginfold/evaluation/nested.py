@@ -12,6 +12,7 @@ from marginfold.evaluation.alarms import HeldOutAlarms
 from marginfold.evaluation.errors import HeldOutNumbers, answers_of
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.outer_folds import OuterFolds
+from marginfold.models.threshold import OutOfReach
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.dataset import NOVELTY, REGRESS, Dataset, take_rows
@@ -38,6 +39,8 @@ class HeldOut:
         With two columns for two classes; -inf for a class that the fold lacked.
     units : Units or None
         Which of them may succeed or fail together.
+    probabilities : array of shape (n_held_out, n_classes) or None
+        With 0 for a class that the fold lacked.
     """
 
     classes: Array
@@ -45,6 +48,7 @@ class HeldOut:
     truth: Array
     scores: Array
     units: Units | None = None
+    probabilities: Array | None = None
 
     @cached_property
     def predicted(self) -> Array:
@@ -55,7 +59,8 @@ class HeldOut:
     def estimate(self) -> Estimate:
         """The counts of the answers."""
         answers = self.truth, self.predicted
-        return Estimate.of(self.classes, *answers, self.units, cross_validated=True)
+        estimate = Estimate.of(self.classes, *answers, self.units, cross_validated=True)
+        return estimate.with_chances(self.truth, self.probabilities)
 
 
 def fit_and_estimate(
@@ -68,7 +73,7 @@ def fit_and_estimate(
     rows, units = folds.rows, folds.units
 
     def tested(answer: Callable[[Any, Any], Array]) -> tuple[Any, Array]:
-        fitted, answers = cross_fit(partial(fit_copy, model), answer, data, folds, n_jobs)
+        fitted, answers = cross_fit(partial(_fit, model, len(data.y)), answer, data, folds, n_jobs)
         return fitted, np.concatenate(answers)
 
     if data.task == REGRESS:
@@ -78,8 +83,9 @@ def fit_and_estimate(
         fitted, scores = tested(type(model).decision_function)
         return fitted, HeldOutAlarms(rows, data.are_normal[rows], -scores, units)
     classes, codes = np.unique(data.y, return_inverse=True)
-    fitted, scores = tested(partial(_scores, classes=classes))
-    return fitted, HeldOut(classes, rows, codes[rows], scores, units)
+    fitted, answers = tested(partial(_scores, classes=classes))
+    probabilities = answers[:, 1] if hasattr(fitted, "predict_proba") else None
+    return fitted, HeldOut(classes, rows, codes[rows], answers[:, 0], units, probabilities)
 
 
 def fit_copy(model: Any, X: Any, y: Array, structure: Structure) -> Any:
@@ -87,8 +93,24 @@ def fit_copy(model: Any, X: Any, y: Array, structure: Structure) -> Any:
     return clone(model).fit(X, y, groups=structure)
 
 
+def _fit(model: Any, n_rows: int, X: Any, y: Array, structure: Structure) -> Any:
+    """A fold, with its fewer rows, settles for the best precision that it can reach."""
+    try:
+        return fit_copy(model, X, y, structure)
+    except OutOfReach as error:
+        if len(y) == n_rows:
+            raise
+        return fit_copy(clone(model).set_params(precision=error.best), X, y, structure)
+
+
 def _scores(model: Any, X: Any, classes: Array) -> Array:
-    return for_every_class(model.decision_function(X), model.classes_, classes)
+    """Return the scores and any probabilities, shaped (n_rows, 2, n_classes)."""
+    scores = model.decision_function(X)
+    probabilities = np.zeros((len(scores), len(classes)))
+    if hasattr(model, "predict_proba"):
+        final = getattr(model, "classifier_", model).model_
+        probabilities[:, classes.searchsorted(model.classes_)] = final.probabilities(scores)
+    return np.stack([for_every_class(scores, model.classes_, classes), probabilities], axis=1)
 
 
 def for_every_class(values: Array, known: Array, classes: Array) -> Array:

@@ -15,10 +15,13 @@ from marginfold.tuning.neighbours import find_reach
 from marginfold.tuning.structure import Structure, Units
 
 
-def estimate_of_block(block: Dataset, classes: Array, predicted: Array) -> Estimate:
+def estimate_of_block(
+    block: Dataset, classes: Array, predicted: Array, probabilities: Array | None
+) -> Estimate:
     """Compare positions in `classes` with the labels, as the file spells them, of rows with one."""
     rows, truth, units = _labelled(block, classes)
-    return Estimate.of(classes, truth, predicted[rows], units)
+    estimate = Estimate.of(classes, truth, predicted[rows], units)
+    return estimate.with_chances(truth, None if probabilities is None else probabilities[rows])
 
 
 def alarms_of_block(block: Dataset, normal: Any, scores: Array) -> Alarms:

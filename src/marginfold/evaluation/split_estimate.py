@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from marginfold.distributed.blocks import Blocks
 from marginfold.evaluation.estimate import Estimate
 from marginfold.runtime.arrays import Array
@@ -20,8 +22,10 @@ def _count(block: Any, _: int, shared: tuple[Any, Array]) -> Estimate:
     classifier, classes = shared
     if not len(block.y):
         return Estimate.empty(classes)
-    answers = winners(classifier.decision_function(block.X))
-    predicted = block.y.categories.get_indexer(classifier.classes_)[answers]
-    return Estimate.of(
-        classes, block.y.codes, predicted, None if block.groups is None else Units(block.groups)
-    )
+    scores, truth = classifier.decision_function(block.X), block.y.codes
+    places = block.y.categories.get_indexer(classifier.classes_)
+    probabilities = np.zeros((len(truth), len(classes)))
+    probabilities[:, places] = classifier.model_.probabilities(scores)
+    units = None if block.groups is None else Units(block.groups)
+    estimate = Estimate.of(classes, truth, places[winners(scores)], units)
+    return estimate.with_chances(truth, probabilities)

@@ -4,6 +4,8 @@ import codecs
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -14,15 +16,47 @@ from marginfold.runtime.arrays import Array
 from marginfold.tuning.held_out import winners
 
 
-def class_columns(classes: Array, scores: Array) -> dict[str, Any]:
+def class_columns(
+    classes: Array, scores: Array, probabilities: Array | None = None
+) -> dict[str, Any]:
     """Return the answers. With two classes there is one score, which is that of the second."""
     scored = classes[1:] if scores.ndim == 1 else classes
     labels = pa.array([str(label) for label in classes]).take(winners(scores))
     names = (f"score_{label}" for label in scored)
-    return {
-        "prediction": labels,
-        **dict(zip(names, scores.reshape(len(scores), -1).T, strict=True)),
-    }
+    columns = {"prediction": labels}
+    columns |= zip(names, scores.reshape(len(scores), -1).T, strict=True)
+    if probabilities is not None:
+        columns |= zip((f"probability_{label}" for label in classes), probabilities.T, strict=True)
+    return columns
+
+
+def without_answers(columns: dict[str, Any], withheld: Array) -> dict[str, Any]:
+    """Empty the prediction of some rows, and its interval if it has one."""
+    answers = columns.keys() & {"prediction", "low", "high"} if withheld.any() else ()
+    return columns | {name: pc.if_else(withheld, None, columns[name]) for name in answers}
+
+
+def reason_columns(explained: pd.DataFrame, count: int, answered: Array) -> dict[str, Any]:
+    """Spread what `explain` gave over a reason and an effect for each of `count` places."""
+    explained = explained[answered[explained["row"]]]
+    rows, places = explained["row"].to_numpy(), explained.groupby("row").cumcount().to_numpy()
+    texts = np.full((count, len(answered)), None, object)
+    effects = np.full(texts.shape, np.nan)
+    texts[places, rows] = list(map(_reason, explained["column"], explained["value"]))
+    effects[places, rows] = explained["effect"]
+    columns = {}
+    for place in range(count):
+        columns[f"reason_{place + 1}"] = pa.array(texts[place], pa.string())
+        columns[f"effect_{place + 1}"] = pa.array(effects[place], from_pandas=True)
+    return columns
+
+
+def _reason(name: str, value: Any) -> str:
+    if value is None:
+        return name
+    if pd.isna(value):
+        return f"{name} is missing"
+    return f"{name} = {value:.12g}" if isinstance(value, float) else f"{name} = {value}"
 
 
 def prediction_table(ids: dict[str, Any], results: dict[str, Any]) -> pa.Table:

@@ -1,6 +1,6 @@
 """A fitted classifier."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -13,6 +13,7 @@ from marginfold.models.fitting import Certificate, Iterations, Search
 from marginfold.models.link import Link
 from marginfold.models.threshold import Tradeoff
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.errors import InputError
 from marginfold.tuning.calibration import probabilities
 
 # Many classes have far more pairs, whose values are therefore held for a few rows at a time.
@@ -71,3 +72,12 @@ class ClassifierModel:
         if self.tradeoff is None:
             return None
         return float(expit(self.cut if self.tradeoff.rare else -self.cut))
+
+    def aimed(self, precision: float | None, recall: float | None) -> "ClassifierModel":
+        """Return the model with the threshold that gave one of these on held-out rows, if any."""
+        if precision is None and recall is None:
+            return self
+        if (known := self.tradeoff) is None:
+            raise InputError("No row of the rarer class was held out, so no threshold can be set.")
+        cut = known.cut_for_recall(recall) if recall else known.cut_for_precision(precision or 0)
+        return replace(self, cut=cut if known.rare else -cut)

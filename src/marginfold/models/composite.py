@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import log_expit
 
+from marginfold.models.channels import Channels
 from marginfold.models.checks import require, require_indices
 from marginfold.models.columns import Columns
+from marginfold.models.familiarity import Familiarity
 from marginfold.runtime.arrays import Array, Matrix
 
 
@@ -14,7 +17,8 @@ from marginfold.runtime.arrays import Array, Matrix
 class PerClass:
     """A decider with a two-class classifier for each problem, on some of `n_features` columns.
 
-    A problem that has no solution has None, and values of NaN.
+    A problem that has no solution has None, and values of NaN. Several classifiers with links
+    give log-probabilities, which a softmax then only has to scale to a sum of 1.
     """
 
     n_features: int
@@ -38,7 +42,8 @@ class PerClass:
         values = np.full((X.shape[0], len(self.classifiers)), np.nan)
         for k, (kept, one) in enumerate(zip(self.features, self.classifiers, strict=True)):
             if one is not None:
-                values[:, [k]] = one.model_.scores(take_columns(X, kept), n_jobs)
+                own = one.model_.scores(take_columns(X, kept), n_jobs)
+                values[:, [k]] = log_expit(own) if one.model_.link and values.shape[1] > 1 else own
         return values
 
 
@@ -47,7 +52,7 @@ class Steps:
     """The steps of an Auto estimator, each as wide as the next takes. Only windows have `features`.
 
     `frame` are all the columns of a training frame, and `left_out` says why some were not used.
-    A numeric target has a `target_mean`.
+    A numeric target has a `target_mean`. Models of format version 1 have no `familiarity`.
     """
 
     features: Any
@@ -56,6 +61,8 @@ class Steps:
     frame: Columns | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     target_mean: float | None = None
+    familiarity: Familiarity | None = None
+    channels: Channels | None = None
 
     def __post_init__(self) -> None:
         if self.features is not None:
@@ -63,6 +70,12 @@ class Steps:
             require(fits, "its preparation to match its features")
         fits = self.preparation.model_.n_outputs == self.final.n_features_in_
         require(fits, "its last step to match its preparation")
+        if self.familiarity is not None:
+            fits = len(self.familiarity.centre) == self.final.n_features_in_
+            require(fits, "its prototypes to match its preparation")
+        if self.channels is not None:
+            fits = len(self.channels.low) == self.features.model_.windows.n_channels
+            require(fits, "gauges for each channel")
 
     @property
     def columns(self) -> Columns:

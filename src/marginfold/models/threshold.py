@@ -7,6 +7,7 @@ import numpy as np
 from marginfold.models.checks import require, require_finite
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import check_number
 
 # A precision from fewer hits than this is mostly luck.
 _LEAST_HITS = 10
@@ -75,3 +76,14 @@ class Tradeoff:
 def rarer(totals: Array) -> int:
     """Return the code of the smaller of two classes, or the second if they are equal."""
     return int(totals[1] <= totals[0])
+
+
+def check_aim(precision: float | None, recall: float | None, n_classes: int) -> None:
+    """Refuse, before any fit, a precision or a recall that could not set a threshold."""
+    if precision is not None and recall is not None:
+        raise InputError("One threshold serves a precision or a recall, so give only one of them.")
+    for name, share in (("precision", precision), ("recall", recall)):
+        if share is not None:
+            check_number(name, share, 0, 1, "(]")
+            if n_classes != 2:
+                raise InputError(f"A threshold for {name} needs two classes, not {n_classes}.")

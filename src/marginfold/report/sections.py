@@ -10,6 +10,7 @@ from marginfold.evaluation.candidates import candidates_of, measure_of
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import HeldOut
 from marginfold.report.canvas import MAX_CLASSES, number, shortened
+from marginfold.report.chances import probabilities
 from marginfold.report.features import plot_features
 from marginfold.report.markup import Markup, figure, section, table, tag, tiles
 from marginfold.report.models import last_step, linear_weights, parts_of
@@ -50,7 +51,7 @@ def summary(lines: Sequence[str]) -> Markup:
 
 
 def outcome(held_out: HeldOut) -> list[Markup]:
-    """Return the nested accuracy, and the confusion of the classes."""
+    """Return the nested accuracy, the confusion of the classes, and their probabilities."""
     estimate = held_out.estimate
     accuracy = section(
         "Accuracy on new data",
@@ -58,7 +59,7 @@ def outcome(held_out: HeldOut) -> list[Markup]:
         accuracy_tiles(estimate),
         figure("Accuracy and its interval", draw_accuracies, {"This model": estimate}),
     )
-    return [accuracy, confusion(estimate)]
+    return [accuracy, confusion(estimate), probabilities(estimate)]
 
 
 def separate_file(name: str, estimate: Estimate) -> Markup:

@@ -233,7 +233,12 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             Rows with the training columns, in any order and among any others.
         """
         check_is_fitted(self)
-        return self._encode(read_frame(X, self.kinds_, self.spelling or PLAIN))
+        return self.transform_watched(X)[0]
+
+    def transform_watched(self, X: pd.DataFrame) -> tuple[Matrix, Array]:
+        """Return what `transform` does, and the cells that `ranges_` describes."""
+        found = read_frame(X, self.kinds_, self.spelling or PLAIN)
+        return self._encode(found), found.watched
 
     def _encode(self, found: Values) -> Matrix:
         n_rows = len(found.watched)
@@ -281,6 +286,14 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         for name, vocabulary in self.model_.vocabularies.items():
             names += [f"{name} has {word!r}" for word in vocabulary.words]
         return np.array(names, object)
+
+    def sources(self) -> Array:
+        """Name the column that each output comes from. A word stands for itself."""
+        numbers, watched = [name for name, _ in _numbers(self.kinds_)], watched_names(self.kinds_)
+        names = numbers + [watched[j] for j in self.ranges_.clustered]
+        names += [numbers[j] for j in self.flagged_]
+        names += [name for name, levels in self.levels_.items() for _ in levels]
+        return np.array([*names, *self.get_feature_names_out()[len(names) :]], object)
 
     def _indicators(self, categories: dict[str, pd.Categorical]) -> tuple[Array, Array]:
         rows, columns, start = [np.zeros(0, int)], [np.zeros(0, int)], 0

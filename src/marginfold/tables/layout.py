@@ -53,7 +53,6 @@ class WindowsLayout:
 
     `window`, `order` and `target` are the columns with those roles in a table of samples, which had
     `n_columns` in all and the channels at `positions`. In an archive, `target_array` is the class.
-    `amplitudes` are each channel's least and greatest swing, then its lowest and highest middle.
     """
 
     holds: ClassVar[str] = "sensor windows"
@@ -66,16 +65,13 @@ class WindowsLayout:
     target_array: str | None = None
     n_columns: int = 0
     positions: Sequence[int] = ()
-    amplitudes: Sequence[Sequence[float]] = ()
 
     def __post_init__(self) -> None:
         if min(self.n_channels, self.n_times) < 1:
             raise ValueError("A window needs channels and samples.")
-        for each in (self.channels, self.positions, self.amplitudes):
+        for each in (self.channels, self.positions):
             if each and len(each) != self.n_channels:
                 raise ValueError("A layout describes every channel, or none.")
-        if any(len(amplitudes) != 4 for amplitudes in self.amplitudes):
-            raise ValueError("The amplitudes of a channel are four numbers.")
         if not all(0 <= position < self.n_columns for position in self.positions):
             raise ValueError("The channels of a layout must be among its columns.")
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
-from marginfold.tables.ranges import REACH, Ranges
+from marginfold.tables.ranges import Ranges
 from marginfold.tables.strays import is_usual_code
 from marginfold.tables.text import counted
 
@@ -41,21 +41,19 @@ class Misfits:
     def of(cls, X: Matrix, ranges: Ranges, rows: Any) -> "Misfits":
         """Look at an array with NaN for empty cells, or at a CSR matrix. `rows` name the rows."""
         is_sparse, width = sparse.issparse(X), X.shape[1]
-        values, at = (X.data, X.indices) if is_sparse else (X, slice(None))
+        values = X.data if is_sparse else X
 
         def count(marked: Array) -> Array:
             return np.bincount(X.indices[marked], minlength=width) if is_sparse else marked.sum(0)
 
         lowest, highest = (_extreme(X, pick) for pick in (np.fmin, np.fmax))
-        with np.errstate(invalid="ignore"):  # An unbounded range has no margin to share out.
-            under = ranges.low - (ranges.low - ranges.floor) / REACH
-            over = ranges.high + (ranges.ceiling - ranges.high) / REACH
+        under, over = ranges.margins
         filled = count(~np.isnan(values))
         if not (np.any(lowest < under) or np.any(highest > over)):
             none = np.zeros(width, int)
             return cls(X.shape[0], lowest, highest, filled, none, none, none, {})
         are_strays = ranges.are_strays(X)
-        strays, shifted = count(are_strays), count((values < under[at]) | (values > over[at]))
+        strays, shifted = count(are_strays), count(ranges.are_shifted(X))
         clustered = np.bincount(ranges.clustered, ranges.in_clusters(X).sum(0), width).astype(int)
         examples = {}
         for j in np.flatnonzero(strays)[:_COLUMNS_NAMED]:

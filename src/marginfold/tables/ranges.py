@@ -56,6 +56,19 @@ class Ranges:
         values, at = (X.data, X.indices) if sparse.issparse(X) else (X, slice(None))
         return (values < self.floor[at]) | (values > self.ceiling[at])
 
+    @property
+    def margins(self) -> tuple[Array, Array]:
+        """The values past which one is well outside the range, if not as far as a stray."""
+        with np.errstate(invalid="ignore"):  # An unbounded range has no margin to share out.
+            under, over = self.low - self.floor, self.ceiling - self.high
+            return self.low - under / REACH, self.high + over / REACH
+
+    def are_shifted(self, X: Matrix) -> Array:
+        """Mark as `are_strays` does the values that are past the margins."""
+        values, at = (X.data, X.indices) if sparse.issparse(X) else (X, slice(None))
+        under, over = self.margins
+        return (values < under[at]) | (values > over[at])
+
     def in_clusters(self, X: Matrix) -> Array:
         """Return an indicator for each cluster."""
         if not len(at := self.clustered):

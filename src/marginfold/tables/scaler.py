@@ -112,8 +112,21 @@ class Scaler(TransformerMixin, BaseEstimator):
         X : array or sparse matrix of shape (n_samples, n_features)
             Rows as wide as the training rows.
         """
-        watched, flagged = _as_scaled(self.watched(X), self.mode_), self.model_.flagged
-        X = self.ranges_.tamed(watched)
+        return self.transform_watched(X)[0]
+
+    def transform_watched(self, X: Matrix) -> tuple[Matrix, Matrix]:
+        """Return what `transform` does, and the cells that `ranges_` describes."""
+        watched = _as_scaled(self.watched(X), self.mode_)
+        return self._scaled(watched), watched
+
+    def sources(self) -> Array:
+        """Return the input column that each output comes from."""
+        return self.columns_[
+            np.r_[: len(self.columns_), self.ranges_.clustered, self.model_.flagged]
+        ]
+
+    def _scaled(self, watched: Matrix) -> Matrix:
+        X, flagged = self.ranges_.tamed(watched), self.model_.flagged
         if self.mode_ == "standard":
             scaled = standardised(X, self.mean_, self.factor_)
             return np.hstack([scaled, np.isnan(watched[:, flagged])]) if len(flagged) else scaled

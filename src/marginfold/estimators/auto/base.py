@@ -1,24 +1,28 @@
 """What the Auto estimators share: every step from raw rows up to the last."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn import config_context
-from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils import Tags
 
+from marginfold.estimators.auto.doubts import Assessment, Prepared, familiarity_of
 from marginfold.estimators.auto.examples import Examples, examples_of
 from marginfold.estimators.auto.inputs import as_rows, frame_columns, rows_for
+from marginfold.estimators.auto.reasons import cells_of, effects_of, sources_of
+from marginfold.estimators.familiarity import fit_channels, fit_familiarity
 from marginfold.estimators.signals import SignalFeatures
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import training_rows
 from marginfold.models.composite import Steps
+from marginfold.models.effects import largest
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
-from marginfold.runtime.parameters import check_n_jobs
+from marginfold.runtime.parameters import check_count, check_n_jobs
 from marginfold.runtime.progress import portion
 from marginfold.tables.encoder import ColumnEncoder
 from marginfold.tables.judgement import Judged, judge_frame
@@ -91,13 +95,17 @@ class AutoEstimator(BaseEstimator):
         share = _SHARE_OF_FEATURES * self._are_windows(X)
         with portion(share):
             features, preparation, rows = self.fit_preparation(data.X, judged.kinds)
+        channels = None if features is None else fit_channels(_by_channel(data.X))
         data = data._replace(X=rows)
         if self._tidies_rows:
             rows = data = data.in_canonical_order()  # Rebinding `rows` frees the first matrix.
         with portion(1.0 - share):
             final = self._fit_final(final, data)
         mean = float(np.average(data.y, weights=data.weights)) if is_regressor(self) else None
-        self.model_ = Steps(features, preparation, final, frame_columns(X), judged.left_out, mean)
+        known = fit_familiarity(data.X, data.structure, data.truth if is_classifier(self) else None)
+        self.model_ = Steps(
+            features, preparation, final, frame_columns(X), judged.left_out, mean, known, channels
+        )
         return self
 
     def _training_rows(self, X: Any) -> Any:
@@ -157,11 +165,98 @@ class AutoEstimator(BaseEstimator):
         X : DataFrame, matrix, windows, or a dict for one row
             Raw rows. The columns of a frame are matched by name.
         """
-        X = rows_for(self.model_, X, type(self).__name__)
-        with config_context(transform_output="default"):
-            if self.features_ is not None:
-                X = self._threaded(self.features_).transform(X)
-            return self.preparation_.transform(X)
+        return self._prepared(X).rows
+
+    def _prepared(self, X: Any, *, empty_channels: bool = False) -> Prepared:
+        """With `empty_channels`, one that is all NaN is taken for flat, and is not refused."""
+        X, windows = rows_for(self.model_, X, type(self).__name__), None
+        if self.features_ is not None:
+            given = X
+            if empty_channels and isinstance(X, np.ndarray) and X.dtype.kind == "f":
+                are_empty = np.isnan(np.fmax.reduce(X, axis=-1, keepdims=True, initial=np.nan))
+                X = np.where(are_empty, 0.0, X) if are_empty.any() else X
+            with config_context(transform_output="default"):
+                X, windows = self._threaded(self.features_).transform(X), _by_channel(given)
+        rows, watched = self.preparation_.transform_watched(X)
+        return Prepared(rows, watched, windows)
+
+    def familiarity(self, X: Any) -> Array:
+        """Say how like the training rows each row is.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix, windows, or a dict for one row
+            Raw rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            From 0 to 1. Of rows like those of training, at most about a share r is under r. It is
+            exactly 0 for a row that is far from anything seen, whose answer means nothing.
+        """
+        found = self.assess(X, lambda rows: np.zeros(0)).familiarity
+        if found is None:
+            raise InputError("This model was saved with no familiarity. Train it again for one.")
+        return found
+
+    def assess(self, X: Any, answer: Callable[[Matrix], Array] | None = None) -> Assessment:
+        """Give the scores and the familiarity from one preparation of the rows.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix, windows, or a dict for one row
+            Raw rows.
+        answer : callable, default=None
+            What to compute from prepared rows. None is the decision function, or the number.
+
+        Returns
+        -------
+        Assessment
+            `answers`, `familiarity`, and `doubts`: in words, why a familiarity is 0.
+        """
+        answers, known = [], []
+        for block in self._blocks(X):
+            new = self._prepared(block, empty_channels=self.model_.channels is not None)
+            answers.append((answer or self._scores)(new.rows))
+            if self.model_.familiarity is not None:
+                known.append(familiarity_of(self.model_, new, self.n_jobs))
+        shares, doubts = map(np.concatenate, zip(*known, strict=True)) if known else (None, None)
+        return Assessment(np.concatenate(answers), shares, doubts)
+
+    def explain(self, X: Any, n: int | None = 5) -> pd.DataFrame:
+        """Name the columns that moved each answer most.
+
+        An effect is how much the answer's score would fall if the column had its mean in training.
+        For a linear model the effects add up to the score, less a constant for each class. For a
+        kernel they do not, and each column costs one more prediction.
+
+        Parameters
+        ----------
+        X : DataFrame, matrix, windows, or a dict for one row
+            Raw rows.
+        n : int or None, default=5
+            How many to name for each row. None is all that have an effect.
+
+        Returns
+        -------
+        DataFrame
+            Each `row`'s position, a `column`, its `value` if X is a frame, and its `effect`,
+            largest first. A positive effect speaks for the predicted class, or raises the number.
+        """
+        n = None if n is None else check_count("n", n)
+        owners, names = pd.factorize(
+            sources_of(self.model_, getattr(self.layout, "first_index", 1))
+        )
+        found, n_before = [], 0
+        for block in self._blocks(X):
+            prepared = self._prepared(block, empty_channels=True).rows
+            rows, *rest = largest(effects_of(self.model_, prepared, owners, self._scores), n)
+            found.append((rows + n_before, *rest))
+            n_before += prepared.shape[0]
+        rows, groups, effects = map(np.concatenate, zip(*found, strict=True))
+        values = cells_of(rows_for(self.model_, X, type(self).__name__), rows, names[groups])
+        columns = {"row": rows, "column": names[groups], "value": pd.Series(values, dtype=object)}
+        return pd.DataFrame(columns | {"effect": effects})
 
     def feature_names(self) -> Array:
         """Return a name for each column of the prepared matrix."""
@@ -169,12 +264,19 @@ class AutoEstimator(BaseEstimator):
         return self.preparation_.get_feature_names_out(given)
 
     def _answer(self, method: str, X: Any, *options: Any) -> Array:
-        """Call a method of the final step on raw rows. Features are made for a block at a time."""
+        """Call a method of the final step on raw rows."""
         answer = getattr(self._threaded(self.model_.final), method)
+        return np.concatenate([answer(self.prepare(block), *options) for block in self._blocks(X)])
+
+    def _scores(self, rows: Matrix) -> Array:
+        final = self._threaded(self.model_.final)
+        return final.predict(rows) if is_regressor(self) else final.decision_function(rows)
+
+    def _blocks(self, X: Any) -> Iterator[Any]:
+        """Features are made for a block of windows at a time."""
         if self.features_ is None or len(X) <= _WINDOWS_IN_BLOCK:
-            return answer(self.prepare(X), *options)
-        blocks = (X[i : i + _WINDOWS_IN_BLOCK] for i in range(0, len(X), _WINDOWS_IN_BLOCK))
-        return np.concatenate([answer(self.prepare(block), *options) for block in blocks])
+            return iter([X])
+        return (X[i : i + _WINDOWS_IN_BLOCK] for i in range(0, len(X), _WINDOWS_IN_BLOCK))
 
     def _threaded(self, step: Any) -> Any:
         """Hold a step to `n_jobs` as it is now, which may have been set after the fit."""
@@ -187,3 +289,8 @@ class AutoEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
+
+
+def _by_channel(X: Any) -> Array:
+    windows = np.asarray(X)
+    return windows if windows.ndim == 3 else windows[:, None]

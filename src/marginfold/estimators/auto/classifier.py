@@ -8,10 +8,12 @@ from sklearn.utils.metaestimators import available_if
 
 import marginfold
 from marginfold.estimators.auto.base import AutoEstimator
+from marginfold.estimators.auto.examples import Examples
 from marginfold.estimators.blend.classifier import BlendClassifier
 from marginfold.estimators.blend.search import KERNELS
 from marginfold.estimators.per_class import PerClassClassifier
-from marginfold.models.attributes import View
+from marginfold.models.attributes import View, with_model
+from marginfold.models.threshold import check_aim
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_choice, check_flag
@@ -23,8 +25,8 @@ _KERNEL_TAUS = (0.0, 0.5)
 
 
 def _has_probabilities(estimator: "AutoClassifier") -> bool:
-    final = estimator.classifier_ if "model_" in vars(estimator) else estimator._final_step()
-    return hasattr(final, "predict_proba")
+    """A model that an earlier release saved has none."""
+    return "model_" not in vars(estimator) or hasattr(estimator.classifier_, "predict_proba")
 
 
 class AutoClassifier(ClassifierMixin, AutoEstimator):
@@ -38,6 +40,10 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         A scikit-learn scorer to choose by. None is the log-loss.
     class_weight : dict or "balanced", default=None
         A factor on the weight of each class's rows.
+    precision : float, default=None
+        Set the threshold at which the rarer of two classes has this precision on held-out rows.
+    recall : float, default=None
+        The same for its recall. With neither, the answer is the most probable class.
     columns : list of str or dict, default=None
         The columns of a frame to use, or for each its kind: "number", "date", "category" or
         "text". The default is all but those that only name or number the rows.
@@ -69,6 +75,8 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         The candidate with the largest share.
     dual_gap_ : ndarray
         The largest relative duality gap of any SVM in the result.
+    threshold_ : float
+        With two classes, the probability above which the rarer is the answer.
     left_out_ : dict of str to str
         The columns that were taken for IDs, and why.
     features_, preparation_, classifier_ : estimator
@@ -80,6 +88,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
     cv_results_ = View("final.cv_results_")
     best_params_ = View("final.best_params_")
     best_score_ = View("final.best_score_")
+    threshold_ = View("final.model_.threshold")
     dual_gap_ = View("final.dual_gap_")
 
     def __init__(
@@ -88,6 +97,8 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         *,
         scoring: Any = None,
         class_weight: Any = None,
+        precision: float | None = None,
+        recall: float | None = None,
         columns: Sequence[str] | Mapping[str, str] | None = None,
         drop: Sequence[str] | None = None,
         text: Sequence[str] | None = None,
@@ -101,6 +112,8 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         self.kernel = kernel
         self.scoring = scoring
         self.class_weight = class_weight
+        self.precision = precision
+        self.recall = recall
         self.columns = columns
         self.drop = drop
         self.text = text
@@ -117,7 +130,13 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         return self.method == "svm" and not self.select
 
     def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
-        return encode_targets(y, n_rows, sample_weight)
+        targets = encode_targets(y, n_rows, sample_weight)
+        check_aim(self.precision, self.recall, len(targets.classes))
+        return targets
+
+    def _fit_final(self, final: Any, data: Examples) -> Any:
+        final = super()._fit_final(final, data)
+        return with_model(final, final.model_.aimed(self.precision, self.recall))
 
     def _final_step(self) -> Any:
         kernel = check_choice("kernel", self.kernel, KERNELS)
@@ -126,6 +145,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         shared = {"scoring": self.scoring, "class_weight": self.class_weight, "n_jobs": self.n_jobs}
         if method == "svm" and not select:
             return BlendClassifier(kernel, taus=self.taus, **shared)
+        shared["probability"] = True
         kernel = "linear" if kernel == "auto" else kernel
         if method == "svm":
             taus = (0.0,) if kernel == "linear" else _KERNEL_TAUS
@@ -143,7 +163,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         return PerClassClassifier(marginfold.OFRSelector(), final, self.n_jobs) if select else final
 
     def decision_function(self, X: Any) -> Array:
-        """Score each row, in log-odds where there are probabilities.
+        """Score each row, in log-odds, less those of any threshold.
 
         Parameters
         ----------

@@ -8,7 +8,7 @@ import numpy as np
 from marginfold.io.options import ReadOptions
 from marginfold.io.parquet_folder import is_parquet_folder
 from marginfold.io.targets import column_of, no_target, read_target
-from marginfold.io.windows.amplitudes import check_amplitudes, learn_amplitudes
+from marginfold.io.windows.amplitudes import wild_window_notes
 from marginfold.io.windows.folder import read_folder
 from marginfold.io.windows.found import FoundWindows, channel_positions
 from marginfold.io.windows.long import read_long
@@ -35,9 +35,7 @@ def read_windows(path: Path, options: ReadOptions, layout: WindowsLayout | None 
     found = reader(path, options, layout)
     if layout is None:
         return replace(_for_training(found, path, options), group_name=options.group_column)
-    data = _for_prediction(found, path, layout)
-    check_amplitudes(data, layout.amplitudes, path)
-    return data
+    return _for_prediction(found, path, layout)
 
 
 def _for_training(found: FoundWindows, path: Path, options: ReadOptions) -> Dataset:
@@ -69,9 +67,8 @@ def _for_training(found: FoundWindows, path: Path, options: ReadOptions) -> Data
         normal=target.normal,
     )
     layout = WindowsLayout(n_channels, n_times, found.channels, **found.roles)
-    # A flat or swollen channel is what a novelty detector is there to report.
-    amplitudes = () if target.task == NOVELTY else learn_amplitudes(data)
-    return replace(data, layout=replace(layout, amplitudes=amplitudes))
+    data.notes.extend(wild_window_notes(data))
+    return replace(data, layout=layout)
 
 
 def _for_prediction(found: FoundWindows, path: Path, layout: WindowsLayout) -> Dataset:
@@ -90,7 +87,7 @@ def _for_prediction(found: FoundWindows, path: Path, layout: WindowsLayout) -> D
             f"The windows in {path} have {found.X.shape[2]:,} samples, but the model needs "
             f"{n_times:,}."
         )
-    _check_complete(found, path)
+    _check_complete(found, path, empty_channels=True)
     if (wanted is None) != (found.channels is None) and n_channels > 1:
         found.notes.append("Matched the channels by position, since only one side names them.")
     labels = found.labels
@@ -111,11 +108,15 @@ def _for_prediction(found: FoundWindows, path: Path, layout: WindowsLayout) -> D
     )
 
 
-def _check_complete(found: FoundWindows, path: Path) -> None:
+def _check_complete(found: FoundWindows, path: Path, empty_channels: bool = False) -> None:
     """Name the first gap. Extremes show one without a working copy of the windows."""
     if np.isfinite(found.X.min()) and np.isfinite(found.X.max()):
         return
     broken = ~np.isfinite(found.X.min(axis=2)) | ~np.isfinite(found.X.max(axis=2))
+    if empty_channels:  # The model gives such a window no answer.
+        broken &= ~np.isnan(np.fmax.reduce(found.X, axis=2))
+        if not broken.any():
+            return
     window, channel = np.argwhere(broken)[0]
     sample = np.isfinite(found.X[window, channel]).argmin()
     name = repr(found.channels[channel]) if found.channels else channel
