@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from marginfold.evaluation.errors import COVERAGE, Errors, HeldOutNumbers
+from marginfold.evaluation.errors import Errors, HeldOutNumbers
 from marginfold.report import sections
 from marginfold.report.canvas import BLUE, MUTED, WIDTH, styled_axes
 from marginfold.report.markup import Markup, figure, section, table, tiles
@@ -67,7 +67,6 @@ def _tiles(errors: Errors) -> Markup:
             "MAE": rounded(errors.mae[0]),
             "R²": f"{errors.r2[0]:.3f}",
             "RMSE of the mean": rounded(errors.rmse[1]),
-            f"inside the {COVERAGE:.0%} interval": f"{errors.coverage:.1%}",
         }
     )
 
