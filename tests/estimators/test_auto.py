@@ -112,7 +112,7 @@ def test_the_user_overrules_the_choice_of_columns():
         kinds(drop=["width"])
     with pytest.raises(ValueError, match="drop names the columns of a data frame"):
         AutoClassifier(drop=["a"]).fit(*rings())
-    with pytest.raises(ValueError, match="list them in `columns`"):
+    with pytest.warns(UserWarning, match="list them in `columns`"):
         AutoClassifier().fit(frame[["part_id"]], y)
 
 
@@ -175,3 +175,17 @@ def test_words_are_scikit_learns_tf_idf():
 def test_sentences_are_text_and_names_are_not(name, pattern, is_text):
     cells = pd.Categorical([pattern.format("X" + "y" * i) for i in range(60)])
     assert find_texts({name: cells}) == [name] * is_text
+
+
+def test_odd_frames_work_or_name_the_cause(fitted):
+    frame, y = mixed(40)
+    np.testing.assert_allclose(
+        fitted.predict_proba(frame.iloc[1]), fitted.predict_proba(frame[1:2])
+    )
+    unnamed = pd.DataFrame({0: frame["depth"], 1: pd.arrays.SparseArray((y == "worn") * 1.0)})
+    assert AutoClassifier(drop=[0]).fit(unnamed, y).score(unnamed, y) == 1
+    for factor, message in [(1j, "complex numbers"), (1e200, "past the limit")]:
+        with pytest.raises(ValueError, match=message):
+            AutoClassifier().fit(frame[["depth"]] * factor, y)
+    with pytest.raises(ValueError, match="no rows"):
+        fitted.predict(frame[:0])

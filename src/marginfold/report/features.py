@@ -11,6 +11,7 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from marginfold.estimators.auto.base import AutoEstimator
+from marginfold.estimators.auto.inputs import as_rows
 from marginfold.report.canvas import (
     BLUE,
     MUTED,
@@ -103,7 +104,7 @@ def plot_features(
 
 
 def _prepared_sample(model: Any, X: Any) -> Matrix:
-    X = sparse.csr_array(X) if sparse.issparse(X) else X if hasattr(X, "iloc") else np.asarray(X)
+    X = sparse.csr_array(X) if sparse.issparse(X) else as_rows(X, "plot_features")
     n_rows = X.shape[0]
     n_wanted = np.clip(_N_VALUES * n_rows // max(1, X.size), _N_KERNEL_ROWS, _N_ROWS)
     rows = take_rows(X, np.random.default_rng(0).choice(n_rows, min(n_rows, n_wanted), False))

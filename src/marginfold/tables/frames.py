@@ -19,6 +19,7 @@ from marginfold.tables.kinds import (
     kind_of_dtype,
     read_column,
 )
+from marginfold.tables.numbers import LARGEST
 from marginfold.tables.text import PLAIN, Column, Spelling, listing, match_names, unnamed
 
 
@@ -83,11 +84,16 @@ def locate(wanted: list[str], names: list[str], source: str) -> Array:
     return found
 
 
+def name_of(label: Any) -> str:
+    """Return a column's label as its name. A whole number is a position."""
+    return unnamed(label) if isinstance(label, int) else str(label)
+
+
 def column_names(frame: pd.DataFrame) -> list[str]:
     """Return the names as text, and refuse any that occurs twice."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"This model needs a pandas DataFrame, not {type(frame).__name__}.")
-    names = [unnamed(c) if isinstance(c, int) else str(c) for c in frame.columns.tolist()]
+    names = list(map(name_of, frame.columns.tolist()))
     if len(set(names)) < len(names):
         twice = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"The frame has more than one column named {listing(twice)}.")
@@ -110,4 +116,5 @@ def _plain_numbers(frame: pd.DataFrame) -> Array | None:
     if any(kind_of_dtype(dtype) != NUMBER for dtype in set(frame.dtypes)):
         return None
     numbers = frame.to_numpy(float)
-    return None if np.isinf(numbers).any() else numbers
+    # Infinite and overlarge values need the careful reader.
+    return None if np.any(numbers > LARGEST) or np.any(numbers < -LARGEST) else numbers

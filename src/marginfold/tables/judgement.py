@@ -1,5 +1,6 @@
 """Decide what the columns of a table are: features of some kind, IDs, or the group."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_choice
 from marginfold.tables.dates import are_times_of_day
-from marginfold.tables.frames import column_names, locate, read_series
+from marginfold.tables.frames import column_names, locate, name_of, read_series
 from marginfold.tables.groups import group_by_ids, number_values
 from marginfold.tables.ids import find_ids
 from marginfold.tables.kinds import CATEGORY, DATE, KINDS, NUMBER, TEXT, kind_of_dtype, read_column
@@ -72,10 +73,12 @@ def judge_frame(
     classes = as_classes(truth)
     ids = {name: why for name, why in find_ids(typed, classes).items() if kinds[name] != TEXT}
     if len(ids) == len(kinds):
-        raise InputError(
-            f"X has no column to learn from, as {listing(ids)} only name or number the rows "
-            f"({next(iter(ids.values()))}). To use them, list them in `columns`."
+        warnings.warn(
+            f"Using {listing(ids)}, which may only name or number the rows, since X has no other "
+            "column. If that is meant, list them in `columns`.",
+            stacklevel=4,
         )
+        ids = {}
     kinds = {name: kind for name, kind in kinds.items() if name not in ids}
     return Judged(_frame(typed, kinds, frame), kinds, ids, group_by_ids(typed, ids, classes).groups)
 
@@ -85,7 +88,7 @@ def _wanted(names: list[str], columns: Any, drop: Any, text: Any) -> dict[str, s
 
     def found(given: Any) -> list[str]:
         listed = [given] if isinstance(given, str) else [] if given is None else list(given)
-        return [names[j] for j in locate(list(map(str, listed)), names, "X")] if listed else []
+        return [names[j] for j in locate(list(map(name_of, listed)), names, "X")] if listed else []
 
     wanted: dict[str, str | None] = dict.fromkeys(names if columns is None else found(columns))
     if isinstance(columns, Mapping):

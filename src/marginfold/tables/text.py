@@ -61,6 +61,10 @@ class Column:
     @classmethod
     def of_series(cls, name: str, series: pd.Series, spelling: Spelling = PLAIN) -> "Column":
         """Wrap a column of a data frame."""
+        if isinstance(series.dtype, pd.SparseDtype):
+            series = series.sparse.to_dense()
+        if series.dtype.kind == "c":
+            raise InputError(f"Column {name!r} holds complex numbers; give their two parts.")
         if series.dtype == object or isinstance(series.dtype, pd.CategoricalDtype):
             series = series.astype("string")
         return cls(name, pa.table({"": series})[0], range(1, len(series) + 1), spelling)

@@ -17,8 +17,14 @@ from marginfold.tables.encoder import ColumnEncoder
 def as_rows(X: Any, user: str) -> Any:
     """Return X unchecked. A dict is one row or some columns, and a list of dicts is some rows."""
     refuse_lazy(user, X)
+    if isinstance(X, pd.DataFrame) and not len(X):
+        raise InputError(f"X has no rows, but {user} needs some.")
     if isinstance(X, pd.DataFrame) or sparse.issparse(X):
         return X
+    if isinstance(X, pd.Series) and X.index.inferred_type == "string" and X.dtype == object:
+        return as_rows(X.to_dict(), user)  # A row that was taken from a frame.
+    if hasattr(X, "collect"):
+        raise InputError(f"{user} needs the rows in memory; call .collect() on a lazy frame.")
     if hasattr(X, "to_pandas"):  # Polars and Arrow, which need not be installed.
         return as_rows(X.to_pandas(), user)
     if isinstance(X, Mapping):
