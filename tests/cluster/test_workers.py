@@ -6,6 +6,7 @@ import dask.array as da
 import joblib
 import numpy as np
 import pytest
+from ending import EndingIn
 from linear_reference import clouds
 
 from marginfold import AutoClassifier, HoKashyapClassifierCV, SVMClassifier, SVMClassifierCV
@@ -63,12 +64,22 @@ def test_searches_are_equal_and_send_the_rows_once(client, sent, model):
 
 def test_outer_folds_are_equal_and_send_the_rows_once(client, sent):
     data = Dataset(*three_classes())
-    chain = AutoClassifier()
+    chain = EndingIn(SVMClassifierCV([0.01, 1.0], taus=[0], cv=2))
     _, local = fit_and_estimate(chain, data, outer_folds(data))
     with joblib.parallel_config("dask", client=client):
         _, remote = fit_and_estimate(chain, data, outer_folds(data))
     np.testing.assert_array_equal(remote.scores, local.scores)
     assert (sent["tasks"], sent["bytes"].count(data.X.nbytes)) == (6, 1)
+
+
+def test_the_default_model_runs_on_the_cluster(client, sent):
+    X, y = three_classes(600)
+    local = AutoClassifier().fit(X, y)
+    with joblib.parallel_config("dask", client=client):
+        remote = AutoClassifier().fit(X, y)
+    assert sent["tasks"] > 1
+    # Another process may load compiled sums in another order, which rough solves then magnify.
+    np.testing.assert_allclose(remote.predict_proba(X), local.predict_proba(X), atol=1e-3)
 
 
 def test_tasks_run_elsewhere_on_current_data_and_raise_here(client):
