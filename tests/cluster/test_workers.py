@@ -10,6 +10,7 @@ from ending import EndingIn
 from linear_reference import clouds
 
 from marginfold import AutoClassifier, HoKashyapClassifierCV, SVMClassifier, SVMClassifierCV
+from marginfold.estimators.blend import pieces
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.runtime.tasks import map_tasks
@@ -60,6 +61,16 @@ def test_searches_are_equal_and_send_the_rows_once(client, sent, model):
     assert sent["tasks"] >= 3
     assert sent["bytes"].count(X.nbytes) == 1
     assert sent["largest task"] < X.nbytes / 4
+
+
+def test_cells_are_equal_and_are_tasks(client, sent, monkeypatch):
+    monkeypatch.setattr(pieces, "_LARGE_CELL", 200)
+    X, y = three_classes(1000)
+    local = AutoClassifier("rbf").fit(X, y).decision_function(X)
+    with joblib.parallel_config("dask", client=client):
+        model = AutoClassifier("rbf").fit(X, y)
+    np.testing.assert_array_equal(model.decision_function(X), local)
+    assert sent["tasks"] >= 6 + 8
 
 
 def test_outer_folds_are_equal_and_send_the_rows_once(client, sent):
