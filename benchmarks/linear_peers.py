@@ -1,7 +1,7 @@
 """The linear SVM peers, each timed at its loosest tolerance that reaches the optimum."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -83,17 +83,39 @@ def time_to_optimum(
 ) -> float:
     """Return the time of the first fit that comes within `ACCURACY` of `best`, or inf."""
 
-    def attempt(tol: float) -> tuple[float, bool]:
+    def prepare(tol: float) -> Callable[[], Any]:
         model = make(signs, C, tau, tol, **options)
         fit = partial(model.fit, X) if make is rehline else partial(model.fit, X, signs)
-        seconds = timed(fit, 1e-9)[0]
-        if objective(model, X, signs, C, tau) > best * (1 + ACCURACY):
+        return lambda: (fit(), model)[1]
+
+    def is_accurate(model: Any) -> bool:
+        return objective(model, X, signs, C, tau) <= best * (1 + ACCURACY)
+
+    return first_accurate(prepare, is_accurate, TOLERANCES[make], limit, forked=make is not ours)
+
+
+def first_accurate(
+    prepare: Callable[[float], Callable[[], Any]],
+    is_accurate: Callable[[Any], bool],
+    tolerances: Sequence[float],
+    limit: float,
+    forked: bool,
+) -> float:
+    """Return the time of the first tolerance whose fit is accurate, or inf past `limit` seconds.
+
+    `prepare(tol)` returns a function that fits and returns a model.
+    """
+
+    def attempt(tol: float) -> tuple[float, bool]:
+        fit = prepare(tol)
+        seconds, model = timed(fit, 1e-9)
+        if not is_accurate(model):
             return seconds, False
         return (min(seconds, timed(fit, 0.03)[0]) if seconds < 0.2 else seconds), True
 
-    make(signs, C, tau, 0.1)  # Import outside the clock.
-    for tol in TOLERANCES[make]:
-        result = attempt(tol) if make is ours else within(limit + 0.15, partial(attempt, tol))
+    prepare(0.1)  # Import outside the clock.
+    for tol in tolerances:
+        result = within(limit + 0.15, partial(attempt, tol)) if forked else attempt(tol)
         if result is None or (result[0] > 2 * limit + 0.01):
             break
         if result[1]:

@@ -16,6 +16,8 @@ from marginfold.svm.row_terms import best
 TIE = 1e-12
 # Enough for bisection alone to reach rounding.
 _MOST_ROOT_STEPS = 200
+# Selecting takes as long for one row as counting does for this many. Tied rows never come apart.
+_COUNTS_IN_SELECTION, _MOST_HALVINGS = 24, 6
 
 
 @fast_jit
@@ -58,10 +60,21 @@ def quantile_range(
         if below < low_level and below + inside >= high_level:
             break
         spread *= 8.0
-    values, weights, k = np.empty(count + 1), np.empty(count + 1), 0
+    for _ in range(_MOST_HALVINGS):
+        middle = 0.5 * (start + end)
+        if count * _COUNTS_IN_SELECTION <= len(kinks) or not start < middle < end:
+            break
+        _, inside, n_inside = _weigh(kinks, lower, upper, start, middle)
+        if below + inside >= high_level:
+            end, count = middle, n_inside
+        elif below + inside < low_level:
+            start, below, count = np.nextafter(middle, end), below + inside, count - n_inside
+        else:
+            break
+    values, weights, k = np.empty(count + 1), np.empty(count + 1), np.uintp(0)
     for i in range(len(kinks)):
         values[k], weights[k] = kinks[i], upper[i] - lower[i]
-        k += (start <= kinks[i]) & (kinks[i] <= end) & (upper[i] > lower[i])
+        k += np.uintp((start <= kinks[i]) & (kinks[i] <= end) & (upper[i] > lower[i]))
     values, weights = values[:k], weights[:k]
     low = _select(values, weights, low_level - below) if low_level > 0.0 else -np.inf
     high = _select(values, weights, high_level - below) if high_level < whole else np.inf

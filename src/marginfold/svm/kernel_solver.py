@@ -6,7 +6,6 @@ are carried along from the rows that change, so a certificate needs no pass over
 
 import math
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -31,6 +30,8 @@ _SMALL_LOSS = 0.5
 # A ball this many times wider than the margin pins no row.
 _HOPELESS_RADIUS = 1.5
 _SWEEPS_IN_ROUND = 100
+# Enough to tell the outer rows from the inner, at a small part of the cost of a solve.
+_ROWS_IN_SAMPLE = 32
 _SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON = 200, 300_000
 _MOVE_AFTER_SMO = 0.3
 # Near the end, the gap is about this share of the violation times the free rows' room.
@@ -58,17 +59,24 @@ class KernelSolver:
         gram: Callable[[], GramRows] | None,
     ) -> None:
         self.kernel, self.settings = kernel, settings
-        self._gram, self._vectors = (
-            None if gram is None else cache(gram),
-            KernelVectors(kernel.norms),
-        )
+        self._make_gram, self._vectors = gram, KernelVectors(kernel.norms)
         self._smo = Smo(kernel, fit_intercept, n_values, settings.shrinking)
-        self._smallest_norm, self._largest_norm = kernel.norms.min(), kernel.norms.max()
+        self._smallest_norm, self._largest_norm = kernel.norm_range
+        self._gram: GramRows | None = None
         self._newton: Newton | None = None
 
     def cold_start(self, problem: Problem, tol: float) -> tuple[Solution, float]:
-        """Start from nothing."""
-        return origin(self, problem, 2 * len(problem.targets)), 1.0
+        """Start from nothing or, if β must have a total, from the rows least like a sample."""
+        n_rows = len(problem.targets)
+        if not problem.total:
+            return origin(self, problem, 2 * n_rows), 1.0
+        sample = self.kernel.every_row[:: n_rows // _ROWS_IN_SAMPLE + 1]
+        order = self.kernel.sums(sample, np.ones(len(sample)), self.kernel.every_row).argsort()
+        beta, upper = np.empty(n_rows), problem.upper[order]
+        beta[order] = np.clip(problem.total - (upper.cumsum() - upper), 0.0, upper)
+        return self.certify(
+            problem, beta, np.concatenate([beta, self.kernel.times(beta)]), 0.0
+        ), 1.0
 
     def improve(self, problem: Problem, start: Solution, this: Round) -> Step | None:
         """Take SMO steps, counted in sweeps of one step for each row; in the end, Newton steps."""
@@ -76,11 +84,11 @@ class KernelSolver:
             self._newton_rounds, self._checkpoint = 0, (0, np.inf, -np.inf)
         if this.n_iter < max(_SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON // len(start.beta)):
             return self._sweep(problem, start, this)
-        if self._gram is None:
+        if (gram := self.readable_rows()) is None:
             return (
                 None if self._has_stalled(start, this.n_iter) else self._sweep(problem, start, this)
             )
-        self._newton = self._newton or Newton(self._gram())
+        self._newton = self._newton or Newton(gram)
         self._newton_rounds += 1
         return self._newton.improve(problem, start, self._newton_rounds - 1, this, _MOVE_AFTER_SMO)
 
@@ -186,7 +194,9 @@ class KernelSolver:
 
     def readable_rows(self) -> GramRows | None:
         """Compute the whole matrix, once."""
-        return None if self._gram is None else self._gram()
+        if self._gram is None and self._make_gram is not None:
+            self._gram = self._make_gram()
+        return self._gram
 
 
 def _best_factor(problem: Problem, vector: Array) -> float:

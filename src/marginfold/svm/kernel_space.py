@@ -42,7 +42,7 @@ def kernel_spaces(
     n_values = cache_size * 2**20 / 8
     own, shared = int(_SOLVER_SHARE * n_values), int((1.0 - _SOLVER_SHARE) * n_values)
     kernels = training_kernels(functions, X, shared, n_solves)
-    if any(k.norms.min() < -INDEFINITE_BEYOND * k.norms.max() for k in kernels):
+    if any(k.norm_range[0] < -INDEFINITE_BEYOND * k.norm_range[1] for k in kernels):
         raise InputError(NOT_POSITIVE)
     return [KernelSpace(kernel, fit_intercept, own, n_solves) for kernel in kernels]
 
@@ -131,7 +131,9 @@ class KernelSpace:
         if not is_tight(found[2], solution, settings.tol):
             w = self.warm_weights(coef, coef)
             v = self.warm_weights(coef, solution.beta) if apart else w
-            found = bound(w, v, self.kernel.error + sum_error(1))
+            # Terms of both signs keep a running sum, and so its rounding, small.
+            n_terms = np.count_nonzero(coef) if problem.total else 1
+            found = bound(w, v, self.kernel.error + sum_error(n_terms))
         return Plane.of(solution, coef, intercept, found)
 
     def values(self, coef: Array, index: Array, rows: Array) -> Array:

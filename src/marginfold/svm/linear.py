@@ -37,7 +37,7 @@ class LinearSpace:
     ) -> None:
         self.X, self.fit_intercept, self.n_solves = X, fit_intercept, n_solves
         self.source, self.cache_size = as_rows(X, fit_intercept), cache_size
-        self._largest_norm = float(self.source.norms.max())
+        self._largest_norm = self.source.norms.item(self.source.norms.argmax())
         if not self._largest_norm < _LARGEST_NORM:
             raise InputError("X holds values beyond 1e50, whose products overflow. Rescale it.")
         # The length of the part of the mean row that was not subtracted.

@@ -13,6 +13,7 @@ from marginfold.svm.problem import Loss
 
 # A median distance under this share of the mean one is the noise in equal targets.
 _NEGLIGIBLE = 1e-9
+_ROWS_IN_SAMPLE = 2000
 
 
 class Units(NamedTuple):
@@ -63,10 +64,13 @@ def centre_and_spread(y: Array, weights: Array | None, centred: bool) -> tuple[f
 
 
 def _median(values: Array, weights: Array | None) -> float:
-    """Take the lower of two, so that a weight acts as repeats."""
+    """Take the lower of two, so that a weight acts as repeats. A sample stands for many rows."""
     if weights is None:
+        values = values[:: len(values) // _ROWS_IN_SAMPLE + 1]
         middle = (len(values) - 1) // 2
         return float(np.partition(values, middle)[middle])
-    order = values.argsort()
+    rows = weights.nonzero()[0]
+    rows = rows[:: len(rows) // _ROWS_IN_SAMPLE + 1]
+    order = rows[values[rows].argsort()]
     totals = weights[order].cumsum()
     return float(values[order[totals.searchsorted(0.5 * totals[-1])]])

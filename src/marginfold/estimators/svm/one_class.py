@@ -26,7 +26,7 @@ from marginfold.svm.units import Units
 from marginfold.tuning.numbers import check_weights
 
 # Scores are the sum of the multipliers times a kernel value, which is about this share of a norm.
-_TYPICAL_LIKENESS = 0.1
+_TYPICAL_LIKENESS = 0.01
 # Rows on the boundary score 0 but for rounding. This share of ρ keeps them inside.
 _LIFT = 1e-11
 _NO_SIDE = (

@@ -5,6 +5,7 @@ rounding, so a stored value and a computed one can stand in for each other.
 """
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -113,9 +114,16 @@ class Kernel(ABC):
         return out[: len(targets)]
 
     def times(self, vector: Array) -> Array:
-        """Return K @ vector."""
+        """Return K @ vector. Equal rows are read once."""
+        if self.originals is not None:
+            vector = np.bincount(self.originals, vector, len(vector))
         sources = vector.nonzero()[0]
         return self.sums(sources, vector[sources], self.every_row)
+
+    @cached_property
+    def norm_range(self) -> tuple[float, float]:
+        """The least and the largest norm."""
+        return self.norms.item(self.norms.argmin()), self.norms.item(self.norms.argmax())
 
     @cached_property
     def every_row(self) -> Array:
@@ -130,11 +138,11 @@ class ComputedKernel(Kernel):
         self.formula, self.points, self.originals = formula, points, originals
         self.cost = cost_of_value(points)
         with np.errstate(over="ignore"):
-            largest = formula.gamma * points.sizes.max()
+            largest = formula.gamma * points.sizes[points.sizes.argmax()]
             # An exponent's rounding grows with the rows' sizes, and a power's with its degree.
             typical = np.minimum(formula.gamma * points.sizes, FAR).sum() / len(points.sizes)
             lost = 1.0 + typical if formula.decays else formula.degree
-            self.norms, self.error = np.ones(len(points.sizes)), lost * float(np.finfo(float).eps)
+            self.norms, self.error = np.ones(len(points.sizes)), lost * sys.float_info.epsilon
             if formula.measure == PRODUCT:
                 self.norms = (formula.gamma * points.sizes + formula.coef0) ** formula.degree
                 largest = (4.0 * largest + abs(formula.coef0)) ** formula.degree

@@ -39,8 +39,14 @@ class _Panel(NamedTuple):
 def aligned_empty(count: int) -> Array:
     """Allocate float64 values that start on a cache line, which doubles the speed of loads."""
     space = np.empty(count + 7)
-    skip = -space.ctypes.data // 8 % 8
+    skip = -_address(space) // 8 % 8
     return space[skip : skip + count]
+
+
+@jit
+def _address(array: Array) -> int:
+    """NumPy takes several microseconds to tell this, which small blocks cannot afford."""
+    return array.ctypes.data
 
 
 def new_panel(points: Points) -> _Panel:

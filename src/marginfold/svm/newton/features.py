@@ -128,8 +128,9 @@ def _add_dense(
             for j in range(len(row)):
                 copy[j] = row[j] - rows.centre[j]
             copy[len(row)] = 1.0
-            if len(system.row_weights):
-                set_multiple(np.sqrt(system.row_weights[index[start + k]]), copy, copy)
+            weight = weight_of(system, index[start + k])
+            if weight != 1.0:
+                set_multiple(np.sqrt(weight), copy, copy)
         cholesky.add_outer_products(sign, block, system.moments)
 
 
