@@ -18,6 +18,7 @@ LOSSES = {
         lambda C: losses.insensitive(C, 0.3),
         lambda t, f: np.maximum(abs(t - f) - 0.3, 0),
     ),
+    "least squares": (losses.least_squares, lambda t, f: (t - f) ** 2),
     "quantile": (
         lambda C: losses.quantile(C, 0.8),
         lambda t, f: np.maximum(0.8 * (t - f), 0.2 * (f - t)),
@@ -54,9 +55,10 @@ def optimal_values(name, C, X, targets, weights, fit_intercept=True):
         "pinball": [(-t, one), (0.4 * t, -0.4 * one)],
         "squared hinge": [(-t, one)],
         "insensitive": [(-one, t - 0.3), (one, -t - 0.3), (0 * t, 0 * t)],
+        "least squares": [(-one, t)],
         "quantile": [(-0.8 * one, 0.8 * t), (0.2 * one, -0.2 * t)],
     }[name]
-    kept, squared = weights > 0, name == "squared hinge"
+    kept, squared = weights > 0, LOSSES[name][0](1.0).softness > 0
     costs, m = C * weights[kept], kept.sum()
     P = sp.diags(np.r_[size**-2.0, 1.0 - fit_intercept, 2 * costs * squared])
     A = sp.bmat([[sp.csc_matrix((a[:, None] * Z)[kept]), -sp.eye(m)] for a, _ in lines])
@@ -67,7 +69,8 @@ def optimal_values(name, C, X, targets, weights, fit_intercept=True):
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
-    cones = [clarabel.NonnegativeConeT(len(limits))]
+    cone = clarabel.ZeroConeT if name == "least squares" else clarabel.NonnegativeConeT
+    cones = [cone(len(limits))]
     found = np.array(
         clarabel.DefaultSolver(P.tocsc(), q, A.tocsc(), limits, cones, settings).solve().x
     )

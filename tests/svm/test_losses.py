@@ -82,7 +82,7 @@ def test_the_start_from_a_sample_ends_at_clarabels_optimum(name, fit_intercept, 
     [(point, _)] = starts
     assert point.dual <= best * (1 + 1e-9)
     assert point.dual + point.gap >= best * (1 - 1e-9)
-    assert point.relative_gap < 1e-3 or name == "squared hinge"
+    assert point.relative_gap < 1e-3 or LOSSES[name][0](1.0).softness
 
 
 @given(

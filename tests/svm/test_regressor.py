@@ -161,6 +161,13 @@ def test_scores_may_decline_the_weights(cv):
     assert 1e-6 < abs(plain - weighted) < 0.1
 
 
+def test_the_default_grid_stops_where_scores_are_flat():
+    for seed in range(8):
+        rows, signs = clouds(100, 3, seed)
+        search = SVMRegressorCV(epsilons=1, tol=1e-10).fit(rows, rows[:, 0] + signs)
+        assert len(search.cv_results_["params"]) <= 14
+
+
 def test_the_default_grid_reaches_a_faint_direction():
     rows = np.c_[X[:, 0], X[:, 0] + 1e-4 * X[:, 1]]
     assert SVMRegressorCV().fit(rows, X[:, 1]).best_score_ > 0.99

@@ -33,7 +33,7 @@ def tune(grid: Grid, trials: Trials, eligible: Callable[[Array], Array] | None =
         results = cv_results(grid.candidates, table)
         means = results["mean_test_score"]
         places = standings(means, table.tie_breaks, None if eligible is None else eligible(means))
-        if (more := grid.beyond(places == 1)) is None:
+        if (more := grid.beyond((places == 1) | grid.near_best(means))) is None:
             break
         grid, order = grid.joined(more)
         table = table.joined(trials.score(more), order)

@@ -36,6 +36,8 @@ _SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON = 200, 300_000
 _MOVE_AFTER_SMO = 0.3
 # Near the end, the gap is about this share of the violation times the free rows' room.
 _GAP_FOR_VIOLATION = 0.5
+# A squared length under this share of its terms' is lost in the kernel's rounding.
+_LOST = 1e-14
 _NO_MARGIN = (
     "The classes are not separable with this kernel, or only by a margin too narrow to find, so "
     "C=inf has no solution. Use a finite C."
@@ -82,6 +84,8 @@ class KernelSolver:
         """Take SMO steps, counted in sweeps of one step for each row; in the end, Newton steps."""
         if this.number == 0:
             self._newton_rounds, self._checkpoint = 0, (0, np.inf, -np.inf)
+        if problem.total and -2.0 * start.dual <= _LOST * problem.total**2 * self._largest_norm:
+            return None  # The rows surround the origin, so w and the objective tend to 0.
         if this.n_iter < max(_SWEEPS_BEFORE_NEWTON, _STEPS_BEFORE_NEWTON // len(start.beta)):
             return self._sweep(problem, start, this)
         if (gram := self.readable_rows()) is None:
@@ -154,8 +158,8 @@ class KernelSolver:
         squared = squares.dual_weights / (self._largest_norm or 1.0)
         if squared < 0.0 and squared < -INDEFINITE_BEYOND * (beta @ beta):
             raise InputError(NOT_POSITIVE)
-        # No margin is wider than ‖v‖ / Σ|β|. Below this, it would be lost in the kernel's rounding.
-        if problem.loss.hard and beta.any() and squared <= 1e-14 * np.abs(beta).sum() ** 2:
+        # No margin is wider than ‖v‖ / Σ|β|.
+        if problem.loss.hard and beta.any() and squared <= _LOST * np.abs(beta).sum() ** 2:
             raise NotSeparableError(_NO_MARGIN)
 
     def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:

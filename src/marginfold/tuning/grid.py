@@ -20,10 +20,21 @@ class Growth(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Candidates, and how each axis that the user left to us may grow."""
+    """Candidates, and how each axis that the user left to us may grow.
+
+    It does not grow for a gain under the share `negligible` of the range of the scores.
+    """
 
     candidates: Candidates
     growth: dict[str, Growth] | None = None
+    negligible: float = 0.0
+
+    def near_best(self, scores: Array) -> Array:
+        """Mark the scores that fall short of the best by a negligible amount."""
+        known = scores[np.isfinite(scores)]
+        if not (self.negligible and len(known)):
+            return np.zeros(len(scores), bool)
+        return scores > known.max() - self.negligible * np.ptp(known)
 
     def beyond(self, best: Array) -> Candidates | None:
         """Return the next candidates past an edge that holds all those marked `best`, if any."""

@@ -22,6 +22,8 @@ _REACH_OF_LINEAR_C, _REACH_OF_KERNEL_C, _REACH_OF_GAMMA = 1e8, 1e3, 200.0
 _FACTOR_OF_C, _MOST_IN_DECADE, _FACTOR_OF_GAMMA = 10.0, 4, 3.0
 # The default values of epsilon, as shares of the target's spread. Their middle is a tenth.
 _RANGE_OF_EPSILON = 0.02, 0.5
+# Scores of numbers never tie: they creep up with C long after it has ceased to matter.
+_NEGLIGIBLE_GAIN = 1e-4
 
 
 class Axes(NamedTuple):
@@ -78,7 +80,8 @@ def svm_grid(
         if isinstance(axes.Cs, int) and n_kernel_rows and axes.taus[0] == 0.0:
             with_pinball = worth_pinball(len(Cs), n_kernel_rows)
         places = places[:, with_pinball[places[0]] | (axes.taus[places[-1]] == 0.0)]
-    return Grid({name: values[name][at] for name, at in zip(values, places, strict=True)}, growth)
+    candidates = {name: values[name][at] for name, at in zip(values, places, strict=True)}
+    return Grid(candidates, growth, _NEGLIGIBLE_GAIN if axes.taus is None else 0.0)
 
 
 def target_spread(targets: Targets, fit_intercept: bool) -> float:

@@ -29,12 +29,10 @@ NOT_POSITIVE = (
 # The largest working set's matrix takes 8 MiB, and so stays in the processor's cache.
 _SMALLEST_SET, _LARGEST_SET, _LARGEST_WHOLE = 224, 1024, 1024
 # A part is improved until its violation is this share of the whole's; the second share is for a
-# working set that holds all the rows near the margin, and the third for a quick one of those.
-_REDUCTION, _FINAL_REDUCTION, _QUICK_REDUCTION = 0.04, 0.01, 1e-4
+# working set that holds all the rows near the margin, and the third for an easy one of those.
+_REDUCTION, _FINAL_REDUCTION, _EASY_REDUCTION = 0.04, 0.01, 1e-4
 # A set that takes fewer steps than this for each row costs more to compute than to solve.
 _EASY = 0.6
-# One that takes fewer than this costs less to finish than to come back to.
-_QUICK = 2
 _SHRINK_BELOW = 0.7
 _SAMPLE_ABOVE, _SAMPLE_SHARE, _SAMPLE_TOLERANCE = 1000, 0.2, 0.5
 _STEPS_BETWEEN_STOPS = 40_000
@@ -61,7 +59,7 @@ class Smo:
     def restart(self, epsilon: float) -> None:
         """Take the ε of the next problem, and set the counts to zero."""
         self.epsilon = epsilon
-        self.n_steps = self.n_read = self._n_sets = self._n_last_steps = 0
+        self.n_steps = self.n_read = self._n_sets = 0
         self._was_easy = False
 
     def ascend(self, rows: Array, state: Array, tolerance: float, last_step: int) -> None:
@@ -80,7 +78,7 @@ class Smo:
                 self._optimise(rows, state, found.level, 0.9 * tolerance, last_step)
                 continue
 
-            final = _QUICK_REDUCTION if self._n_last_steps < _QUICK * size else _FINAL_REDUCTION
+            final = _EASY_REDUCTION if self._was_easy else _FINAL_REDUCTION
             reduction = final if found.n_near <= size else _REDUCTION
             aim = max(reduction * found.size, 0.9 * tolerance)
             if wants_sample:  # A rough model shows which rows are far from the margin.
@@ -121,7 +119,7 @@ class Smo:
             raise NotSeparableError
         self._n_sets, self.n_steps = self._n_sets + 1, self.n_steps + n_steps
         self.n_read += len(rows) ** 2
-        self._was_easy, self._n_last_steps = n_steps < _EASY * len(rows), n_steps
+        self._was_easy = n_steps < _EASY * len(rows)
 
     def _block(self, rows: Array) -> Array:
         if self.whole is not None:
