@@ -3,8 +3,13 @@
 Their tests on the loss are the same for all rows, so the compiler takes them out of the loops.
 """
 
+import math
+
 from marginfold.runtime.jit import inner_jit
 from marginfold.svm.problem import Loss
+
+# Gives β = 0 a sign. A test of the sign would be a branch that the processor cannot predict.
+_NUDGE = 1e-300
 
 
 @inner_jit
@@ -23,13 +28,13 @@ def beyond(value: float, width: float) -> float:
 @inner_jit
 def rise_level(epsilon: float, beta: float) -> float:
     """Return the residual above which β should rise."""
-    return epsilon if beta >= 0.0 else -epsilon
+    return math.copysign(epsilon, beta + _NUDGE)
 
 
 @inner_jit
 def fall_level(epsilon: float, beta: float) -> float:
     """Return the residual below which β should fall."""
-    return epsilon if beta > 0.0 else -epsilon
+    return math.copysign(epsilon, beta - _NUDGE)
 
 
 @inner_jit

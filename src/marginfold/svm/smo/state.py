@@ -33,7 +33,7 @@ def _gather(
     columns: Array,
 ) -> int:
     targets, n_rows, count = problem.targets, len(problem.targets), 0
-    column_of = np.full(2 * len(originals), -1)
+    column_of, soft = np.full(2 * len(originals), -1), problem.loss.softness > 0.0
     for i in range(n_rows):
         if not (problem.lower[i] < problem.upper[i] or keeps_pinned):
             columns[i] = -1
@@ -50,8 +50,9 @@ def _gather(
         state[BETA, column] += dual_weights[i]
         state[LOWER, column] += problem.lower[i]
         state[UPPER, column] += problem.upper[i]
-        state[RIDGE, column] += 1.0 / problem.diagonal[i] if problem.diagonal[i] > 0.0 else 0.0
-    for column in range(count):
+        if soft and problem.diagonal[i] > 0.0:
+            state[RIDGE, column] += 1.0 / problem.diagonal[i]
+    for column in range(count if soft else 0):
         if state[RIDGE, column] > 0.0:
             state[RIDGE, column] = 1.0 / state[RIDGE, column]
             state[SLOPE, column] -= state[RIDGE, column] * state[BETA, column]
@@ -82,7 +83,9 @@ def _scatter(problem: Problem, state: Array, columns: Array, weights: Array, cha
         if column < 0:
             continue
         beta = state[BETA, column]
-        if beta == state[UPPER, column] or beta == state[LOWER, column]:
+        if own == shared[column]:
+            weights[i] = beta
+        elif beta == state[UPPER, column] or beta == state[LOWER, column]:
             weights[i] = problem.upper[i] if beta == state[UPPER, column] else problem.lower[i]
         else:  # Copies share in proportion to their weights, as their bounds do.
             weights[i] = min(max(beta * (own / shared[column]), problem.lower[i]), problem.upper[i])
