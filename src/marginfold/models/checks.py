@@ -28,7 +28,7 @@ def require_array(name: str, values: Any, shape: Shape, kinds: str = "f") -> Non
     """Demand an array of this shape, whose type is of one of NumPy's `kinds`."""
     if type(values) is not np.ndarray or values.dtype.kind not in kinds:
         require(False, f"{name} to be an array of the kind {kinds!r}")
-    if values.shape != shape:
+    if values.shape != shape and shape != (None,) * values.ndim:
         _require_shape(name, values.shape, shape)
 
 

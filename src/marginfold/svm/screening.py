@@ -22,6 +22,7 @@ from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import inner_jit, jit
 from marginfold.svm.intercept import TIE, between_classes
+from marginfold.svm.marks import list_marked
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.row_terms import best, distance, resting, rise_level, room
 
@@ -161,13 +162,12 @@ def _range_from_free_rows(
     With sᵢ the room of βᵢ, Σ sᵢ × (the row's distance from its margin) + ‖w − centre‖² ≤ radius² at
     the optimum. So b is near the s-weighted mean of the kinks, and the mean of the rows is short.
     """
-    loss, index, rooms, n_free, overall = problem.loss, kinks.numbers, kinks.values, 0, 0.0
+    loss, index, rooms, overall = problem.loss, kinks.numbers, kinks.values, 0.0
     for i in range(len(beta)):
         overall += shift(rows, i)
         own = room(loss, beta[i], problem.lower[i], problem.upper[i])
-        if own > 0.0:
-            index[n_free], rooms[n_free] = i, own
-            n_free += 1
+        rooms[i] = own if own > 0.0 else 0.0
+    n_free = list_marked(rooms, index)
     total = middle = mean_shift = 0.0
     for k in range(n_free):
         total += rooms[k]
@@ -202,10 +202,7 @@ def _read_doubtful_rows(
     for i in range(len(centres)):
         clear = distance(problem.loss, centres[i] - intercept) - spread
         values[i] = (share * widths[i] < clear) & (clear < widths[i])
-    count = 0
-    for i in range(len(centres)):
-        index[count] = i
-        count += values[i] != 0.0
+    count = list_marked(values, index)
     project(rows, index[:count], rest, values)
     offset = mean_product(rows, rest)
     for k in range(count):

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from marginfold.rows.operations import add_multiple, add_row, inner, set_multiple
+from marginfold.rows.operations import add_multiple, add_rows, inner, set_multiple
 from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import ZERO, fast_jit, inner_jit
 from marginfold.svm.certificate import assess, balance, squared_norms
 from marginfold.svm.intercept import best_intercept
+from marginfold.svm.marks import list_marked
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.row_terms import best, clip, distance, room, slack
 from marginfold.svm.solve import Solver
@@ -44,9 +45,10 @@ def extrapolate(
         bolder[i] = guess if room(loss, beta[i], lower[i], upper[i]) > 0.0 else beta[i]
     if problem.fit_intercept:
         balance(problem, bolder)
+    steps, index = np.empty(len(beta)), np.empty(len(beta), np.uint32)
     for i in range(len(beta)):
-        if bolder[i] != beta[i]:
-            add_row(rows, i, bolder[i] - beta[i], change)
+        steps[i] = bolder[i] - beta[i]
+    add_rows(rows, index[: list_marked(steps, index)], steps, change)
     return best_mixture(rows, problem, last, before, ratio, ahead, beta, bolder, change)
 
 

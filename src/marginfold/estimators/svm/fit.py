@@ -56,8 +56,10 @@ def fit_svm(
     found = map_tasks(_fit_problem, fit, range(len(splits)), options.n_jobs, brief=brief)
     rows, fits = [rows for rows, _ in found], [plane for _, plane in found]
 
+    if "gamma" in params:
+        function = function._replace(gamma=params["gamma"])
     certificate = certificate_of(fits, options.settings, stacklevel=5)
-    decider = decider_of(data.X, function._replace(gamma=params.get("gamma", 1.0)), rows, fits)
+    decider = decider_of(data.X, function, rows, fits)
     if targets.is_numeric:
         return RegressorModel(data.columns, decider, certificate)
     classes = Classes(targets.classes, paired=rows[0] is not None)

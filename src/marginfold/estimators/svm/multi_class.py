@@ -31,8 +31,11 @@ class BinarySplit(NamedTuple):
 
 
 def problem_targets(split: BinarySplit, targets: Targets, rows: Array | None) -> Array:
-    """Return the split's signs or, for a numeric target, its values."""
-    return targets.codes if targets.is_numeric else split.signs(targets, rows)
+    """Return the split's signs or, for a numeric target, its values.
+
+    They are copied, since read-only or strided ones would make the solvers compile again.
+    """
+    return targets.codes.copy() if targets.is_numeric else split.signs(targets, rows)
 
 
 def binary_splits(targets: Targets, multi_class: str) -> list[BinarySplit]:

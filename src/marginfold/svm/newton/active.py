@@ -7,14 +7,13 @@ import numpy as np
 from marginfold.rows.operations import add_multiple, add_rows, set_multiple
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import inner_jit
+from marginfold.svm.marks import list_marked
 from marginfold.svm.problem import Loss
 from marginfold.svm.row_terms import beyond, clip, distance, gain, resting, rise_level, room, slack
 
 # The rows of `Workspace.table`. Those before `_MOVES` last from step to step.
 _TARGETS, _LOWER, _UPPER, _ANCHOR, _BETA, _RESIDUALS, _EARLIER, _REACH = range(8)
 _WEIGHTS, _MOVES, _SCRATCH = range(8, 11)
-# Late in a solve, few runs of this many rows hold one that has changed or is free.
-_RUN = 16
 
 
 class Workspace(NamedTuple):
@@ -116,33 +115,21 @@ def update_multipliers(
     """
     beta, changes = active.beta, active.scratch
     gained, imbalance = _set_multipliers(loss, active, sigma, keep_free)
-    n_changed = _list_marked(changes, active.numbers, active.free)
+    n_changed = _list_rows(active)
     add_rows(rows, active.free[:n_changed], changes, gradient)
     judged, rooms = active.anchor if keep_free else beta, active.scratch
     for k in range(len(beta)):
         rooms[k] = room(loss, judged[k], active.lower[k], active.upper[k])
-    return gained, imbalance, _list_marked(rooms, active.numbers, active.free)
+    return gained, imbalance, _list_rows(active)
 
 
 @inner_jit
-def _list_marked(marks: Array, numbers: Array, out: Array) -> int:
-    """List the numbers whose marks are not zero, move those marks to the front, and count them.
-
-    This cannot use vector lanes, so it passes over whole runs of zeros, which can.
-    """
-    count = np.uintp(0)
-    for start in range(0, len(marks), _RUN):
-        first, n_marked = np.uintp(start), 0
-        if start + _RUN <= len(marks):
-            for k in range(_RUN):
-                n_marked += marks[first + np.uintp(k)] != 0.0
-            if not n_marked:
-                continue
-        for k in range(first, np.uintp(min(start + _RUN, len(marks)))):
-            mark = marks[k]
-            out[count], marks[count] = numbers[k], mark
-            count += np.uintp(mark != 0.0)
-    return np.intp(count)  # type: ignore[return-value]
+def _list_rows(active: Active) -> int:
+    """Put the numbers of the rows that are marked in `scratch` into `free`, and count them."""
+    count = list_marked(active.scratch, active.free)
+    for k in range(count):
+        active.free[k] = active.numbers[active.free[k]]
+    return count
 
 
 @inner_jit
@@ -258,12 +245,9 @@ def shrink(
         width *= max(1.5, fewest / (n_kept + 1.0)) if n_kept * 8 > fewest else 8.0
     if not fewest <= n_kept < 0.8 * size:
         return size, np.inf
-    place = np.uintp(0)
     for k in range(size):
         work.beta[active.numbers[k]] = active.beta[k]
-        active.free[place] = k
-        place += np.uintp(keep[k] != 0.0)
-    places = active.free[:n_kept]
+    places = active.free[: list_marked(keep, active.free)]
     for k in range(n_kept):
         active.numbers[k] = active.numbers[places[k]]
     for column in range(_MOVES if loss.softness > 0.0 else _WEIGHTS):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.runtime.jit import inner_jit
+from marginfold.svm.marks import list_marked
 from marginfold.svm.newton.active import Workspace, active_rows, diagonal_of, set_point
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.row_terms import distance, gain, resting
@@ -36,11 +37,10 @@ def load(
         gained += gain(loss, beta[i], problem.targets[i], problem.diagonal[i])
         imbalance += beta[i]
         largest = abs(beta[i]) if abs(beta[i]) > largest else largest
-    place = np.uintp(0)
+    movable = active_rows(work, len(beta)).scratch
     for i in range(len(beta)):
-        work.numbers[place] = i
-        place += np.uintp(lower[i] < upper[i])
-    n_active: int = np.intp(place)  # type: ignore[assignment]
+        movable[i] = lower[i] < upper[i]
+    n_active = list_marked(movable, work.numbers)
     span, violation = _activate(work, problem, point, n_active)
     move = max(move, 0.5 * violation) if sigma < np.inf else move
     span = min(span, max(largest, _LARGEST_FIRST_SPAN / radius**2))
