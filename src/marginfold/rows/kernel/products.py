@@ -196,13 +196,17 @@ def _fill_tile(
         _pair_dense(formula.measure, points, sources, panel)
     else:
         _pair_sparse(formula.measure, points, sources, panel)
-    tile, pairings = panel.tile, load(panel.pairings, 0)
+    tile, pairings, in_doubt = panel.tile, load(panel.pairings, 0), False
     for i in range(len(sources)):
         source, values = np.uint64(sources[i]), load(tile, i * WIDTH)
         if formula.measure != PRODUCT:
             values = maximum(fma(values, -2.0, pairings + points.pairings[source]), 0.0)
-        store(tile, i * WIDTH, values if points.doubts[source] else _finish(formula, values))
-    for i in range(len(sources)):
+        if points.doubts[source] > 0.0:
+            in_doubt = True
+        else:
+            values = _finish(formula, values)
+        store(tile, i * WIDTH, values)
+    for i in range(len(sources) if in_doubt else 0):
         doubt = points.doubts[np.uint64(sources[i])]
         if doubt > 0.0:
             for lane in range(len(targets)):
