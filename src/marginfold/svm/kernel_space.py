@@ -132,7 +132,7 @@ class KernelSpace:
             w = self.warm_weights(coef, coef)
             v = self.warm_weights(coef, solution.beta) if apart else w
             # Terms of both signs keep a running sum, and so its rounding, small.
-            n_terms = np.count_nonzero(coef) if problem.total else 1
+            n_terms = int(np.count_nonzero(coef)) if problem.total else 1
             found = bound(w, v, self.kernel.error + sum_error(n_terms))
         return Plane.of(solution, coef, intercept, found)
 
