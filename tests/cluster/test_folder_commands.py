@@ -143,3 +143,20 @@ def test_the_sample_misses_no_rare_class_or_column(in_process, tmp_path, monkeyp
     assert len(data.y) < 150
     assert set(data.y) == {"no", "rare", "yes"}
     assert list(data.X) == ["site", "size", "noise", "colour", "flag"]
+
+
+def test_a_numeric_target_is_regressed(client, tmp_path, capsys):
+    frame, model = simulated().drop(columns=["label", "site"]), tmp_path / "model"
+    noise = np.random.default_rng(1).normal(size=len(frame))
+    frame["target"] = 1e4 + (frame["size"] - 1e6) / 20 + 3 * (frame["colour"] == "red") + noise
+    frame.loc[5, "target"] = np.nan
+    folder, on = write(frame, tmp_path / "data"), ["--scheduler", client.scheduler.address]
+    found = json.loads(command(capsys, "train", folder, "-o", model, "--json", *on))
+    assert (found["task"], found["n_samples"]) == ("regress", 2999)
+    assert found["interval"][0] < 1 < found["interval"][1] < 1.2
+    assert load_model(model).target_mean_ == pytest.approx(frame["target"].mean(), rel=1e-9)
+    assert "RMSE on 2,999" in command(capsys, "predict", model, folder, "-o", tmp_path / "o", *on)
+    out = pd.read_csv(tmp_path / "o")
+    assert 0.87 < frame["target"].between(out["low"], out["high"]).mean() < 0.93
+    refused = command(capsys, "train", folder, "-o", model, "--task", "novelty", *on, status=1)
+    assert "needs one file" in refused

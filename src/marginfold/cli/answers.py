@@ -111,7 +111,7 @@ def _classes(model: Any, block: Dataset) -> _Results:
 
 
 def _numbers(model: Any, block: Dataset) -> _Results:
-    found = model.assess(block.X, partial(answers_on, model))
+    found = model.assess(block.X, partial(answers_on, model.regressor_, model.target_mean_))
     answers = found.answers
     truth = np.full(len(answers), np.nan) if block.y is None else as_numbers(column_of(block.y))
     columns = {name: answers[:, j] for j, name in enumerate(("prediction", "low", "high"))}

@@ -18,15 +18,13 @@ COVERAGE = 0.9
 
 def answers_of(model: Any, X: Any) -> Array:
     """Return for each row the prediction, the ends of its interval, and the training mean."""
-    return answers_on(model, model.prepare(X))
+    return answers_on(model.regressor_, model.target_mean_, model.prepare(X))
 
 
-def answers_on(model: Any, rows: Any) -> Array:
+def answers_on(regressor: Any, mean: float, rows: Any) -> Array:
     """Do the same for prepared rows."""
-    regressor = model.regressor_
     ends = regressor.predict_interval(rows, COVERAGE)
-    predicted = regressor.predict(rows)
-    return np.column_stack([predicted, ends, np.full(len(ends), model.target_mean_)])
+    return np.column_stack([regressor.predict(rows), ends, np.full(len(ends), mean)])
 
 
 @dataclass(frozen=True)

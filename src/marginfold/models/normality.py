@@ -7,6 +7,7 @@ from scipy import sparse
 
 from marginfold.models.checks import require, require_finite, require_matrix
 from marginfold.models.columns import Columns
+from marginfold.rows.distances import distances
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
 
@@ -20,7 +21,7 @@ _MOST_STRETCH = 5.0
 # Nearness finds odd combinations. Tails find a small shift in many columns, which it can miss.
 _WEIGHTS = np.array([2.0, 1.0]) / 3
 # Rows beyond this would overflow, and are no more unusual for it.
-_FARTHEST = 1e100
+_FARTHEST = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,34 +43,26 @@ class Neighbourhood:
             return cls(sparse.csr_array(X, dtype=float), np.ones(X.shape[1]))
         spans = np.diff(np.quantile(X, _MIDDLE, axis=0), axis=0)[0] / _NORMAL_SPAN
         factors = np.where(spans > 0, 1 / np.maximum(spans, 1 / _MOST_STRETCH), 1.0)
-        return cls(X * factors, factors)
+        return cls(np.clip(X * factors, -_FARTHEST, _FARTHEST), factors)
 
     def departures(self, X: Matrix, n_jobs: int | None) -> Array:
         """Return two columns: each row's distance to its neighbours, and its depth in the tails."""
-        ranked = None if sparse.issparse(X) else np.sort(self.prototypes.T)
+        shared: tuple[Matrix, Array | None]
+        if sparse.issparse(self.prototypes):
+            X, shared = sparse.csr_array(X), (sparse.csr_array(self.prototypes.T), None)
+        else:
+            X = np.clip(X * self.factors, -_FARTHEST, _FARTHEST)
+            shared = np.ascontiguousarray(self.prototypes.T, np.float32), np.sort(self.prototypes.T)
         blocks = [X[k : k + _ROWS_IN_BLOCK] for k in range(0, X.shape[0], _ROWS_IN_BLOCK)]
-        return np.vstack(map_tasks(_departures, (self, ranked), blocks, n_jobs, local=True))
+        return np.vstack(map_tasks(_departures, shared, blocks, n_jobs, local=True))
 
 
-def _departures(shared: tuple[Neighbourhood, Array | None], X: Matrix) -> Array:
-    known, ranked = shared
-    if ranked is None:
-        return np.column_stack(
-            [_distances(sparse.csr_array(X), known.prototypes), np.zeros(X.shape[0])]
-        )
-    X = np.clip(X * known.factors, -_FARTHEST, _FARTHEST)
-    return np.column_stack([_distances(X, known.prototypes), _depths(X, ranked)])
-
-
-def _distances(X: Matrix, prototypes: Matrix) -> Array:
-    products = X @ prototypes.T
-    products = products.toarray() if sparse.issparse(products) else products
-    squares, count = (
-        (prototypes * prototypes).sum(axis=1) - 2 * products,
-        min(_N_NEIGHBOURS, products.shape[1]),
-    )
-    nearest = np.partition(squares, count - 1, axis=1)[:, :count] + (X * X).sum(axis=1)[:, None]
-    return np.sqrt(np.maximum(nearest, 0.0)).mean(axis=1)
+def _departures(shared: tuple[Matrix, Array | None], X: Matrix) -> Array:
+    by_column, ranked = shared
+    count = min(_N_NEIGHBOURS, by_column.shape[1])
+    nearest = np.partition(distances(X, by_column), count - 1, axis=1)[:, :count]
+    depths = np.zeros(X.shape[0]) if ranked is None else _depths(X, ranked)
+    return np.column_stack([np.sort(nearest).mean(axis=1, dtype=float), depths])
 
 
 def _depths(X: Array, ranked: Array) -> Array:
