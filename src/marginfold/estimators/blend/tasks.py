@@ -60,7 +60,7 @@ class Classification(Task):
     rows_in_cell = 3300
     # The squared hinge gives better probabilities than the hinge, but costs several times as much
     # if many rows are inside the margins: more than about this number.
-    _FEW_INSIDE = 1000
+    _FEW_INSIDE = 2500
     # Pairs grow as the square of the classes.
     _MOST_CLASSES_IN_PAIRS = 30
 
