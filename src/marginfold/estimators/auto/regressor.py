@@ -21,6 +21,8 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
     ----------
     kernel : {"auto", "linear", "rbf", "laplacian", "poly"}, default="auto"
         "auto" tries the linear model, RBF, and the Laplacian kernel on ranks.
+    scoring : str or callable, default=None
+        A scikit-learn scorer to choose by. None is the squared error.
     columns : list of str or dict, default=None
         The columns of a frame to use, as for `AutoClassifier`.
     drop : list of str, default=None
@@ -31,8 +33,6 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         Turns each window into a row. The default is `SignalFeatures()` if X has three axes.
     layout : Layout, default=None
         How the training file was laid out. `marginfold train` sets it for `marginfold predict`.
-    scoring : str or callable, default=None
-        A scikit-learn scorer to choose by. None is the squared error.
     n_jobs : int, default=None
         The number of threads. None uses every core. The result does not depend on it.
 
