@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import overload
 
 from marginfold.runtime.cache import CompileCache
@@ -25,8 +27,31 @@ _INNER: Any = {**_COMMON, "no_cpython_wrapper": True, "_nrt": False}
 ZERO = cast(int, np.intp(0))
 
 
+class _Library(JITCodeLibrary):
+    """Machine code that calls its own copies of other compiled functions.
+
+    Each caller optimises its copy further, so the copies round differently. Left to Numba, all
+    would use the first one loaded, and results would depend on what the process had run before.
+    """
+
+    def _finalize_final_module(self) -> None:
+        copies = [f for f in self._final_module.functions if f.linkage.name == "linkonce_odr"]
+        for function in copies:
+            function.linkage = "internal"
+        super()._finalize_final_module()
+        for function in copies:  # Callers of this function still merge them.
+            function.linkage = "linkonce_odr"
+
+
+class _Compiler(Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        library = _Library(target.codegen(), "marginfold")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
+
+
 def _compile(function: Function, **options: Any) -> Function:
-    compiled: Any = numba.njit(**_COMMON, **options)(function)
+    compiled: Any = numba.njit(**_COMMON, pipeline_class=_Compiler, **options)(function)
     with suppress(RuntimeError):  # No cache folder is writable: compile in each process.
         compiled._cache = CompileCache(function)
     return cast(Function, compiled)

@@ -139,7 +139,7 @@ def _take_steps(block: Array, work: Array, tolerance: float, max_steps: int) -> 
         n_steps += 1
 
 
-@jit  # Reordered, its sums would round differently when first compiled and when cached.
+@inner_jit
 def _coast(block: Array, work: Array, momentum: float) -> None:
     """Keep this point, go on past it, and then return within the bounds and to the same Σβ."""
     for row in (SLOPE, BETA):
