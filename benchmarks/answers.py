@@ -61,9 +61,11 @@ def seconds(work: Callable[..., Any], *arguments: Any) -> float:
     return min(times)
 
 
-def quick(**options: Any) -> Any:
-    """Familiarity does not depend on the kernel, so the quickest will do."""
-    return mf.AutoClassifier("linear", n_jobs=1, **options)
+class Quick(mf.AutoClassifier):
+    """Familiarity does not depend on the classifier, so a rough one will do."""
+
+    def _fit_final(self, final: Any, data: Any) -> Any:
+        return mf.SVMClassifier(C=1e-4, tol=0.5).fit(data.X, data.y)
 
 
 def link(options: argparse.Namespace) -> None:
@@ -115,7 +117,7 @@ def faults(options: argparse.Namespace) -> None:
     for name, data in data_sets(options, "signals"):
         rng = np.random.default_rng(0)
         some = rng.permutation(len(data.y))[:MOST_ROWS]
-        model, X = quick().fit(data.X[some], data.y[some]), data.X[rng.choice(some, 200)]
+        model, X = Quick(n_jobs=1).fit(data.X[some], data.y[some]), data.X[rng.choice(some, 200)]
         noise, over_time = rng.normal(size=X.shape), {"axis": (0, 2), "keepdims": True}
         kinds = {
             "zeros": 0 * X,
@@ -138,7 +140,7 @@ def real(options: argparse.Namespace) -> None:
         folds, found = outer_folds(data), []
         for train, test in folds.splits:
             train = np.sort(np.random.default_rng(0).permutation(train)[:MOST_ROWS])
-            model = quick(taus=[0]).fit(
+            model = Quick(n_jobs=1).fit(
                 take_rows(data.X, train), data.y[train], groups=folds.structure.take(train)
             )
             found.append(model.familiarity(take_rows(data.X, test)))
@@ -157,7 +159,7 @@ def unseen(options: argparse.Namespace) -> None:
         for label in np.unique(data.y):
             known, own = np.flatnonzero(data.y != label), []
             for train, test in StratifiedKFold(5).split(known, data.y[known]):
-                model = quick().fit(data.X[known[train]], data.y[known[train]])
+                model = Quick(n_jobs=1).fit(data.X[known[train]], data.y[known[train]])
                 rows = np.r_[known[test], np.flatnonzero(data.y == label)]
                 own.append(roc_auc_score(data.y[rows] != label, model.familiarity(data.X[rows])))
             aucs.append(np.mean(own))

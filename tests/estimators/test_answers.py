@@ -48,6 +48,8 @@ def test_distances_equal_scipys(seed):
     assert np.allclose(distances(X, P.T), wanted, atol=1e-5)
     relative = distances(sparse.csr_array(X), sparse.csr_array(P.T))
     assert np.allclose(relative * sizes, wanted, atol=1e-5)
+    wide = (sparse.csr_array(np.pad(rows, ((0, 0), (0, 900)))) for rows in (X, P))
+    assert np.allclose(distances(next(wide), next(wide).T.tocsr()), relative, atol=1e-6)
 
 
 def test_familiarity_is_a_p_value(linear):

@@ -13,8 +13,8 @@ from marginfold.tables.strays import find_ranges
 from marginfold.tuning.structure import Structure
 
 # These bound the time that a prediction takes, and what a model file holds.
-_MOST_PROTOTYPES, _LEAST_PROTOTYPES = 256, 32
-_DENSE_VALUES, _SPARSE_VALUES = 1 << 18, 1 << 14
+_MOST_PROTOTYPES, _LEAST_PROTOTYPES = 256, 96
+_DENSE_VALUES, _SPARSE_VALUES = 1 << 15, 1 << 14
 # Enough held-out rows for rates of false alarms down to about 0.1%, if they are not too wide.
 _MOST_HELD_OUT, _LEAST_HELD_OUT, _VALUES_HELD_OUT = 4000, 500, 1 << 21
 # Added to deviations of about 1, so that a column that never varies within a class has a limit.
@@ -91,5 +91,5 @@ def fit_channels(windows: Array) -> Channels:
     for j, (first, last) in zip(ranges.clustered, ranges.clusters, strict=True):
         ranges.low[j], ranges.high[j] = min(ranges.low[j], first), max(ranges.high[j], last)
     low[:, :2], high[:, :2] = ranges.low.reshape(-1, 2), ranges.high.reshape(-1, 2)
-    patterns, swings = found[:, :, PATTERN].sum(axis=1), found[:, :, SWING].max(axis=1)
+    patterns, swings = found[:, :, PATTERN:].sum(axis=(1, 2)), found[:, :, SWING].max(axis=1)
     return Channels(low, high, float(patterns.min()), float(swings.min()))

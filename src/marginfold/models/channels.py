@@ -10,8 +10,9 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
 
 # The gauges of a channel: its range, the middle of that, the share of samples at one end of it,
-# and the evidence that it is not white noise, for which that is about χ² with `_N_TERMS` degrees.
-SWING, MIDDLE, PINNED, PATTERN = range(4)
+# and the evidence that it is not white noise: in itself, and in its ties to the next few channels.
+# For noise those two are about χ², with a degree of freedom for each of their terms.
+SWING, MIDDLE, PINNED, PATTERN, TIES = range(_N_GAUGES := 5)
 FAULTS = ("is empty", "is flat", "is on another scale", "is saturated", "is noise")
 # A new kind of event may well be a few times stronger or weaker than any in training,
 FACTOR = 20
@@ -25,23 +26,29 @@ _SATURATED = 0.15
 _RESTFUL = 0.75
 _LAGS = (1, 2, 4, 8, 16)
 _N_TERMS = len(_LAGS) + 1
+_N_NEXT = 4
 # Noise never repeats a value, so each repeat counts as much as three standard deviations.
 _REPEAT = 9.0
 
 
 def gauges(windows: Array) -> Array:
-    """Return an array shaped (n_windows, n_channels, 4). A channel with a gap has only NaN."""
-    out = np.empty((*windows.shape[:2], 4))
+    """Return an array shaped (n_windows, n_channels, n_gauges), with NaN where there are gaps."""
+    out = np.zeros((*windows.shape[:2], _N_GAUGES))
     step = (1 << 20) // windows[0].size + 1
     for at in range(0, len(out), step):
         block = np.array(windows[at : at + step], np.float64, order="C")
-        _measure(block.reshape(-1, block.shape[2]), out[at : at + step].reshape(-1, 4))
+        own = out[at : at + step]
+        _measure(block.reshape(-1, block.shape[2]), own.reshape(-1, _N_GAUGES))
+        powers = np.einsum("wct,wct->wc", block, block) + 1e-150
+        for gap in range(1, min(_N_NEXT + 1, block.shape[1])):
+            shared = np.einsum("wct,wct->wc", block[:, gap:], block[:, :-gap]) ** 2
+            own[:, :-gap, TIES] += block.shape[2] * shared / (powers[:, gap:] * powers[:, :-gap])
     return out
 
 
 @fast_jit
 def _measure(series: Array, out: Array) -> None:
-    """Overwrites `series`."""
+    """Leaves `series` centred."""
     for i in range(len(series)):
         x = series[i]
         low, high, mean = x.min(), x.max(), x.mean()
@@ -77,7 +84,8 @@ def _pattern(x: Array) -> float:
 class Channels:
     """The least and greatest gauges of each channel in training.
 
-    Of whole windows, `plainest` is the least sum of patterns and `stillest` the least top swing.
+    Of whole windows, `plainest` is the least evidence against noise in all channels together,
+    and `stillest` the least swing of the liveliest channel.
     """
 
     low: Array
@@ -86,7 +94,7 @@ class Channels:
     stillest: float
 
     def __post_init__(self) -> None:
-        require_finite("the channels' least gauges", self.low, (None, 4))
+        require_finite("the channels' least gauges", self.low, (None, _N_GAUGES))
         require_finite("the channels' greatest gauges", self.high, self.low.shape)
 
     def faults(self, windows: Array) -> Array:
@@ -98,7 +106,7 @@ class Channels:
             self._flat(found[SWING]),
             self._rescaled(found[SWING], found[MIDDLE]),
             pinned > np.maximum(most + _SATURATED, 2 * most),
-            self._noisy(found[PATTERN]),
+            self._noisy(found[PATTERN], found[TIES]),
         )
         return np.stack(marks, axis=1)
 
@@ -116,12 +124,12 @@ class Channels:
         changed = (least == most) & (lowest == highest) & (change > _NORMALISED * size)
         return (excess > FACTOR) | several | changed
 
-    def _noisy(self, pattern: Array) -> Array:
+    def _noisy(self, pattern: Array, ties: Array) -> Array:
         """Only where no training window came near to noise."""
         limit = chdtri(_N_TERMS, 1e-4)
         alone = (pattern < limit) & (self.low[:, PATTERN] > 4 * limit)
-        degrees = _N_TERMS * len(self.low)
+        degrees = (_N_TERMS + np.minimum(np.arange(len(self.low)), _N_NEXT)).sum()
         if self.plainest < chdtri(degrees, 0.01):
             return alone
         limit = min(chdtri(degrees, 1e-5), (degrees + self.plainest) / 2)
-        return alone | (pattern.sum(axis=1, keepdims=True) < limit)
+        return alone | ((pattern + ties).sum(axis=1, keepdims=True) < limit)

@@ -12,7 +12,7 @@ from marginfold.runtime.tasks import map_tasks
 
 # In standard deviations. One wild feature must not outweigh all the others.
 CLIP = 2.5
-_ROWS_IN_BLOCK = 2048
+_ROWS_IN_BLOCK = 1024
 # Beyond the largest held-out distance the p-value falls by this power, so that it still ranks rows.
 _TAIL = 4
 
@@ -55,7 +55,7 @@ def _nearest(shared: tuple[Prototypes, Matrix], block: slice) -> Array:
 
 def weighted(X: Matrix, weights: Array) -> Matrix:
     """Return rows in the form that prototypes have."""
-    return X if sparse.issparse(X) else (np.clip(X, -CLIP, CLIP) * weights).astype(np.float32)
+    return X if sparse.issparse(X) else np.multiply(X.clip(-CLIP, CLIP), weights, dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
