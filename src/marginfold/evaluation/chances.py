@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 from marginfold.models.threshold import rarer
 from marginfold.runtime.arrays import Array
+from marginfold.tuning.folds import Truth
+from marginfold.tuning.metrics import RANKING
 
 # Past this many probabilities, an evenly thinned sample gives the ranking's figures.
 _MOST_VALUES = 1 << 20
@@ -52,10 +53,12 @@ class Chances:
     @cached_property
     def figures(self) -> dict[str, float]:
         """AUC and average precision, as means over `ranked`, and the log-loss. NaN is undefined."""
-        each = [(self.truth == k, self.probabilities[:, k]) for k in self.ranked]
-        scores = {"auc": roc_auc_score, "average_precision": average_precision_score}
+        each = [
+            (self.probabilities[None, :, k, None], Truth(1 * (self.truth == k), 2))
+            for k in self.ranked
+        ]
         means = {
             name: float(np.mean([score(*one) for one in each] or math.nan))
-            for name, score in scores.items()
+            for name, score in RANKING.items()
         }
         return means | {"log_loss": self.loss / self.n_rows if self.n_rows else math.nan}

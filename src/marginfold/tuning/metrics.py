@@ -177,6 +177,11 @@ def _swapped(formula: Callable[[Array, Truth], Array], outcomes: Array, truth: T
     return formula(others, truth._replace(codes=1 - truth.codes))
 
 
+# Of values shaped (n_candidates, n_rows, 1), which speak for the second of two classes.
+RANKING = {
+    "auc": partial(_ranking_score, _roc_auc),
+    "average_precision": partial(_ranking_score, _average_precision),
+}
 _Formulas = dict[str, tuple[Need, Callable[[Array, Truth], Array]]]
 _RECALL_SHARES = {"precision": 0.0, "f1": 0.5, "recall": 1.0}
 _ANY_CLASSES: _Formulas = {
@@ -191,11 +196,11 @@ _ANY_CLASSES: _Formulas = {
     },
 }
 OF_ONE_CLASS: _Formulas = {
-    "average_precision": (Need.VALUES, partial(_ranking_score, _average_precision)),
+    "average_precision": (Need.VALUES, RANKING["average_precision"]),
     **{name: (Need.CLASS, partial(_f_score, s, "binary")) for name, s in _RECALL_SHARES.items()},
 }
 _TWO_CLASSES: _Formulas = {
-    "roc_auc": (Need.VALUES, partial(_ranking_score, _roc_auc)),
+    "roc_auc": (Need.VALUES, RANKING["auc"]),
     **{f"{name}_of_second": metric for name, metric in OF_ONE_CLASS.items()},
     **{
         f"{name}_of_first": (need, partial(_swapped, f)) for name, (need, f) in OF_ONE_CLASS.items()
