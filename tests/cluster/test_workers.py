@@ -89,8 +89,7 @@ def test_the_default_model_runs_on_the_cluster(client, sent):
     with joblib.parallel_config("dask", client=client):
         remote = AutoClassifier().fit(X, y)
     assert sent["tasks"] > 1
-    # Another process may load compiled sums in another order, which rough solves then magnify.
-    np.testing.assert_allclose(remote.predict_proba(X), local.predict_proba(X), atol=1e-3)
+    np.testing.assert_array_equal(remote.predict_proba(X), local.predict_proba(X))
 
 
 def test_tasks_run_elsewhere_on_current_data_and_raise_here(client):
