@@ -3,13 +3,18 @@
 Usage: python benchmarks/auto.py DATA [STUDY ...] [--only NAME ...]
 """
 
+import json
 import statistics
+import subprocess
+import sys
 import time
 import warnings
+from functools import partial
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from harness import header, row, run_studies, summary
+from harness import header, row, run_studies, summary, timed
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -77,6 +82,11 @@ def quality(model, X, y, split):
     return accuracy, log_loss(truth, chances, labels=model.classes_), seconds
 
 
+def boosting_search():
+    """Return the search with its folds side by side, which is faster than threads within a fit."""
+    return GridSearchCV(LGBMClassifier(verbose=-1, n_jobs=1), SEARCH, n_jobs=-1)
+
+
 def few_rows(args):
     """Accuracy in percent with at most 2,000 training rows, and our log-loss over LightGBM's."""
     header("Set", "Ours", "LightGBM", "Histogram boosting", "Random forest", "Log-loss")
@@ -104,8 +114,7 @@ def search_time(args):
     for name, X, theirs, y in tables(args, "tabular", "asfound", "large"):
         train, _ = next(splits(y, FEW_ROWS))
         ours = min(fitted(AutoClassifier(), X, y, train)[1] for _ in range(3))
-        # Folds side by side are faster than threads within a fit, at this size.
-        search = GridSearchCV(LGBMClassifier(verbose=-1, n_jobs=1), SEARCH, n_jobs=-1)
+        search = boosting_search()
         if not ratios:
             fitted(search, theirs, y, train)  # Starts the worker processes.
         peer = fitted(search, theirs, y, train)[1]
@@ -125,6 +134,20 @@ def many_rows(args):
             peer = quality(LGBMClassifier(**LARGE), theirs, y, split)
             accuracies = (f"{side[0]:.2f}" for side in (ours, peer))
             row(name, f"{len(split[0]):,}", *accuracies, ours[2], peer[2], ours[2] / peer[2])
+
+
+def whole_command(args):
+    """All of `train` on magic04, in a new process, beside the search alone on the same rows."""
+    path = args.data / "tabular" / "magic04.csv.gz"
+    with TemporaryDirectory() as scratch:
+        line = [sys.executable, "-m", "marginfold", "train", path, "-o", f"{scratch}/m", "--json"]
+        run = partial(subprocess.run, line, capture_output=True, check=True)
+        run()  # Compiles.
+        seconds, done = timed(run)
+    data = read_training_data(path, ReadOptions())
+    peer, _ = timed(lambda: boosting_search().fit(for_trees(data.X), data.y))
+    header("Estimate, %", "`train`, s", "Search, s")
+    row(100 * json.loads(done.stdout)["accuracy"], seconds, peer)
 
 
 def errors(X, theirs, y, split, peer):
@@ -156,4 +179,4 @@ def regression(args):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "X does not have valid feature names")
-    run_studies(__doc__, few_rows, search_time, many_rows, regression, n_threads=None)
+    run_studies(__doc__, few_rows, search_time, many_rows, whole_command, regression, n_threads=None)
