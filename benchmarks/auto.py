@@ -179,4 +179,6 @@ def regression(args):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "X does not have valid feature names")
-    run_studies(__doc__, few_rows, search_time, many_rows, whole_command, regression, n_threads=None)
+    run_studies(
+        __doc__, few_rows, search_time, many_rows, whole_command, regression, n_threads=None
+    )

@@ -16,7 +16,7 @@ def test_it_reaches_the_least_log_loss(seed):
     own = np.eye(n_classes)[codes]
     scores = rng.normal(size=(3, 200, n_classes)) + np.multiply.outer([1.0, 0.5, -0.5], own)
     scores = scores[..., 1:] if n_classes == 2 else scores
-    doubts = 1 / (own.sum(axis=0)[codes, None] + 2)
+    doubts = 2 / n_classes / (own.sum(axis=0)[codes, None] + 2)
     truth = np.where(own, 1 - doubts, doubts / (n_classes - 1))
 
     def log_shares(numbers):

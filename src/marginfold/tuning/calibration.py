@@ -40,12 +40,12 @@ class Prior(NamedTuple):
 def calibrate(scores: Array, codes: Array, weights: Array, prior: Prior = Prior()) -> Calibration:  # noqa: B008
     """Minimise the log-loss of softmax(Σ factor × scores + bias).
 
-    As in Platt's method, each class counts one more row that is of no class in particular, so that
-    a few rows that are all right do not give certainty.
+    As in Platt's method, the classes together count two more rows that are of no class in
+    particular, so that a few rows that are all right do not give certainty.
     """
     n_models, n_rows, n_scores = scores.shape
     n_classes, rows = max(n_scores, 2), np.arange(n_rows)
-    doubts = (1.0 / (np.bincount(codes, minlength=n_classes) + 2.0))[codes]
+    doubts = (2.0 / n_classes / (np.bincount(codes, minlength=n_classes) + 2.0))[codes]
     truth = np.tile(doubts / (n_classes - 1), (n_classes, 1))
     truth[codes, rows] = 1.0 - doubts
     truth = truth[-n_scores:]  # The first of two classes has a score of 0.
