@@ -7,17 +7,23 @@ from contextlib import redirect_stdout
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from linear_reference import clouds
 from sklearn.base import is_classifier
 
 import marginfold as mf
+from marginfold.tables.layout import TableLayout
+from marginfold.tables.text import Spelling
 
 X, SIGNS = clouds(300, 6, share=0.3)
 X = X + 1.0
 THREE = np.where(SIGNS > 0, 2, X[:, 0] > 1)
 MANY = clouds(2000, 6)[0]
 WINDOWS = np.random.default_rng(0).normal(size=(20, 2, 32))
+FRAME = (
+    pd.DataFrame(X).add_prefix("x").assign(note=np.resize(["a dent", "a crack", "no dent"], 300))
+)
 
 
 class Change(NamedTuple):
@@ -60,7 +66,32 @@ ON_WINDOWS = {
     "channel_names": Change(["x", "y"], shows_in="names"),
     "n_jobs": Change(3, {"n_jobs": 1}, "threads"),
 }
+RAW = {
+    "columns": Change(["x0", "x1"]),
+    "drop": Change(["x0"]),
+    "text": Change(["note"], shows_in="inputs"),
+    "features": Change(mf.SignalFeatures(families="bands"), {"features": mf.SignalFeatures()}),
+    "layout": Change(
+        TableLayout(list(FRAME), None, spelling=Spelling(missing=["a dent", "a crack"])),
+        shows_in="inputs",
+    ),
+    "n_jobs": Change(3, {"n_jobs": 1}, "threads"),
+}
 CHANGES = {
+    "AutoClassifier": RAW
+    | WEIGHED
+    | {
+        "kernel": Change("poly"),
+        "scoring": Change("f1_macro", shows_in="scores"),
+        "precision": Change(0.6, shows_in="threshold"),
+        "recall": Change(0.99, shows_in="threshold"),
+        "taus": Change([0.3]),
+        "method": Change("ho-kashyap"),
+        "select": Change(True),
+    },
+    "AutoRegressor": RAW
+    | {"kernel": Change("poly"), "scoring": Change("neg_max_error", shows_in="scores")},
+    "NoveltyDetector": RAW | {"false_alarms": Change(0.2), "normal": Change(1)},
     "SVMClassifier": SVM | CLASSES | ONE_SETTING | {"tau": Change(0.3)},
     "SVMClassifierCV": LINKED | SVM | CLASSES | SEARCH | GRID | {"taus": Change([0.3])},
     "SVMRegressor": SVM | NUMBERS | ONE_SETTING | {"epsilon": Change(0.7)},
@@ -117,9 +148,13 @@ def observe(name, params, what):
         path = mf.svm_path(X, SIGNS, **params)
         return path.coefs if what == "answers" else np.r_[path.n_iter, path.n_screened]
     estimator = getattr(mf, name)(**params)
-    rows = WINDOWS if "channels" in estimator.get_params() else X
+    rows = WINDOWS if "channels" in estimator.get_params() or "features" in params else X
     if what == "threads":
         return threads_at_work(estimator, rows)
+    if what == "threshold":
+        return np.array(estimator.fit(X, SIGNS).threshold_)
+    if rows is X and hasattr(estimator, "prepare"):
+        rows = FRAME
     if what == "gap":  # Another way to the same optimum stops at another gap.
         return 1e9 * estimator.fit(MANY).dual_gap_
     with redirect_stdout(io.StringIO()) as printed:
@@ -134,6 +169,8 @@ def observe(name, params, what):
         ]
     if what == "scores":
         return estimator.cv_results_["mean_test_score"]
+    if what == "inputs":
+        return estimator.prepare(rows[:1]).shape[1] * np.ones(1)
     if what == "names":
         return np.array([len(feature) for feature in estimator.get_feature_names_out()])
     methods = ("decision_function", "transform", "predict")
