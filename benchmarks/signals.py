@@ -60,9 +60,9 @@ def five_folds(y, groups=None, seed=0):
     return list(kind(5, shuffle=True, random_state=seed).split(y, y, groups))
 
 
-def default_model(X, y):
-    """Return what `marginfold train` builds when it is given no option."""
-    args = build_parser().parse_args(["train", "windows.npz", "-o", "model"])
+def linear_model(X, y):
+    """Return what `marginfold train` builds with `--kernel linear`."""
+    args = build_parser().parse_args(["train", "windows.npz", "-o", "model", "--kernel=linear"])
     return make_model(Dataset(X, y), args)
 
 
@@ -70,7 +70,7 @@ def our_accuracy(X, y, groups, splits):
     right = []
     for train, test in splits:
         related = find_structure(X[train], y[train], None if groups is None else groups[train])
-        model = default_model(X, y).fit(X[train], y[train], groups=related)
+        model = linear_model(X, y).fit(X[train], y[train], groups=related)
         right.extend(model.predict(X[test]) == y[test])
     return float(np.mean(right))
 
