@@ -71,6 +71,7 @@ RAW = {
     "drop": Change(["x0"]),
     "text": Change(["note"], shows_in="inputs"),
     "features": Change(mf.SignalFeatures(families="bands"), {"features": mf.SignalFeatures()}),
+    "rate": Change(50.0, {"features": mf.SignalFeatures()}, "names"),
     "layout": Change(
         TableLayout(list(FRAME), None, spelling=Spelling(missing=["a dent", "a crack"])),
         shows_in="inputs",
@@ -132,7 +133,8 @@ CHANGES = {
     },
     "OFRSelector": {"risk": Change(1e-12), "n_features_to_select": Change(1)},
     "FourierDescriptors": ON_WINDOWS | {"n_descriptors": Change(3), "taper": Change(0.5)},
-    "SignalFeatures": ON_WINDOWS | {"families": Change("bands")},
+    "SignalFeatures": ON_WINDOWS
+    | {"families": Change("bands"), "rate": Change(50.0, shows_in="names")},
 }
 QUICK = {
     "SVMClassifierCV": {"Cs": [0.3, 1.0], "gammas": [0.1], "cv": 3},
@@ -172,7 +174,8 @@ def observe(name, params, what):
     if what == "inputs":
         return estimator.prepare(rows[:1]).shape[1] * np.ones(1)
     if what == "names":
-        return np.array([len(feature) for feature in estimator.get_feature_names_out()])
+        names = getattr(estimator, "feature_names", None) or estimator.get_feature_names_out
+        return np.array([len(feature) for feature in names()])
     methods = ("decision_function", "transform", "predict")
     return next(getattr(estimator, name) for name in methods if hasattr(estimator, name))(rows)
 

@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array
 
-from marginfold.features.batch import check_finite
+from marginfold.features.family import FeaturePlan
 from marginfold.features.family_names import FAMILY_NAMES
 from marginfold.features.fourier import DescriptorPlan
-from marginfold.features.signal_features import feature_names, learn_layout
+from marginfold.features.gaps import Extents, extents_of, padded
+from marginfold.features.signal_features import check_size, feature_names, learn_layout
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import columns_of
 from marginfold.models.features import Descriptors, FamilyFeatures, WindowShape
@@ -43,7 +44,8 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_windows, n_channels, n_times) or (n_windows, n_times)
-            Windows, with no missing values.
+            Windows. For unequal lengths, pass a list of arrays, or pad their ends with NaN.
+            Any other NaN is a gap, which a straight line fills.
         y : None
             Not used. Pipelines pass it.
 
@@ -53,17 +55,20 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         """
         check_choice("channels", self.channels, ("real", "complex"))
         check_n_jobs(self.n_jobs)
-        windows = _as_windows(X, type(self).__name__)
-        columns = columns_of(X, type(self).__name__)
-        check_finite(windows)
-        _, n_channels, n_times = windows.shape
+        windows = as_windows(X, type(self).__name__)
+        columns = columns_of(windows if is_ragged(X) else X, type(self).__name__)
+        check_size(windows)
+        n_channels = windows.shape[1]
         if self.channels == "complex" and n_channels % 2:
             raise InputError(
                 "Complex channels come in pairs, the real part and then the imaginary part, "
                 f"but the windows have {n_channels}."
             )
         _check_channel_names(self.channel_names, n_channels)
-        self.model_ = self._learn(windows, WindowShape(columns, n_channels, n_times))
+        lengths = np.sort(self._whole(extents_of(windows)))
+        shortest, median, longest = lengths[[0, len(lengths) // 2, -1]].tolist()
+        span = (shortest, longest) if shortest < longest else None
+        self.model_ = self._learn(windows, WindowShape(columns, n_channels, median, span))
         return self
 
     def transform(self, X: Any) -> Array:
@@ -72,22 +77,45 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like
-            Windows with the channels and length seen in `fit`.
+            Windows with the channels seen in `fit`, of any lengths.
 
         Returns
         -------
         ndarray of shape (n_windows, n_features)
         """
-        n_channels, n_times = self.model_.windows.lengths
-        windows = _as_windows(X, type(self).__name__)
-        if getattr(X, "ndim", 3) == 2 and self.n_features_in_ == n_times and n_channels == 1:
-            self.model_.windows.columns.compare(X, type(self).__name__)
-        if windows.shape[1:] != (n_channels, n_times):
+        windows, shape = self.new_windows(X), self.model_.windows
+        lengths = self._whole(extents_of(windows))
+        if lengths.min() < shape.least:
             raise InputError(
-                f"The windows have {windows.shape[1]} channel(s) of {windows.shape[2]} samples, "
-                f"but the model was fitted on {n_channels} channel(s) of {n_times} samples."
+                f"Window {lengths.argmin()} (counted from 0) has only {lengths.min()} sample(s), "
+                f"but the model was fitted on windows of about {shape.n_times}."
             )
         return self.model_.features(windows, self.n_jobs)
+
+    def new_windows(self, X: Any) -> Array:
+        """Return X as an array of three axes, if it has the channels seen in `fit`."""
+        shape, windows = self.model_.windows, as_windows(X, type(self).__name__)
+        is_table = shape.n_channels == 1 and shape.columns.count == shape.n_times
+        if is_table and not shape.span and getattr(X, "ndim", 3) == 2:
+            shape.columns.compare(X, type(self).__name__)
+        if windows.shape[1] != shape.n_channels:
+            raise InputError(
+                f"The windows have {windows.shape[1]} channel(s) of {windows.shape[2]} samples, "
+                f"but the model was fitted on {shape.n_channels} channel(s) of {shape.n_times}."
+            )
+        check_size(windows)
+        return windows
+
+    def _whole(self, extents: Extents) -> Array:
+        """Return the lengths, if no channel is mostly empty."""
+        if extents.are_empty.any():
+            window, channel = np.argwhere(extents.are_empty)[0].tolist()
+            name = channel if self.channel_names is None else repr(self.channel_names[channel])
+            raise InputError(
+                f"Channel {name} of window {window} (counted from 0) is mostly empty (NaN). "
+                f"Leave out the {extents.are_empty.any(axis=1).sum():,} such window(s)."
+            )
+        return extents.lengths
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """Name each feature by its channel and what it measures.
@@ -125,16 +153,24 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         return tags
 
 
-def _as_windows(X: Any, user: str) -> Array:
+def is_ragged(X: Any) -> bool:
+    """Say whether X lists windows that NumPy would not stack."""
+    if isinstance(X, list | tuple):
+        return len({np.shape(window) for window in X}) > 1
+    is_column = getattr(X, "ndim", 0) == 1 and getattr(X, "dtype", None) == np.dtype(object)
+    return is_column and len(X) > 0 and all(isinstance(window, np.ndarray) for window in X)
+
+
+def as_windows(X: Any, user: str) -> Array:
     """Return (windows, channels, samples) without a copy: blocks are converted as they are used."""
     if not (type(X) is np.ndarray and X.ndim == 3 and X.size and X.dtype.kind in "fiu"):
         refuse_lazy(user, X)
-        if isinstance(X, list | tuple) and len(shapes := {np.shape(window) for window in X}) > 1:
-            raise InputError(f"Windows must have one shape, but these have {sorted(shapes)[:4]}.")
+        if is_ragged(X):
+            X = padded(X)
         X = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
     if X.ndim > 3 or X.size == 0:
         raise InputError(f"Windows must be shaped (windows, channels, samples), not {X.shape}.")
@@ -170,7 +206,7 @@ class FourierDescriptors(_WindowTransformer):
     Attributes
     ----------
     window_shape_ : list of int
-        The numbers of channels and samples seen in `fit`.
+        The number of channels and the median number of samples seen in `fit`.
     n_features_in_ : int
         Length of the input's second axis.
     """
@@ -195,7 +231,7 @@ class FourierDescriptors(_WindowTransformer):
     def _learn(self, windows: Array, shape: WindowShape) -> Descriptors:
         count = check_count("n_descriptors", self.n_descriptors)
         taper = check_number("taper", self.taper, 0, 1, "[]")
-        n_times = windows.shape[2]
+        n_times = shape.n_times
         if n_times < 2 * self.n_descriptors:
             raise InputError(
                 f"The windows are too short: {self.n_descriptors} descriptors need "
@@ -214,9 +250,11 @@ class SignalFeatures(_WindowTransformer):
     ----------
     families : str or sequence of str, optional
         Any of "descriptors", "coefficients", "bands", "envelope", "cross", "quantiles", "peaks",
-        "patterns" and "levels". The default is all of them.
+        "patterns", "levels" and "length". The default is all of them.
     channels : {"real", "complex"}, default="real"
         With "complex", the descriptors take channels in pairs, as in `FourierDescriptors`.
+    rate : float, optional
+        Samples a second. Names then give frequencies in hertz and lags in seconds.
     channel_names : sequence of str, optional
         Names to use in the features' names.
     n_jobs : int, optional
@@ -229,7 +267,7 @@ class SignalFeatures(_WindowTransformer):
     levels_ : ndarray of shape (n_channels, n_series, n_levels)
         Quantiles, over the training windows, of each channel and of its differences.
     window_shape_ : list of int
-        The numbers of channels and samples seen in `fit`.
+        The number of channels and the median number of samples seen in `fit`.
     n_features_in_ : int
         Length of the input's second axis.
     """
@@ -243,17 +281,24 @@ class SignalFeatures(_WindowTransformer):
         families: str | Sequence[str] | None = None,
         *,
         channels: str = "real",
+        rate: float | None = None,
         channel_names: Sequence[str] | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.families = families
         self.channels = channels
+        self.rate = rate
         self.channel_names = channel_names
         self.n_jobs = n_jobs
 
     def _learn(self, windows: Array, shape: WindowShape) -> FamilyFeatures:
         families = self._chosen_families()
-        plan = learn_layout(windows, families, self.channels == "complex")
+        rate = None if self.rate is None else check_number("rate", self.rate, 0, np.inf, "()")
+        paired, unequal = self.channels == "complex", shape.span is not None
+        wanted = FeaturePlan(
+            families, shape.n_channels, shape.n_times, paired, np.empty(0), unequal, rate
+        )
+        plan = learn_layout(windows, wanted)
         if not plan.families:
             raise InputError(
                 f"Windows with {plan.n_channels} channel(s) of {plan.n_times} samples are too "

@@ -4,25 +4,19 @@ Windows are shaped (windows, channels, samples). Each view is computed when firs
 """
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
 
-from marginfold.features.differences import sorted_series
+from marginfold.features.differences import sorted_series, spans_of
+from marginfold.features.gaps import filled, stretched
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.errors import InputError
 from marginfold.runtime.jit import fast_jit
 from marginfold.runtime.tasks import check_stop, map_tasks, thread_count
 
 Plan = TypeVar("Plan")
 
-# Squares of differences, summed over a window, must not overflow.
-LARGEST_VALUE = 1e150
-_NOT_FINITE = (
-    f"The windows contain NaN, infinity or a value beyond {LARGEST_VALUE:g}. "
-    "Fill the gaps or leave those windows out."
-)
 _VALUES_PER_BLOCK = 2**18
 _BLOCKS_PER_TASK = 16
 _TASKS_PER_THREAD = 2
@@ -30,45 +24,75 @@ _BLOCKS_WORTH_THREADS = 4
 
 
 class Batch:
-    """A few windows as float64, each channel also centred and scaled to unit variance."""
+    """A few windows as float64, each channel also centred and scaled to unit variance.
 
-    def __init__(self, windows: Array) -> None:
-        self.windows = np.array(windows, np.float64, order="C")
-        self.unit = np.empty_like(self.windows)
+    Each is measured over its own length, at the lags and frequencies that suit `n_times` samples.
+    """
+
+    def __init__(self, windows: Array, n_times: int) -> None:
+        self.windows, self.lengths = filled(windows)
+        self.n_times, self.spans = n_times, spans_of(self.lengths, n_times)
+        self.unit = np.zeros_like(self.windows)
         self.deviation = np.empty(windows.shape[:2])
-        if not _standardise(self.windows, self.unit, self.deviation):
-            raise InputError(_NOT_FINITE)
+        _standardise(self.windows, self.lengths, self.unit, self.deviation)
+        # A spectrum has this many bins for each cycle in `n_times`, so that no window is cut.
+        self.fineness = int(fineness_for(self.lengths.max(), n_times))
         # Python 3.11's `cached_property` has one lock for all instances, so threads would queue.
-        self._spectra: dict[float, Array] = {}
+        self._harmonics: dict[float, Array] = {}
+        self._spectrum: Array | None = None
         self._series: Array | None = None
 
-    def spectrum(self, taper: float = 0.0) -> Array:
+    def harmonics(self, taper: float = 0.0) -> Array:
         """Return the Fourier coefficients of the unit signals, from one cycle a window up."""
-        if taper not in self._spectra:
-            signals = self.unit * edge_taper(self.unit.shape[2], taper) if taper else self.unit
-            self._spectra[taper] = np.fft.rfft(signals, norm="forward")[:, :, 1:]
-        return self._spectra[taper]
+        if taper not in self._harmonics:
+            signals = stretched(self._tapered(taper), self.lengths, self.n_times)
+            self._harmonics[taper] = np.fft.rfft(signals, norm="forward")[:, :, 1:]
+        return self._harmonics[taper]
+
+    @property
+    def spectrum(self) -> Array:
+        """Coefficients at fixed frequencies, scaled so that their powers add up to the signal's.
+
+        The taper is full, so that a strong tone does not leak into distant bands.
+        """
+        if self._spectrum is None:
+            gains = (self.lengths * self.fineness * self.n_times)[:, None, None] ** -0.5
+            self._spectrum = self.transform(self._tapered(1.0)) * gains
+        return self._spectrum
+
+    def transform(self, signals: Array) -> Array:
+        """Return the Fourier transform of signals that are zero beyond their lengths."""
+        return np.fft.rfft(signals, self.fineness * self.n_times)
+
+    def in_bands(self, values: Array, edges: Array) -> Array:
+        """Add up bins of a transform. A band runs from above one edge, in cycles, to the next."""
+        bins = (edges + 1) * self.fineness - self.fineness // 2
+        return np.add.reduceat(values[:, :, : bins[-1]], bins[:-1], axis=2)
 
     @property
     def series(self) -> Array:
         """The signal and its differences, each sorted."""
         if self._series is None:
-            self._series = sorted_series(self.windows)
+            self._series = sorted_series(self.windows, self.spans)
         return self._series
 
+    def _tapered(self, share: float) -> Array:
+        if not share:
+            return self.unit
+        lengths, which = np.unique(self.lengths, return_inverse=True)
+        return self.unit * edge_taper(lengths[:, None], share, self.unit.shape[2])[which, None]
 
-def check_finite(windows: Array) -> None:
-    """Refuse what `Batch` would, with no working copy."""
-    if not -LARGEST_VALUE < float(windows.min()) <= float(windows.max()) < LARGEST_VALUE:
-        raise InputError(_NOT_FINITE)
 
-
-@lru_cache(maxsize=8)
-def edge_taper(n_times: int, share: float) -> Array:
-    """Return a Tukey window whose two ramps cover `share` of the samples, none weighted 0."""
-    position = (np.arange(n_times) + 0.5) / n_times
+def edge_taper(n_times: Array | int, share: float, width: int = 0) -> Array:
+    """Return a Tukey window whose two ramps cover `share` of the samples, then zeros to `width`."""
+    position = (np.arange(width or int(n_times)) + 0.5) / n_times
     ramp = np.minimum(position, 1 - position) / (share / 2)
-    return np.sin(np.pi / 2 * np.minimum(ramp, 1)) ** 2
+    return np.sin(np.pi / 2 * ramp.clip(0, 1)) ** 2
+
+
+def fineness_for(lengths: Array, n_times: int) -> Array:
+    """Return the power of two by which `n_times` must grow to hold each length."""
+    return 2 ** np.ceil(np.log2(np.maximum(lengths / n_times, 1))).astype(int)
 
 
 def map_blocks(
@@ -126,11 +150,11 @@ def _map_run(job: tuple[Callable[[Plan, Array], Array], Plan, int], windows: Arr
 
 
 @fast_jit
-def _standardise(windows: Array, unit: Array, deviation: Array) -> bool:
-    """Fill `unit` and `deviation`, with zeros for a flat channel. Return whether all is finite."""
-    n_windows, n_channels, n_times = windows.shape
-    for i in range(n_windows):
-        for c in range(n_channels):
+def _standardise(windows: Array, lengths: Array, unit: Array, deviation: Array) -> None:
+    """Fill `unit` and `deviation`, with zeros for a flat channel."""
+    for i in range(len(windows)):
+        n_times = lengths[i]
+        for c in range(windows.shape[1]):
             # Measured from the first sample, a flat channel is exactly zero.
             first = windows[i, c, 0]
             total = 0.0
@@ -142,10 +166,7 @@ def _standardise(windows: Array, unit: Array, deviation: Array) -> bool:
             for t in range(n_times):
                 power += (unit[i, c, t] - mean) ** 2
             spread = np.sqrt(power / n_times)
-            if not spread + abs(first) < LARGEST_VALUE:
-                return False
             deviation[i, c] = spread
             gain = 1 / spread if spread > 0 else 0.0
             for t in range(n_times):
                 unit[i, c, t] = (unit[i, c, t] - mean) * gain
-    return True

@@ -5,9 +5,11 @@ same difference taken twice. Sorting each series once serves quantiles, peaks an
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from marginfold.features.gaps import filled
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, jit
 
@@ -34,37 +36,43 @@ def lags_for(n_times: int) -> Array:
     return 2 ** np.linspace(0, n_powers - 1, min(n_powers, MAX_LAGS)).round().astype(np.int64)
 
 
-@lru_cache(maxsize=8)
-def series_lengths(n_times: int) -> Array:
-    return n_times - np.append(0, np.outer(lags_for(n_times), [1, 2]))
+def count_series(n_times: int) -> int:
+    return 1 + 2 * len(lags_for(n_times))
 
 
-def series_names(n_times: int) -> list[str]:
-    kinds = ("difference", "second difference")
-    return ["signal", *(f"{kind} at lag {lag}" for lag in lags_for(n_times) for kind in kinds)]
+class Spans(NamedTuple):
+    """For each window, its lags and the length of each series."""
+
+    lags: Array
+    lengths: Array
 
 
-def sorted_series(windows: Array) -> Array:
+def spans_of(lengths: Array, n_times: int) -> Spans:
+    """Take the lags of `n_times` samples. A window too short for one takes the longest it has."""
+    lags = np.minimum(lags_for(n_times), (lengths[:, None] - 1) // 2)
+    lost = np.zeros((len(lengths), count_series(n_times)), np.int64)
+    lost[:, 1::2], lost[:, 2::2] = lags, 2 * lags
+    return Spans(lags, lengths[:, None] - lost)
+
+
+def sorted_series(windows: Array, spans: Spans) -> Array:
     """Return (windows, channels, series, samples): each series ascending, then infinities."""
-    n_windows, n_channels, n_times = windows.shape
-    lags = lags_for(n_times)
-    series = np.empty((n_windows, n_channels, 1 + 2 * len(lags), n_times))
-    _write_series(windows, lags, series_lengths(n_times), series)
+    series = np.empty((*windows.shape[:2], spans.lengths.shape[1], spans.lengths.max()))
+    _write_series(windows, *spans, series)
     series.sort()  # NumPy's vectorised sort is several times faster than a compiled one.
     return series
 
 
-def sampled_series(windows: Array) -> Array:
+def sampled_series(windows: Array, n_times: int) -> Array:
     """Return (channels, series, draws): values of each series from all over the windows."""
-    n_windows, n_channels, n_times = windows.shape
-    n_kept = min(n_windows, _N_DRAWS, max(16, _VALUES_SAMPLED // windows[0].size))
+    n_windows, n_channels, _ = windows.shape
+    n_kept = min(n_windows, _N_DRAWS, max(16, _VALUES_SAMPLED // (n_channels * n_times)))
     # Stepping by the golden ratio covers evenly, and never falls in step with a cycle of classes.
     offsets = np.arange(n_kept) * _GOLDEN % 1
     rows = np.arange(n_kept) * n_windows // n_kept + (offsets * (n_windows // n_kept)).astype(int)
-    kept = np.ascontiguousarray(windows[rows], np.float64)
-    lengths = series_lengths(n_times)
-    draws = np.empty((n_channels, len(lengths), min(_N_DRAWS, n_kept * n_times)))
-    _write_draws(kept, lags_for(n_times), lengths, draws)
+    kept, lengths = filled(windows[rows])
+    draws = np.empty((n_channels, count_series(n_times), min(_N_DRAWS, n_kept * n_times)))
+    _write_draws(kept, *spans_of(lengths, n_times), draws)
     return draws
 
 
@@ -75,7 +83,7 @@ def _write_draws(windows: Array, lags: Array, lengths: Array, draws: Array) -> N
         i = draw * len(windows) // n_draws
         position = draw * _GOLDEN - int(draw * _GOLDEN)
         for s in range(n_series):
-            t, lag = int(position * lengths[s]), lags[(s - 1) // 2] if s else 0
+            t, lag = int(position * lengths[i, s]), lags[i, (s - 1) // 2] if s else 0
             for c in range(n_channels):
                 value = windows[i, c, t]
                 if s > 0:
@@ -87,18 +95,17 @@ def _write_draws(windows: Array, lags: Array, lengths: Array, draws: Array) -> N
 
 @jit
 def _write_series(windows: Array, lags: Array, lengths: Array, series: Array) -> None:
-    n_windows, n_channels, n_times = windows.shape
-    for i in range(n_windows):
-        for c in range(n_channels):
-            for t in range(n_times):
+    for i in range(series.shape[0]):
+        for c in range(series.shape[1]):
+            for t in range(lengths[i, 0]):
                 series[i, c, 0, t] = windows[i, c, t]
             for s in range(1, series.shape[2]):
                 # Unsigned indices need no check for negatives, which lets the loop vectorise.
-                lag, length = np.uint64(lags[(s - 1) // 2]), lengths[s]
-                source = 0 if s % 2 else s - 1
-                for t in range(np.uint64(length)):
+                lag, source = np.uint64(lags[i, (s - 1) // 2]), 0 if s % 2 else s - 1
+                for t in range(np.uint64(lengths[i, s])):
                     series[i, c, s, t] = series[i, c, source, t + lag] - series[i, c, source, t]
-                for t in range(length, n_times):
+            for s in range(series.shape[2]):
+                for t in range(lengths[i, s], series.shape[3]):
                     series[i, c, s, t] = np.inf
 
 
@@ -111,7 +118,7 @@ def write_peaks(series: Array, lengths: Array, peaks: Array) -> None:
     for i in range(series.shape[0]):
         for c in range(series.shape[1]):
             for s in range(series.shape[2]):
-                length = lengths[s]
+                length = lengths[i, s]
                 centre = 0.0
                 if s == 0:
                     for t in range(length):
@@ -134,7 +141,7 @@ def write_shares_above(series: Array, lengths: Array, levels: Array, shares: Arr
         for c in range(series.shape[1]):
             for s in range(series.shape[2]):
                 # Bisect for all levels in step: with no branch, their memory reads overlap.
-                width = np.uint64(lengths[s])
+                width = np.uint64(lengths[i, s])
                 for k in range(n_levels):
                     low[k] = 0
                 while width > np.uint64(1):
@@ -146,17 +153,16 @@ def write_shares_above(series: Array, lengths: Array, levels: Array, shares: Arr
                     width -= half
                 for k in range(n_levels):
                     below = np.int64(low[k]) + (series[i, c, s, low[k]] <= levels[c, s, k])
-                    shares[i, c, s, k] = (lengths[s] - below) / lengths[s]
+                    shares[i, c, s, k] = (lengths[i, s] - below) / lengths[i, s]
 
 
 @jit
-def write_pattern_shares(windows: Array, lags: Array, shares: Array) -> None:
+def write_pattern_shares(windows: Array, lags: Array, lengths: Array, shares: Array) -> None:
     """Write how often each of `PATTERNS` occurs at each lag: the ordinal patterns of order 3."""
-    n_windows, n_channels, n_times = windows.shape
-    for i in range(n_windows):
-        for c in range(n_channels):
-            for k in range(len(lags)):
-                lag, n = np.uint64(lags[k]), n_times - 2 * lags[k]
+    for i in range(shares.shape[0]):
+        for c in range(shares.shape[1]):
+            for k in range(shares.shape[2]):
+                lag, n = np.uint64(lags[i, k]), lengths[i, 2 * k + 2]
                 # Sums of comparisons vectorise, where a histogram would not.
                 first = second = both = higher_peaks = higher_dips = 0
                 for t in range(np.uint64(n)):

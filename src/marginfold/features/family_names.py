@@ -10,4 +10,5 @@ FAMILY_NAMES = (
     "peaks",
     "patterns",
     "levels",
+    "length",
 )

@@ -23,14 +23,16 @@ class DescriptorPlan(NamedTuple):
     taper: float
 
 
-def fourier_descriptors(windows: Array, plan: DescriptorPlan, n_jobs: int | None) -> Array:
+def fourier_descriptors(
+    windows: Array, plan: DescriptorPlan, n_times: int, n_jobs: int | None
+) -> Array:
     """Return one row of descriptors for each window, in the order of `descriptor_names`."""
-    return map_blocks(_describe_block, plan, windows, 2 * windows[0].size, n_jobs)
+    return map_blocks(_describe_block, (plan, n_times), windows, 2 * windows[0].size, n_jobs)
 
 
-def _describe_block(plan: DescriptorPlan, windows: Array) -> Array:
-    block = Batch(windows)
-    coefficients = block.spectrum(plan.taper)[:, :, : plan.n_descriptors]
+def _describe_block(job: tuple[DescriptorPlan, int], windows: Array) -> Array:
+    plan, block = job[0], Batch(windows, job[1])
+    coefficients = block.harmonics(plan.taper)[:, :, : plan.n_descriptors]
     return real_columns(descriptors(coefficients, block.deviation, plan.paired))
 
 

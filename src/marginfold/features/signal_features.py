@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from marginfold.features import amplitude_families, spectral_families
-from marginfold.features.batch import Batch, map_blocks
-from marginfold.features.differences import series_lengths
+from marginfold.features.batch import Batch, fineness_for, map_blocks
+from marginfold.features.differences import count_series
 from marginfold.features.family import FeaturePlan
 from marginfold.features.fourier import real_columns
 from marginfold.runtime.arrays import Array
@@ -21,8 +21,8 @@ MIN_LEVELS, MAX_LEVELS = 3, 15
 MAX_CHANNELS, MAX_VALUES = 2_000, 20_000_000
 
 
-def learn_layout(windows: Array, families: Sequence[str], paired: bool) -> FeaturePlan:
-    """Keep the families that such windows have, and learn the levels."""
+def check_size(windows: Array) -> None:
+    """Refuse windows that are too large, before any value is read."""
     _, n_channels, n_times = windows.shape
     if n_channels > MAX_CHANNELS or n_channels * n_times > MAX_VALUES:
         raise InputError(
@@ -30,22 +30,29 @@ def learn_layout(windows: Array, families: Sequence[str], paired: bool) -> Featu
             f"{MAX_CHANNELS:,} channels and {MAX_VALUES:,} values; cut it into shorter windows, "
             "or check that the axes are (windows, channels, samples)."
         )
-    widths = dict(zip(families, _widths(tuple(families), n_channels, n_times, paired), strict=True))
-    levels = np.empty((n_channels, len(series_lengths(n_times)), 0))
+
+
+def learn_layout(windows: Array, wanted: FeaturePlan) -> FeaturePlan:
+    """Keep those of a plan's families that such windows have, and learn its levels."""
+    families, n_channels, n_times, paired = wanted[:4]
+    counts = _widths(tuple(families), n_channels, n_times, paired, wanted.unequal)
+    widths = dict(zip(families, counts, strict=True))
+    levels = np.empty((n_channels, count_series(n_times), 0))
     if "levels" in families:
-        room = (FEATURE_BUDGET - sum(widths.values())) // (n_channels * levels.shape[1])
-        levels = amplitude_families.learn_levels(windows, min(max(room, MIN_LEVELS), MAX_LEVELS))
+        room = (FEATURE_BUDGET - sum(counts)) // (n_channels * levels.shape[1])
+        n_levels = min(max(room, MIN_LEVELS), MAX_LEVELS)
+        levels = amplitude_families.learn_levels(windows, n_times, n_levels)
         widths["levels"] = levels.size
-    return FeaturePlan(
-        [name for name in families if widths[name]], n_channels, n_times, paired, levels
-    )
+    return wanted._replace(families=[name for name in families if widths[name]], levels=levels)
 
 
 @lru_cache(maxsize=8)
-def _widths(families: tuple[str, ...], n_channels: int, n_times: int, paired: bool) -> list[int]:
+def _widths(
+    families: tuple[str, ...], n_channels: int, n_times: int, paired: bool, unequal: bool
+) -> list[int]:
     """Count each family's features before any level is learnt."""
-    no_levels = np.empty((n_channels, len(series_lengths(n_times)), 0))
-    layout = FeaturePlan(families, n_channels, n_times, paired, no_levels)
+    no_levels = np.empty((n_channels, count_series(n_times), 0))
+    layout = FeaturePlan(families, n_channels, n_times, paired, no_levels, unequal)
     return [len(FAMILIES[name].names(layout, [""] * n_channels)) for name in families]
 
 
@@ -55,11 +62,23 @@ def feature_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
 
 def signal_features(windows: Array, layout: FeaturePlan, n_jobs: int | None) -> Array:
     """Return one row for each window, in the order of `feature_names`."""
-    values_per_window = windows[0].size * len(series_lengths(layout.n_times)) + layout.levels.size
+    values_per_window = windows[0].size * count_series(layout.n_times) + layout.levels.size
     return map_blocks(_features_of_block, layout, windows, values_per_window, n_jobs)
 
 
 def _features_of_block(layout: FeaturePlan, windows: Array) -> Array:
-    block = Batch(windows)
+    block = Batch(windows, layout.n_times)
+    # A window's features must not depend on how long the others in its block are.
+    coarser = fineness_for(block.lengths, layout.n_times) < block.fineness
+    if not coarser.any():
+        return _side_by_side(layout, block)
+    finest = _side_by_side(layout, Batch(windows[~coarser], layout.n_times))
+    out = np.empty((len(windows), finest.shape[1]))
+    out[~coarser] = finest
+    out[coarser] = _features_of_block(layout, windows[coarser, :, : block.lengths[coarser].max()])
+    return out
+
+
+def _side_by_side(layout: FeaturePlan, block: Batch) -> Array:
     parts = [real_columns(FAMILIES[name].values(layout, block)) for name in layout.families]
     return np.concatenate(parts, axis=1)

@@ -1,4 +1,4 @@
-"""Families read from the spectrum. Frequencies are counted in cycles for each window."""
+"""Families read from the spectrum. Frequencies are counted in cycles for `n_times` samples."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,8 +16,6 @@ N_DESCRIPTORS = 12
 N_DESCRIPTORS_BESIDE_BANDS = 4
 N_COEFFICIENTS = 4
 N_BANDS = 16
-# Bands are read under a full taper, so that a strong tone does not leak into distant ones.
-HANN = 1.0
 # An envelope is read up to a frequency this many times below the signal's highest.
 ENVELOPE_SLOWNESS = 16
 # Pairs of channels share this many bands among them, so that they do not swamp the rest.
@@ -40,7 +38,7 @@ def _descriptor_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]
 def _descriptors(layout: FeaturePlan, block: Batch) -> Array:
     """Return d / (1 + |d|): where C_1 is small, plain descriptors are huge outliers."""
     orders = _orders(layout)
-    values = descriptors(block.spectrum()[:, :, : orders[-1]], block.deviation, layout.paired)
+    values = descriptors(block.harmonics()[:, :, : orders[-1]], block.deviation, layout.paired)
     values = values[:, :, orders[0] - 1 :]
     return values / (1 + np.abs(values))
 
@@ -60,7 +58,7 @@ def _coefficient_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str
 
 
 def _coefficients(layout: FeaturePlan, block: Batch) -> Array:
-    return block.spectrum()[:, :, : _n_coefficients(layout)]
+    return block.harmonics()[:, :, : _n_coefficients(layout)]
 
 
 @lru_cache(maxsize=16)
@@ -69,20 +67,18 @@ def _band_edges(n_times: int, n_bands: int) -> Array:
     return np.unique(np.geomspace(1, n_times // 2 + 1, n_bands + 1).round().astype(np.intp)) - 1
 
 
-def _band_labels(edges: Array) -> list[str]:
-    spans = (f"{low + 1}-{high}" if high > low + 1 else f"{high}" for low, high in pairwise(edges))
-    return [f"{span} cycles/window" for span in spans]
+def _band_labels(layout: FeaturePlan, edges: Array) -> list[str]:
+    return [layout.frequencies(low + 1, high) for low, high in pairwise(edges)]
 
 
 def _band_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
-    bands = _band_labels(_band_edges(layout.n_times, N_BANDS))
+    bands = _band_labels(layout, _band_edges(layout.n_times, N_BANDS))
     return [f"{channel}: power at {band}" for channel in channels for band in bands]
 
 
 def _bands(layout: FeaturePlan, block: Batch) -> Array:
     """Return the eighth root of each band's power: close to a logarithm, but finite at zero."""
-    starts = _band_edges(layout.n_times, N_BANDS)[:-1]
-    shares = np.add.reduceat(power(block.spectrum(HANN)), starts, axis=2)
+    shares = block.in_bands(power(block.spectrum), _band_edges(layout.n_times, N_BANDS))
     return np.sqrt(np.sqrt(np.sqrt(shares) * block.deviation[:, :, None]))
 
 
@@ -92,7 +88,7 @@ def _envelope_edges(layout: FeaturePlan) -> Array:
 
 
 def _envelope_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
-    bands = _band_labels(_envelope_edges(layout))
+    bands = _band_labels(layout, _envelope_edges(layout))
     return [f"{channel}: envelope at {band}" for channel in channels for band in bands]
 
 
@@ -102,11 +98,16 @@ def _envelope(layout: FeaturePlan, block: Batch) -> Array:
     The envelope is the size of each step over the mean size. Steps stress the ringing that a knock
     sets off, and mute the slow swings beneath it.
     """
-    edges = _envelope_edges(layout)
     steps = np.abs(block.unit[:, :, 1:] - block.unit[:, :, :-1])
-    spectrum = np.fft.rfft(steps, layout.n_times)[:, :, : edges[-1] + 1]
-    pulses = power(spectrum[:, :, 1:] / (spectrum[:, :, :1].real + 1e-150))
-    return np.sqrt(np.add.reduceat(pulses, edges[:-1], axis=2))
+    own = np.arange(steps.shape[2]) < block.lengths[:, None, None] - 1
+    steps *= own
+    totals = steps.sum(axis=2, keepdims=True) + 1e-150
+    # Less their mean, the steps of a window of another length show no pulse where they end.
+    differs = (block.lengths != layout.n_times)[:, None, None]
+    if differs.any():
+        steps -= differs * own * totals / np.maximum(own.sum(axis=2, keepdims=True), 1)
+    pulses = block.in_bands(power(block.transform(steps)), _envelope_edges(layout))
+    return np.sqrt(pulses * block.lengths[:, None, None] / block.fineness / layout.n_times) / totals
 
 
 @lru_cache(maxsize=8)
@@ -129,16 +130,16 @@ def _cross_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:
         f"{channels[a]} and {channels[b]}: {measure} at {band}"
         for measure in ("in-phase coherence", "quadrature coherence", "power balance")
         for a, b in _pairs(layout.n_channels)
-        for band in _band_labels(_cross_edges(layout))
+        for band in _band_labels(layout, _cross_edges(layout))
     ]
 
 
 def _cross(layout: FeaturePlan, block: Batch) -> Array:
     """Return the normalised cross-spectrum, and (P − Q) / (P + Q) for the two powers."""
     a, b = _pairs(layout.n_channels).T
-    starts, spectrum = _cross_edges(layout)[:-1], block.spectrum(HANN)
-    shares = np.add.reduceat(power(spectrum), starts, axis=2) + POWER_FLOOR
-    shared = np.add.reduceat(spectrum[:, a] * spectrum.conj()[:, b], starts, axis=2)
+    edges, spectrum = _cross_edges(layout), block.spectrum
+    shares = block.in_bands(power(spectrum), edges) + POWER_FLOOR
+    shared = block.in_bands(spectrum[:, a] * spectrum.conj()[:, b], edges)
     shared /= np.sqrt(shares[:, a] * shares[:, b])
     powers = shares * block.deviation[:, :, None] ** 2 + TINY
     first, second = powers[:, a], powers[:, b]

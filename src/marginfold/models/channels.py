@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
+from marginfold.features.gaps import extents_of, filled
 from marginfold.models.checks import require_finite
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit, inner_jit
@@ -32,25 +33,28 @@ _REPEAT = 9.0
 
 
 def gauges(windows: Array) -> Array:
-    """Return an array shaped (n_windows, n_channels, n_gauges), with NaN where there are gaps."""
+    """Return an array shaped (n_windows, n_channels, n_gauges), with NaN for empty channels."""
     out = np.zeros((*windows.shape[:2], _N_GAUGES))
     step = (1 << 20) // windows[0].size + 1
     for at in range(0, len(out), step):
-        block = np.array(windows[at : at + step], np.float64, order="C")
+        block, lengths = filled(windows[at : at + step])
         own = out[at : at + step]
-        _measure(block.reshape(-1, block.shape[2]), own.reshape(-1, _N_GAUGES))
+        each = lengths.repeat(block.shape[1])
+        _measure(block.reshape(-1, block.shape[2]), each, own.reshape(-1, _N_GAUGES))
         powers = np.einsum("wct,wct->wc", block, block) + 1e-150
         for gap in range(1, min(_N_NEXT + 1, block.shape[1])):
             shared = np.einsum("wct,wct->wc", block[:, gap:], block[:, :-gap]) ** 2
-            own[:, :-gap, TIES] += block.shape[2] * shared / (powers[:, gap:] * powers[:, :-gap])
+            own[:, :-gap, TIES] += lengths[:, None] * shared / (powers[:, gap:] * powers[:, :-gap])
+    out[extents_of(windows).are_empty] = np.nan
     return out
 
 
 @fast_jit
-def _measure(series: Array, out: Array) -> None:
-    """Leaves `series` centred."""
+def _measure(series: Array, lengths: Array, out: Array) -> None:
+    """Leaves `series` centred, and zero beyond their lengths."""
     for i in range(len(series)):
-        x = series[i]
+        x = series[i, : lengths[i]]
+        series[i, lengths[i] :] = 0.0
         low, high, mean = x.min(), x.max(), x.mean()
         n_low, n_high = 0, 0
         for t in range(len(x)):
@@ -59,8 +63,6 @@ def _measure(series: Array, out: Array) -> None:
             x[t] = (x[t] - mean) / (high - low) if high > low else 0.0
         out[i, SWING], out[i, MIDDLE] = high - low, (high + low) / 2
         out[i, PINNED], out[i, PATTERN] = max(n_low, n_high) / len(x), _pattern(x)
-        if not np.isfinite(mean):
-            out[i] = np.nan
 
 
 @inner_jit

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfold.features.differences import series_lengths
+from marginfold.features.differences import count_series
 from marginfold.features.family import FeaturePlan
 from marginfold.features.fourier import DescriptorPlan, descriptor_names, fourier_descriptors
 from marginfold.features.signal_features import FAMILIES, feature_names, signal_features
@@ -18,6 +18,9 @@ from marginfold.models.checks import (
 )
 from marginfold.models.columns import Columns
 from marginfold.runtime.arrays import Array
+
+# A new window may be this many times shorter than those of training.
+_SHORTER = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +39,28 @@ class Selection:
 
 @dataclass(frozen=True, eq=False)
 class WindowShape:
-    """The windows seen in `fit`. `columns` is their second axis, as they were given."""
+    """The windows seen in `fit`. `columns` is their second axis, as they were given.
+
+    `n_times` is their median length, and `span` the least and the greatest, if those differ.
+    """
 
     columns: Columns
     n_channels: int
     n_times: int
+    span: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         require_count("n_channels", self.n_channels, 1)
         require_count("n_times", self.n_times, 1)
-        flat = self.n_channels == 1 and self.columns.count == self.n_times
+        flat = self.n_channels == 1 and self.columns.count >= self.n_times
         require(flat or self.columns.count == self.n_channels, "one shape of window")
+        require(self.span is None or 0 < self.span[0] <= self.n_times <= self.span[1], "a span")
+
+    @property
+    def least(self) -> int:
+        """A window shorter than this is mostly empty. Lengths that varied may vary much further."""
+        shortest, longest = self.span or (self.n_times, self.n_times)
+        return shortest * shortest // (_SHORTER * longest)
 
     @property
     def lengths(self) -> list[int]:
@@ -74,7 +88,7 @@ class Descriptors:
 
     def features(self, windows: Array, n_jobs: int | None) -> Array:
         """Return a row for each checked window."""
-        return fourier_descriptors(windows, self.plan, n_jobs)
+        return fourier_descriptors(windows, self.plan, self.windows.n_times, n_jobs)
 
     def names(self, channels: Sequence[str]) -> list[str]:
         """Name the features."""
@@ -93,8 +107,9 @@ class FamilyFeatures:
         plan = self.plan
         require([plan.n_channels, plan.n_times] == self.windows.lengths, "one shape of window")
         require(plan.families and set(plan.families) <= set(FAMILIES), "known families")
+        require(plan.rate is None or 0.0 < plan.rate < np.inf, "a positive rate")
         require(not (plan.paired and plan.n_channels % 2), "channels in pairs")
-        shape = plan.n_channels, len(series_lengths(plan.n_times)), None
+        shape = plan.n_channels, count_series(plan.n_times), None
         require_finite("the levels", plan.levels, shape)
         require(len(self.names([""] * plan.n_channels)) == self.n_outputs, "all its features")
 

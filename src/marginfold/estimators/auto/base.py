@@ -15,7 +15,8 @@ from marginfold.estimators.auto.examples import Examples, examples_of
 from marginfold.estimators.auto.inputs import as_rows, frame_columns, rows_for
 from marginfold.estimators.auto.reasons import cells_of, effects_of, sources_of
 from marginfold.estimators.familiarity import fit_channels, fit_familiarity
-from marginfold.estimators.signals import SignalFeatures
+from marginfold.estimators.signals import SignalFeatures, as_windows, is_ragged
+from marginfold.features.gaps import extents_of
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import training_rows
 from marginfold.models.composite import Steps
@@ -45,6 +46,7 @@ class AutoEstimator(BaseEstimator):
     drop: Sequence[str] | None
     text: Sequence[str] | None
     features: Any
+    rate: float | None
     layout: Layout | None
     n_jobs: int | None
 
@@ -72,7 +74,8 @@ class AutoEstimator(BaseEstimator):
         Parameters
         ----------
         X : DataFrame, array, sparse matrix, or windows of shape (n_samples, n_channels, n_times)
-            The raw rows. A frame may be pandas' or polars'. NaN is a missing value.
+            The raw rows. A frame may be pandas' or polars'. NaN is a missing value. Windows of
+            unequal lengths are a list of arrays, or are padded with NaN.
         y : array-like of shape (n_samples,)
             What is to be predicted.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -109,9 +112,13 @@ class AutoEstimator(BaseEstimator):
         return self
 
     def _training_rows(self, X: Any) -> Any:
+        if _lists_windows(X):
+            return as_windows(X, type(self).__name__)
         X = as_rows(X, type(self).__name__)
         if self._are_windows(X):
             return np.asarray(X)
+        if self.rate is not None:
+            raise InputError("rate is for windows, shaped (windows, channels, samples).")
         if isinstance(X, pd.DataFrame):
             return X
         return training_rows(X, type(self).__name__, gaps=True)[0]
@@ -145,6 +152,8 @@ class AutoEstimator(BaseEstimator):
         features = None
         if self._are_windows(X):
             features = SignalFeatures() if self.features is None else clone(self.features)
+            if self.rate is not None and hasattr(features, "rate"):
+                features.rate = self.rate
             features = self._threaded(features).fit(X)
         with config_context(transform_output="default"):  # Steps hand on plain matrices.
             X = X if features is None else features.transform(X)
@@ -168,15 +177,17 @@ class AutoEstimator(BaseEstimator):
         return self._prepared(X).rows
 
     def _prepared(self, X: Any, *, empty_channels: bool = False) -> Prepared:
-        """With `empty_channels`, one that is all NaN is taken for flat, and is not refused."""
+        """With `empty_channels`, one that is mostly NaN is taken for flat, and is not refused."""
         X, windows = rows_for(self.model_, X, type(self).__name__), None
         if self.features_ is not None:
-            given = X
-            if empty_channels and isinstance(X, np.ndarray) and X.dtype.kind == "f":
-                are_empty = np.isnan(np.fmax.reduce(X, axis=-1, keepdims=True, initial=np.nan))
-                X = np.where(are_empty, 0.0, X) if are_empty.any() else X
+            if empty_channels:
+                windows = self.features_.new_windows(X)
+                lengths, are_empty = extents_of(windows)
+                are_empty |= lengths[:, None] < self.features_.model_.windows.least
+                if are_empty.any():
+                    X, windows = (np.where(are_empty[..., None], v, windows) for v in (0, np.nan))
             with config_context(transform_output="default"):
-                X, windows = self._threaded(self.features_).transform(X), _by_channel(given)
+                X = self._threaded(self.features_).transform(X)
         rows, watched = self.preparation_.transform_watched(X)
         return Prepared(rows, watched, windows)
 
@@ -289,6 +300,14 @@ class AutoEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
+
+
+def _lists_windows(X: Any) -> bool:
+    """Plain lists of unequal lengths are more likely a table with a mistake."""
+    is_list = isinstance(X, list | tuple)
+    if is_list and not (X and (hasattr(X[0], "shape") or np.ndim(X[0]) > 1)):
+        return False
+    return is_ragged(X)
 
 
 def _by_channel(X: Any) -> Array:

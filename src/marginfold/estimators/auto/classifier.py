@@ -53,6 +53,8 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         Columns to read as free text, besides those that are recognised as such.
     features : transformer, default=None
         Turns each window into a row. The default is `SignalFeatures()` if X has three axes.
+    rate : float, default=None
+        The windows' samples a second, with which features are named in hertz and seconds.
     taus : array-like, default=None
         Try the pinball loss at these values, in place of the hinge and its square.
     method : {"svm", "ho-kashyap"}, default="svm"
@@ -103,6 +105,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         drop: Sequence[str] | None = None,
         text: Sequence[str] | None = None,
         features: Any = None,
+        rate: float | None = None,
         taus: Sequence[float] | None = None,
         method: str = "svm",
         select: bool = False,
@@ -118,6 +121,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         self.drop = drop
         self.text = text
         self.features = features
+        self.rate = rate
         self.taus = taus
         self.method = method
         self.select = select

@@ -38,6 +38,8 @@ class NoveltyDetector(OutlierMixin, AutoEstimator):
         Columns to read as free text, besides those that are recognised as such.
     features : transformer, default=None
         Turns each window into a row. The default is `SignalFeatures()` if X has three axes.
+    rate : float, default=None
+        The windows' samples a second, with which features are named in hertz and seconds.
     layout : Layout, default=None
         How the training file was laid out. `marginfold train` sets it for `marginfold predict`.
     n_jobs : int, default=None
@@ -65,6 +67,7 @@ class NoveltyDetector(OutlierMixin, AutoEstimator):
         drop: Sequence[str] | None = None,
         text: Sequence[str] | None = None,
         features: Any = None,
+        rate: float | None = None,
         layout: Layout | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -74,6 +77,7 @@ class NoveltyDetector(OutlierMixin, AutoEstimator):
         self.drop = drop
         self.text = text
         self.features = features
+        self.rate = rate
         self.layout = layout
         self.n_jobs = n_jobs
 

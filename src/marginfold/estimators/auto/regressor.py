@@ -31,6 +31,8 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         Columns to read as free text, besides those that are recognised as such.
     features : transformer, default=None
         Turns each window into a row. The default is `SignalFeatures()` if X has three axes.
+    rate : float, default=None
+        The windows' samples a second, with which features are named in hertz and seconds.
     layout : Layout, default=None
         How the training file was laid out. `marginfold train` sets it for `marginfold predict`.
     n_jobs : int, default=None
@@ -68,6 +70,7 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         drop: Sequence[str] | None = None,
         text: Sequence[str] | None = None,
         features: Any = None,
+        rate: float | None = None,
         layout: Layout | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -77,6 +80,7 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         self.drop = drop
         self.text = text
         self.features = features
+        self.rate = rate
         self.layout = layout
         self.n_jobs = n_jobs
 
