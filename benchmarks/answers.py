@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import load, run_studies
+from harness import load, run_studies, standardised
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
@@ -73,6 +73,7 @@ def link(options: argparse.Namespace) -> None:
     ratios = []
     for path in files(options, "tabular"):
         X, y = load(path)
+        X = standardised(X)
         size = min(MOST_ROWS, 2 * len(y) // 3)
         X, X_new, y, y_new = train_test_split(X, y, train_size=size, stratify=y, random_state=0)
         plain, linked = (mf.SVMClassifierCV(probability=p, n_jobs=1) for p in (False, True))

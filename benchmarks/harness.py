@@ -1,11 +1,14 @@
-"""What the benchmarks share: the data folder, timers and Markdown tables."""
+"""What the benchmarks share: the data folder, timers, and tables as Markdown and CSV."""
 
 import argparse
+import csv
 import multiprocessing
 import statistics
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +19,10 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+RESULTS = Path(__file__).parent / "results"
 _forked = threading.Event()
+# The tables of the current study, each a list of rows after its header.
+_tables: list[list[tuple[object, ...]]] = []
 
 
 def arguments(description: str | None, studies: Iterable[str]) -> argparse.Namespace:
@@ -37,24 +43,58 @@ def run_studies(
     for study in studies:
         if study.__name__ in options.studies:
             print(f"\n{study.__doc__}")
-            with threadpool_limits(n_threads):
+            with threadpool_limits(n_threads), recording(study.__name__, options):
                 study(options)
 
 
+@contextmanager
+def recording(study: str, options: argparse.Namespace) -> Iterator[None]:
+    """Write a study's tables to results/SCRIPT_STUDY.csv, unless `--only` left some sets out.
+
+    Tables with the same header share a file. One with another header goes to …_2.csv, and so on.
+    """
+    _tables.clear()
+    yield
+    files: dict[tuple[object, ...], list[tuple[object, ...]]] = {}
+    for names, *rows in () if options.only else _tables:
+        files.setdefault(names, [names]).extend(rows)
+    for number, rows in enumerate(files.values(), 1):
+        RESULTS.mkdir(exist_ok=True)
+        name = f"{Path(sys.argv[0]).stem}_{study}{f'_{number}' * (number > 1)}.csv"
+        with (RESULTS / name).open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerows(rows)
+
+
 def load(path: Path) -> tuple[Any, np.ndarray]:
-    """Read a set: word counts as sparse tf-idf, anything else dense and standardised."""
+    """Read a set. A LIBSVM file stays CSR with its own values, or their tf-idf if they count words.
+
+    A CSV table is standardised, since the peers crawl on raw columns.
+    """
     if ".csv" in path.suffixes:
         frame = pd.read_csv(path)
-        X, y = frame.iloc[:, :-1].to_numpy(float), frame.iloc[:, -1].to_numpy()
+        X, y = standardised(frame.iloc[:, :-1].to_numpy(float)), frame.iloc[:, -1].to_numpy()
     else:
         X, y = load_svmlight_file(path)
-    y = np.unique(y, return_inverse=True)[1]
-    if "counts" in path.name:
-        X = TfidfTransformer().fit_transform(X).tocsr()
-        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        return X, y
+        X = tf_idf(X) if "counts" in path.name else narrow(X)
+    return X, np.unique(y, return_inverse=True)[1]
+
+
+def standardised(X: Any) -> np.ndarray:
+    """Return dense columns of mean 0 and variance 1, for studies of accuracy."""
     dense = X if isinstance(X, np.ndarray) else X.toarray()
-    return np.ascontiguousarray(StandardScaler().fit_transform(dense)), y
+    return np.ascontiguousarray(StandardScaler().fit_transform(dense))
+
+
+def tf_idf(counts: Any) -> Any:
+    """Return rows of unit length from word counts."""
+    return narrow(TfidfTransformer().fit_transform(counts).tocsr())
+
+
+def narrow(X: Any) -> Any:
+    """Give a CSR matrix sorted 32-bit indices, which some peers need."""
+    X.sort_indices()
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X
 
 
 def data_sets(folder: Path, only: Sequence[str] = ()) -> Iterator[tuple[str, Any, np.ndarray]]:
@@ -97,20 +137,27 @@ def within(seconds: float, work: Callable[[], Any]) -> Any:
 
 
 def row(*cells: object) -> None:
-    """Print one row of a Markdown table, with numbers to three figures."""
-    texts = (f"{float(f'{c:.3g}'):,g}" if isinstance(c, float) else str(c) for c in cells)
-    print(f"| {' | '.join(texts)} |", flush=True)
+    """Add a row to the table, with numbers to three figures."""
+    cells = tuple(float(f"{c:.3g}") if isinstance(c, float) else c for c in cells)
+    _print_row(f"{c:,g}" if isinstance(c, float) else str(c) for c in cells)
+    if _tables:
+        _tables[-1].append(cells)
 
 
 def header(*names: str) -> None:
-    """Start a Markdown table."""
+    """Start a table, which is printed as Markdown."""
+    _tables.append([names])
     print()
-    row(*names)
-    row(*["---"] * len(names))
+    _print_row(names)
+    _print_row(["---"] * len(names))
 
 
-def summary(ratios: dict[str, float]) -> None:
+def _print_row(texts: Iterable[str]) -> None:
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def summary(ratios: dict[str, float], title: str = "Geometric mean") -> None:
     """Print the geometric mean and the worst cell."""
     worst = min(ratios, key=ratios.__getitem__)
     mean = statistics.geometric_mean(ratios.values())
-    print(f"\nGeometric mean {mean:.3g}x; worst {ratios[worst]:.3g}x ({worst}).", flush=True)
+    print(f"\n{title} {mean:.3g}x; worst {ratios[worst]:.3g}x ({worst}).", flush=True)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import arguments, data_sets, header, load, row, timed
+from harness import arguments, data_sets, header, load, row, standardised, timed
 from scipy import sparse
 from sklearn.linear_model import RidgeClassifier, lars_path, orthogonal_mp
 from sklearn.model_selection import GridSearchCV, LeaveOneOut
@@ -129,6 +129,7 @@ def claims(args):
     models += [HoKashyapClassifierCV(learning_rate=rate) for rate in rates]
     models += [marginfold.SVMClassifierCV(taus=[0])]
     for name, X, y in data_sets(args.data / "tabular", args.only):
+        X = standardised(X)
         right = np.zeros((len(models), len(y)))
         for train, test in stratified_splits(y):
             for outcomes, model in zip(right, models, strict=True):

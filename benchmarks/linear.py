@@ -1,21 +1,25 @@
 """Time linear SVM fits and five-fold searches beside their peers."""
 
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
 
 import linear_peers as peers
 import numpy as np
-from harness import data_sets, header, row, run_studies, summary, timed, within
+import scipy.sparse as sp
+from harness import data_sets, header, row, run_studies, summary, tf_idf, timed, within
+from sklearn.datasets import load_svmlight_files
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.svm import SVC, LinearSVC
 
 from marginfold import SVMClassifier, SVMClassifierCV
 
+Sets = Iterable[tuple[str, Any, np.ndarray]]
 CELLS = list(product((0.0, 0.5), (0.01, 1.0, 100.0)))
 CELL_NAMES = [f"τ={tau:g}, C={C:g}" for tau, C in CELLS]
+TEXT_CS = 0.1, 1.0, 10.0
 GRID = np.logspace(-4, 2, 20)
 
 
@@ -28,11 +32,46 @@ def simulated(n_samples: int, n_features: int, dtype: type = np.float64) -> tupl
     return X, y
 
 
+def simulated_text(n_samples: int, n_words: int, seed: int = 0) -> tuple[Any, np.ndarray]:
+    """Return the tf-idf of documents on 20 topics, whose words follow Zipf's law."""
+    rng = np.random.default_rng(seed)
+    y, lengths = rng.integers(0, 20, n_samples), rng.lognormal(4.6, 0.7, n_samples).astype(int) + 1
+    rows, shares = np.repeat(np.arange(n_samples), lengths), 1.0 / (np.arange(n_words) + 3.0) ** 1.1
+    ranks = rng.choice(n_words, len(rows), p=shares / shares.sum())
+    # A word in ten comes from a topic, not always the document's, with ranks of its own.
+    topics = np.where(rng.random(len(rows)) < 0.7, y[rows], rng.integers(0, 20, len(rows)))
+    ranks = np.where(rng.random(len(rows)) < 0.1, (ranks + 100 * (topics + 1)) % n_words, ranks)
+    entries = np.ones(len(rows)), (rows, rng.permutation(n_words)[ranks])
+    return tf_idf(sp.csr_matrix(entries, (n_samples, n_words))), y
+
+
+def simulated_integers(n_samples: int, n_features: int, seed: int = 0) -> tuple[Any, np.ndarray]:
+    """Return correlated whole numbers from 0 to 15, and half of 26 clusters against half."""
+    rng = np.random.default_rng(seed)
+    clusters = rng.integers(0, 26, n_samples)
+    X = 1.6 * rng.normal(size=(26, n_features))[clusters] + rng.normal(size=(n_samples, 1))
+    X += rng.uniform(3, 9, n_features) + 1.4 * rng.normal(size=X.shape)
+    return X.round().clip(0, 15), np.where(clusters < 13, 1.0, -1.0)
+
+
+def texts(args: Any) -> Sets:
+    """Yield 20 classes of text: all of 20 Newsgroups, and simulated documents."""
+    if not args.only or "news20" in args.only:
+        first, y, second, z = load_svmlight_files(sorted((args.data / "sparse").glob("news20*")))
+        yield "news20", tf_idf(sp.vstack([first, second])), np.concatenate([y, z]).astype(int) - 1
+    if not args.only or "simulated" in args.only:
+        yield "simulated", *simulated_text(33_000, 76_000)
+
+
+def halved(sets: Sets) -> Sets:
+    """Yield each set with two classes."""
+    return ((name, X, peers.two_classes(y)) for name, X, y in sets)
+
+
 def sets_of(args: Any, *folders: str) -> Iterator[tuple[str, Any, np.ndarray]]:
     """Yield two-class sets."""
     for folder in folders:
-        for name, X, y in data_sets(args.data / folder, args.only):
-            yield name, X, peers.two_classes(y)
+        yield from halved(data_sets(args.data / folder, args.only))
 
 
 def our_time(
@@ -44,22 +83,26 @@ def our_time(
     return peers.time_to_optimum(peers.ours, X, signs, C, tau, best, np.inf, **options), best
 
 
-def against_peers(sets: Iterator[tuple[str, Any, np.ndarray]], target: float) -> None:
-    """Print our milliseconds and the ratio to the fastest peer in each cell."""
-    header("Set", *CELL_NAMES)
-    ratios = {}
-    for name, X, signs in sets:
-        X, cells = peers.with_constant(X), []
-        for (tau, C), cell in zip(CELLS, CELL_NAMES, strict=True):
-            seconds, best = our_time(X, signs, C, tau)
-            fastest = limit = max(peers.PATIENCE, target * seconds)
-            for peer in [peers.rehline] if tau else [peers.liblinear, peers.rehline, peers.snap_ml]:
-                fastest = min(fastest, peers.time_to_optimum(peer, X, signs, C, tau, best, fastest))
-            ratio = ratios[f"{name}, {cell}"] = fastest / seconds
-            figure, milliseconds = (float(f"{value:.2g}") for value in (ratio, seconds * 1e3))
-            cells.append(f"{'>' * (fastest == limit)}{figure:,g}x ({milliseconds:g})")
-        row(name, *cells)
-    summary(ratios)
+def against_peers(
+    sets: Sets, target: float, cells: Sequence[tuple[float, float]] = tuple(CELLS)
+) -> None:
+    """Print the ratio to the fastest peer in each cell, and sum up each loss."""
+    header("Set", "τ", "C", "Ours (ms)", "Fastest peer", "Ratio", "Lower bound")
+    ratios: dict[str, dict[str, float]] = {}
+    for name, X, y in sets:
+        X = peers.with_constant(X)
+        for tau, C in cells:
+            seconds, best = our_time(X, y, C, tau)
+            fastest, winner = max(peers.PATIENCE, target * seconds), None
+            rivals = [peers.liblinear, peers.rehline, peers.snap_ml]
+            for peer in rivals[:1] if y.max() > 1 else [peers.rehline] if tau else rivals:
+                if (theirs := peers.time_to_optimum(peer, X, y, C, tau, best, fastest)) < fastest:
+                    fastest, winner = theirs, peer.__name__
+            loss = ratios.setdefault("Pinball" if tau else "Hinge", {})
+            loss[f"{name}, C={C:g}"] = fastest / seconds
+            row(name, tau, C, seconds * 1e3, winner or "", fastest / seconds, winner is None)
+    for title, own in ratios.items():
+        summary(own, f"{title}: geometric mean")
 
 
 def tabular(args: Any) -> None:
@@ -72,10 +115,58 @@ def sparse(args: Any) -> None:
     against_peers(sets_of(args, "sparse"), 2)
 
 
+def text(args: Any) -> None:
+    """One fit on text, with half of its classes against half."""
+    against_peers(halved(texts(args)), 2.5, list(product((0.0, 0.5), TEXT_CS)))
+
+
+def text_classes(args: Any) -> None:
+    """One fit on text with 20 classes, each against the rest."""
+    against_peers(texts(args), 4, list(product((0.0,), TEXT_CS)))
+
+
+def text_search(args: Any) -> None:
+    """Five folds and 20 values of C on text, on one thread."""
+    against_grid_search(halved(texts(args)))
+
+
+def text_pinball(args: Any) -> None:
+    """A default pinball fit on text, over a hinge fit plus one pass."""
+    header("Set", "τ", "C", "Hinge (ms)", "Pinball (ms)", "Cost")
+    for name, X, signs in halved(texts(args)):
+        one_pass = timed(partial(X.dot, np.ones(X.shape[1])))[0]
+        SVMClassifier().fit(X, signs)
+        for C in TEXT_CS:
+            fits = {tau: SVMClassifier(C, tau=tau, n_jobs=1).fit for tau in (0.0, 0.1, 0.5, 1.0)}
+            times = {tau: timed(partial(fit, X, signs))[0] for tau, fit in fits.items()}
+            hinge = times.pop(0.0)
+            for tau, seconds in times.items():
+                row(name, tau, C, hinge * 1e3, seconds * 1e3, seconds / (hinge + one_pass))
+
+
+def small_C(_: Any) -> None:
+    """One fit at C = 0.01 on simulated small integers."""
+    shapes = (20_000, 16), (5000, 36), (60_000, 9), (8000, 64)
+    sets = ((f"{n:,} x {d}", *simulated_integers(n, d, seed=d)) for n, d in shapes)
+    against_peers(sets, 2, [(0.0, 0.01), (0.5, 0.01)])
+
+
+def cores(_: Any) -> None:
+    """One fit on 12,000 simulated rows of 784 features, on two cores against one."""
+    header("C", "One core (ms)", "Gain", "Same result")
+    X, y = simulated(12_000, 784)
+    for C in (0.01, 1.0):
+        SVMClassifier(C).fit(X, y)
+        (one, first), (two, second) = (
+            timed(partial(SVMClassifier(C, n_jobs=n).fit, X, y), 1.0) for n in (1, 2)
+        )
+        row(C, one * 1e3, one / two, np.array_equal(first.coef_, second.coef_))
+
+
 def many_features(_: Any) -> None:
     """One fit on 10,000 simulated rows of 800 features."""
     X, y = simulated(10_000, 800)
-    against_peers(iter([("simulated", X, peers.two_classes(y))]), 2)
+    against_peers(halved([("simulated", X, y)]), 2)
 
 
 def intercept(args: Any) -> None:
@@ -108,24 +199,29 @@ def libsvm(args: Any) -> None:
         row(name, *cells)
 
 
-def grid_search_time(X: Any, y: np.ndarray, limit: float) -> tuple[float, str]:
-    """Return the time of the five-fold search that users run today, and ">" if it was cut short."""
+def grid_search_time(X: Any, y: np.ndarray, limit: float) -> tuple[float, bool]:
+    """Return the time of the five-fold search that users run, and whether it was cut short."""
     search = GridSearchCV(LinearSVC(loss="hinge"), {"C": GRID})
     result = within(limit, lambda: timed(partial(search.fit, X, y), 1e-9)[0])
-    return (result, "") if result else (limit, ">")
+    return result or limit, result is None
+
+
+def against_grid_search(sets: Sets) -> None:
+    """Print the ratio of a five-fold search to that of LinearSVC."""
+    header("Set", "Ours (ms)", "Ratio", "Lower bound")
+    ratios = {}
+    for name, X, signs in sets:
+        model = SVMClassifierCV(GRID, taus=[0], cv=5, n_jobs=1).fit(X, signs)
+        seconds = timed(partial(model.fit, X, signs))[0]
+        theirs, cut_short = grid_search_time(X, signs, max(peers.PATIENCE, 20 * seconds))
+        ratios[name] = theirs / seconds
+        row(name, seconds * 1e3, ratios[name], cut_short)
+    summary(ratios)
 
 
 def search(args: Any) -> None:
     """Five folds and 20 values of C, on one thread."""
-    header("Set", "Ours (ms)", "Ratio")
-    ratios = {}
-    for name, X, signs in sets_of(args, "tabular", "sparse"):
-        model = SVMClassifierCV(GRID, taus=[0], cv=5, n_jobs=1).fit(X, signs)
-        seconds = timed(partial(model.fit, X, signs))[0]
-        theirs, mark = grid_search_time(X, signs, max(peers.PATIENCE, 20 * seconds))
-        ratios[name] = theirs / seconds
-        row(name, seconds * 1e3, f"{mark}{ratios[name]:.1f}x")
-    summary(ratios)
+    against_grid_search(sets_of(args, "tabular", "sparse"))
 
 
 def defaults(args: Any) -> None:
@@ -157,7 +253,10 @@ def scale(_: Any) -> None:
         row(f"{n_samples:,}", seconds, model.n_passes_, peak / X[:n_samples].nbytes)
 
 
-STUDIES = (tabular, sparse, many_features, intercept, libsvm, search, defaults, scale)
+STUDIES = (
+    *(tabular, sparse, small_C, many_features, cores, intercept, libsvm, search, defaults, scale),
+    *(text, text_classes, text_search, text_pinball),
+)
 
 if __name__ == "__main__":
     run_studies(__doc__, *STUDIES, n_threads=1)

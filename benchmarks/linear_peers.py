@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from harness import timed, within
+from harness import narrow, timed, within
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
@@ -28,14 +28,15 @@ def two_classes(y: np.ndarray) -> np.ndarray:
 def with_constant(X: Any) -> Any:
     """Append a column of ones, since the peers cannot leave the intercept free."""
     ones = np.ones((X.shape[0], 1))
-    return sp.hstack([X, ones], format="csr") if sp.issparse(X) else np.hstack([X, ones])
+    return narrow(sp.hstack([X, ones], format="csr")) if sp.issparse(X) else np.hstack([X, ones])
 
 
-def objective(model: Any, X: Any, signs: np.ndarray, C: float, tau: float) -> float:
-    """Compute a fitted model's objective, outside any solver."""
-    w = np.ravel(model.coef_)
-    u = 1.0 - signs * (X @ w + np.sum(getattr(model, "intercept_", 0.0)))
-    return 0.5 * w @ w + C * np.maximum(u, -tau * u).sum()
+def objective(model: Any, X: Any, y: np.ndarray, C: float, tau: float) -> float:
+    """Compute a fitted model's objective, outside any solver. That of many classes is a sum."""
+    w = np.reshape(model.coef_, (-1, X.shape[1]))
+    signs = y[:, None] if len(w) == 1 else np.where(y[:, None] == np.unique(y), 1.0, -1.0)
+    u = 1.0 - signs * (X @ w.T + getattr(model, "intercept_", 0.0))
+    return 0.5 * np.square(w).sum() + C * np.maximum(u, -tau * u).sum()
 
 
 def ours(signs: np.ndarray, C: float, tau: float, tol: float, **options: Any) -> Any:

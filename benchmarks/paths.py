@@ -1,35 +1,59 @@
 """Measure safe screening, exact leave-one-out, and what the pinball loss is worth."""
 
 from functools import partial
+from itertools import product
 from typing import Any
 
 import linear_peers as peers
 import numpy as np
-from harness import data_sets, header, row, run_studies, summary, timed
-from linear import GRID, grid_search_time, sets_of, simulated
-from sklearn.model_selection import GridSearchCV, LeaveOneOut, StratifiedKFold
+from harness import data_sets, header, row, run_studies, standardised, summary, timed
+from linear import GRID, Sets, grid_search_time, halved, sets_of, simulated
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, ShuffleSplit, StratifiedKFold
 from sklearn.svm import SVC
 
 from marginfold import SVMClassifierCV, svm_path
 
 CS = np.logspace(-3, 1, 100)
 TAUS = (0.0, 0.1, 0.3, 0.5, 1.0)
+SWITCH = True, False
+
+
+def _large_sets(args: Any) -> Sets:
+    yield from (found for found in sets_of(args, "tabular", "sparse") if len(found[2]) >= 5000)
+    if not args.only or "simulated" in args.only:
+        yield from halved([("simulated", *simulated(20_000, 50))])
 
 
 def screening(args: Any) -> None:
-    """The share of rows removed before solving, and the gain with default settings."""
-    header("Set", "Removed, τ=0", "At tol=1e-4", "Removed, five τ", "Gain over screening=False")
-    shares, gains = [], {}
-    for name, X, signs in sets_of(args, "tabular"):
-        path = partial(svm_path, X, signs, Cs=CS)
-        path(Cs=CS[:3], taus=TAUS)
-        loose = path(tol=1e-4).n_screened.mean() / len(signs)
-        seconds, result = timed(partial(path, taus=TAUS), 0.4)
-        gains[name] = timed(partial(path, taus=TAUS, screening=False), 0.4)[0] / seconds
-        removed = result.n_screened / len(signs)
-        shares.append((removed[0].mean(), loose, removed.mean()))
-        row(name, *(f"{share:.0%}" for share in shares[-1]), gains[name])
-    row("Mean", *(f"{share:.0%}" for share in np.mean(shares, axis=0)), "")
+    """A path of 100 values of C on 5,000 rows or more, beside screening=False."""
+    header("Set", "τ", "Ours (ms)", "Removed (%)", "Gain", "Largest change in objective")
+    gains = {}
+    for (name, X, signs), tau in product(_large_sets(args), (0.0, 0.5)):
+        path = partial(svm_path, X, signs, Cs=CS, taus=[tau])
+        path(Cs=CS[:9])
+        (seconds, on), (slower, off) = (timed(partial(path, screening=s), 0.3) for s in SWITCH)
+        change = np.abs(_objectives(on, X, signs) / _objectives(off, X, signs) - 1).max()
+        gains[f"{name}, τ={tau:g}"] = slower / seconds
+        removed = 100 * on.n_screened.mean() / len(signs)
+        row(name, tau, seconds * 1e3, removed, slower / seconds, f"{change:.0e}")
+    summary(gains)
+
+
+def kernel_screening(args: Any) -> None:
+    """The same with the RBF kernel: a search on one split of 8,000 of the rows."""
+    header("Set", "Ours (ms)", "Removed (%)", "Gain", "Largest change in score")
+    gains = {}
+    for name, X, signs in _large_sets(args):
+        chosen = np.random.default_rng(0).permutation(len(signs))[:8000]
+        X, signs, split = X[chosen], signs[chosen], ShuffleSplit(1, test_size=0.1, random_state=0)
+        search = partial(SVMClassifierCV, taus=[0], kernel="rbf", gammas=1, cv=split, n_jobs=1)
+        search(CS[:9]).fit(X, signs)
+        (seconds, on), (slower, off) = (
+            timed(partial(search(CS, screening=s).fit, X, signs)) for s in SWITCH
+        )
+        change = np.abs(on.cv_results_["mean_test_score"] - off.cv_results_["mean_test_score"])
+        gains[name], removed = slower / seconds, 100 * on.cv_results_["screened"].mean()
+        row(name, seconds * 1e3, removed, gains[name], change.max())
     summary(gains)
 
 
@@ -38,7 +62,7 @@ def coordinate(args: Any) -> None:
     header("Set", "Neither (s)", "Screening", "Shrinking", "Both", "Largest change in objective")
     gains = {}
     for name, X, signs in sets_of(args, "tabular"):
-        if X.size > 400_000 and not args.only:
+        if np.prod(X.shape) > 400_000 and not args.only:
             continue
         path = partial(svm_path, X, signs, Cs=CS, taus=TAUS, solver="dcd")
         path(Cs=CS[:3])
@@ -52,7 +76,8 @@ def coordinate(args: Any) -> None:
 
 
 def _objectives(path: Any, X: Any, signs: np.ndarray) -> np.ndarray:
-    u = 1.0 - signs * (path.coefs @ X.T + path.intercepts[..., None])
+    scores = np.array([(X @ coefs.T).T for coefs in path.coefs])
+    u = 1.0 - signs * (scores + path.intercepts[..., None])
     losses = np.maximum(u, -path.taus[:, None, None] * u).sum(axis=-1)
     return 0.5 * np.square(path.coefs).sum(axis=-1) + path.Cs * losses
 
@@ -75,13 +100,13 @@ def few_rows(_: Any) -> None:
 
 def leave_one_out(args: Any) -> None:
     """Our leave-one-out against a five-fold GridSearchCV of LinearSVC, on one thread."""
-    header("Set", "Ours (s)", "Ratio")
+    header("Set", "Ours (s)", "Ratio", "Lower bound")
     ratios = {}
     for name, X, signs in sets_of(args, "tabular"):
         seconds = _leave_one_out(X, signs)[0]
-        theirs, mark = grid_search_time(X, signs, max(peers.PATIENCE, seconds))
+        theirs, cut_short = grid_search_time(X, signs, max(peers.PATIENCE, seconds))
         ratios[name] = theirs / seconds
-        row(name, seconds, f"{mark}{ratios[name]:.1f}x")
+        row(name, seconds, ratios[name], cut_short)
     summary(ratios)
 
 
@@ -92,7 +117,7 @@ def pinball(args: Any) -> None:
     table, rng = [], np.random.default_rng(0)
     for name, X, y in data_sets(args.data / "tabular", args.only):
         chosen = rng.permutation(len(y))[:1000]
-        X, y = X[chosen], y[chosen]
+        X, y = standardised(X)[chosen], y[chosen]
         versions = X, X + 0.5 * rng.normal(size=X.shape)
         table.append([_nested(version, y, taus) for version in versions for taus in grids.values()])
         row(name, *(f"{score:.1f}" for score in table[-1]))
@@ -107,7 +132,7 @@ def _nested(X: np.ndarray, y: np.ndarray, taus: list[float]) -> float:
     return 100.0 * n_right / len(y)
 
 
-STUDIES = (screening, coordinate, few_rows, leave_one_out, pinball)
+STUDIES = (screening, kernel_screening, coordinate, few_rows, leave_one_out, pinball)
 
 if __name__ == "__main__":
     run_studies(__doc__, *STUDIES, n_threads=1)

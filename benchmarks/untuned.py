@@ -65,10 +65,10 @@ def rank(cases: Iterator[tuple[str, Any, Any]]) -> None:
         seconds = timed(ours, 0.05)[0] if first < 4.0 or len(results) < 8 else first
         limit = max(2.0, 3.0 * seconds)
         peer = within(limit, lambda theirs=theirs: timed(theirs, 0.05)[0])
-        results[name] = (peer or limit) / seconds, seconds, "" if peer else ">"
-    header("Input", "Ours (ms)", "Ratio")
-    for name, (ratio, seconds, mark) in sorted(results.items(), key=lambda item: item[1]):
-        row(name, seconds * 1e3, f"{mark}{ratio:.1f}x")
+        results[name] = (peer or limit) / seconds, seconds, peer is None
+    header("Input", "Ours (ms)", "Ratio", "Lower bound")
+    for name, (ratio, seconds, cut_short) in sorted(results.items(), key=lambda item: item[1]):
+        row(name, seconds * 1e3, ratio, cut_short)
     summary({name: result[0] for name, result in results.items()})
 
 
