@@ -8,6 +8,7 @@ _MODULE_OF = {
     "AutoClassifier": "estimators.auto.classifier",
     "AutoRegressor": "estimators.auto.regressor",
     "NoveltyDetector": "estimators.auto.novelty",
+    "EventDetector": "estimators.events.detector",
     "SVMClassifier": "estimators.svm.plain",
     "SVMClassifierCV": "estimators.svm.cv",
     "SVMRegressor": "estimators.svm.regressor",

@@ -197,6 +197,7 @@ def threads_at_work(estimator, rows):
 def test_every_parameter_is_covered():
     public = {name: getattr(mf, name) for name in mf.__all__}
     fitting = {name: one for name, one in public.items() if hasattr(one, "fit")}
+    del fitting["EventDetector"]  # It takes recordings, and tests/events tries its parameters.
     for name, one in (fitting | {"svm_path": mf.svm_path}).items():
         assert set(CHANGES[name]) == set(inspect.signature(one).parameters) - {"X", "y"}, name
 

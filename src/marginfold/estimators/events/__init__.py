@@ -1,0 +1,1 @@
+"""`EventDetector`, and the steps of its fit."""

@@ -1,0 +1,212 @@
+"""Choose the window and what counts as normal on held-out recordings, then fit the finder."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from marginfold.estimators.events import planes
+from marginfold.estimators.events.reel import Reel, wind
+from marginfold.estimators.events.rules import (
+    Truth,
+    best_of,
+    odds_of,
+    path_rules,
+    peak_rules,
+    tolerance_of,
+)
+from marginfold.events.decoding import Candidates, Path, Peaks, Scores
+from marginfold.events.marks import Events
+from marginfold.events.model import Finder, Reference
+from marginfold.events.parts import Part
+from marginfold.events.tape import Framing
+from marginfold.features.traces import FRAMES_IN_WINDOW
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.progress import portion
+from marginfold.runtime.tasks import map_tasks
+
+MOST_HOP = 4096
+# Frames times channels, for trying a design and for fitting it.
+_TRIAL_SERIES, _FINAL_SERIES = 1 << 17, 1 << 22
+# Designs are tried with the first, which also wins ties.
+_STRENGTHS = (150.0, 40.0, 600.0, 2400.0)
+# Frames in a usual interval, if it is found by its middle and if by a path.
+_FRAMES_AS_PEAK, _FRAMES_AS_PATH = (10, 20), (8, 16, 32)
+_MOST_HOPS = 8
+
+
+class Overrules(NamedTuple):
+    """What the user has set, with lengths in samples."""
+
+    window: float | None = None
+    threshold: float | None = None
+    gap: float | None = None
+    tolerance: float | None = None
+
+
+class Design(NamedTuple):
+    """The choices that are made before the final fit."""
+
+    hop: int
+    as_peaks: bool
+    own_level: bool = True
+    own_power: bool = False
+
+
+class Problem(NamedTuple):
+    """Folds of sound samples, and what all designs share. `tolerance` is the loosest."""
+
+    folds: list[list[Part]]
+    centre: Array
+    spread: Array
+    tolerance: float
+    given: Overrules
+
+    def reel(self, design: Design, n_series: int) -> Reel | None:
+        """Return the frames that a design reads."""
+        return wind(self.folds, Framing(design.hop, self.centre, self.spread), n_series)
+
+
+class Found(NamedTuple):
+    """The finder, and for each mark of the `reel` the place where it was found when held out."""
+
+    finder: Finder
+    tolerance: float
+    reel: Reel
+    places: Array
+
+
+class _Decoded(NamedTuple):
+    merit: float
+    row: int
+    rule: Peaks | Path
+    candidates: Candidates
+
+
+def fit_finder(folds: list[list[Part]], given: Overrules) -> Found:
+    """Try designs on excerpts, then fit the best with the false alarms that it made."""
+    parts = [part for fold in folds for part in fold]
+    stride = sum(len(part.samples.places) for part in parts) // 100_000 + 1
+    sample = np.hstack([part.samples.values[:, ::stride] for part in parts])
+    spread = np.where(sample.std(axis=1) > 0.0, sample.std(axis=1), 1.0)
+    problem = Problem(folds, np.median(sample, axis=1), spread, _loosest(parts, given), given)
+    n_marks = sum(len(part.marks.start) for part in parts)
+
+    designs = _designs(parts, given)
+    merits = map_tasks(_merit, problem, designs, share=0.35)
+    best = best_of(merits, n_marks)
+    design = designs[best]
+    designs = [design._replace(own_power=True), design._replace(own_level=False)]
+    merits = [merits[best], *map_tasks(_merit, problem, designs, share=0.15)]
+    design = [design, *designs][best_of(merits, n_marks)]
+    if (reel := problem.reel(design, _FINAL_SERIES)) is None:
+        raise InputError(
+            f"A window has {design.hop * FRAMES_IN_WINDOW:,} samples, and too few marks lie in "
+            "stretches without gaps that are at least half as long."
+        )
+    with portion(0.5):
+        return _fit(problem, design, reel)
+
+
+def _spacing(parts: Sequence[Part]) -> float:
+    """Return the usual distance between marks, or a recording's length if each has one."""
+    steps = np.concatenate([np.diff(part.marks.centre) for part in parts])
+    sizes = [len(part.samples.places) for part in parts]
+    return float(np.median(steps[steps > 0] if (steps > 0).any() else sizes))
+
+
+def _loosest(parts: Sequence[Part], given: Overrules) -> float:
+    if given.tolerance is not None:
+        return given.tolerance
+    lengths = np.concatenate([part.marks.end - part.marks.start for part in parts])
+    if not np.median(lengths):
+        return _spacing(parts) / 2
+    return 0.0 if lengths.all() else float(np.median(lengths)) / 2
+
+
+def _designs(parts: Sequence[Part], given: Overrules) -> list[Design]:
+    """List the quicker designs first, as they win ties."""
+    lengths = np.concatenate([part.marks.end - part.marks.start for part in parts])
+    usual = float(np.median(lengths))
+    if usual:
+        designs = [Design(round(usual / n), False) for n in _FRAMES_AS_PATH]
+        designs += [Design(round(usual / n), True) for n in _FRAMES_AS_PEAK]
+    else:
+        shortest = np.median([len(part.samples.places) for part in parts])
+        n_hops = int(np.log2(np.clip(min(_spacing(parts) / 8, shortest / 64), 2, MOST_HOP))) + 1
+        powers = np.unique(np.linspace(0, n_hops - 1, _MOST_HOPS).round())[::-1]
+        designs = [Design(2 ** int(power), True) for power in powers]
+    if given.window is not None:
+        designs = [d._replace(hop=round(given.window / FRAMES_IN_WINDOW)) for d in designs]
+    return list(dict.fromkeys(d._replace(hop=min(max(d.hop, 1), MOST_HOP)) for d in designs))
+
+
+def _merit(problem: Problem, design: Design) -> float:
+    if (reel := problem.reel(design, _TRIAL_SERIES)) is None:
+        return 0.0
+    reference = reel.reference(design.own_level, design.own_power)
+    scores = _first_scores(reel, reference, planes.frame_targets(reel, design.as_peaks))
+    return _decoded(problem, design, reel, scores, thorough=False).merit
+
+
+def _first_scores(reel: Reel, reference: Reference, targets: Array) -> Array:
+    rows = planes.rows_at(reel, reference, planes.draw_frames(reel, targets))
+    return planes.held_out_scores(reel, reference, targets, rows, _STRENGTHS[:1])
+
+
+def _truth(problem: Problem, design: Design, reel: Reel) -> Truth:
+    """A path cannot see where one mark ends and the next begins, so such marks count as one."""
+    marks = reel.marks if design.as_peaks else _unions(reel.marks, design.hop)
+    return Truth(marks, problem.tolerance, reel.weight)
+
+
+def _unions(marks: Events, hop: int) -> Events:
+    marks = marks.take(marks.start.argsort())
+    ends = np.maximum.accumulate(marks.end)
+    firsts = np.flatnonzero(np.append(True, marks.start[1:] - ends[:-1] > 2 * hop))
+    return marks.take(firsts)._replace(end=ends[np.append(firsts[1:], len(ends)) - 1])
+
+
+def _decoded(
+    problem: Problem, design: Design, reel: Reel, scores: Array, thorough: bool
+) -> _Decoded:
+    """Choose a row of the scores by the likeliest rule, and then the rule."""
+    truth, hop = _truth(problem, design, reel), design.hop
+    if design.as_peaks:
+        rules = peak_rules(truth.marks, hop, problem.given.gap, thorough)
+    else:
+        rules = path_rules(truth.marks, hop, thorough)
+
+    def tried(row: int, rule: Peaks | Path) -> _Decoded:
+        candidates = rule.decode(Scores(reel.places, scores[row]), hop)
+        return _Decoded(truth.merit(candidates), row, rule, candidates)
+
+    def best(trials: list[_Decoded]) -> _Decoded:
+        return trials[best_of([trial.merit for trial in trials], len(truth.marks.start))]
+
+    first = best([tried(row, rules[0]) for row in range(len(scores))])
+    return best([first, *(tried(first.row, rule) for rule in rules[1:])])
+
+
+def _fit(problem: Problem, design: Design, reel: Reel) -> Found:
+    reference = reel.reference(design.own_level, design.own_power)
+    targets = planes.frame_targets(reel, design.as_peaks)
+    with portion(0.3):
+        hard = _first_scores(reel, reference, targets)[0]
+    rows = planes.rows_at(reel, reference, planes.draw_frames(reel, targets, hard))
+    with portion(0.6):
+        scores = planes.held_out_scores(reel, reference, targets, rows, _STRENGTHS)
+    _, row, rule, candidates = _decoded(problem, design, reel, scores, thorough=True)
+    plane = planes.fit_plane(rows.X, targets[rows.frames] == planes.EVENT, _STRENGTHS[row])
+
+    truth, given = _truth(problem, design, reel), problem.given
+    tolerance = given.tolerance or tolerance_of(truth, candidates, reel.framing.window)
+    factors, bias, threshold = odds_of(truth, candidates, tolerance)
+    threshold = threshold if given.threshold is None else given.threshold
+    finder = Finder(reel.framing, reference, plane, rule, factors, bias, threshold)
+    places = reel.marks.centre
+    if design.as_peaks:
+        owners = truth.hits(candidates, candidates.evidence[0], tolerance)
+        places[owners[owners >= 0]] = candidates.start[owners >= 0]
+    return Found(finder, tolerance, reel, places)

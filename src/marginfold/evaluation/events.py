@@ -1,0 +1,198 @@
+"""How an event detector fared on recordings that it had not seen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from marginfold.estimators.events.detector import EventDetector
+from marginfold.estimators.events.reading import Marked
+from marginfold.evaluation.estimate import Estimate
+from marginfold.evaluation.interval import scatter_of_units, shared_training_factor
+from marginfold.events.axis import DISTANCE, TIME
+from marginfold.events.marks import Events, marks_by_recording, place_marks
+from marginfold.events.matching import match
+from marginfold.events.parts import Part, deal, holds_out_recordings
+from marginfold.events.scan import Scan, scan_samples
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.errors import InputError
+from marginfold.runtime.tasks import map_tasks
+from marginfold.tables.text import counted, look_up
+from marginfold.tuning.structure import Units
+
+_N_FOLDS = 5
+# A single recording counts as so many stretches, in each of which errors may go together.
+_N_STRETCHES = 10
+# What false alarms are counted for, and its size in seconds, metres or samples.
+_PER = {TIME: ("hour", 3600.0), DISTANCE: ("kilometre", 1000.0)}
+_PER_SAMPLES = "million samples", 1e6
+
+
+class Outcome(NamedTuple):
+    """A scan beside its recording's marks. `owners` has each event's mark, or -1."""
+
+    scan: Scan
+    marks: Events
+    owners: Array
+
+    @classmethod
+    def of(cls, scan: Scan, marks: Events, tolerance: float) -> "Outcome":
+        """Pair the events with the marks."""
+        return cls(scan, marks, match(scan.events, marks, tolerance))
+
+    @property
+    def are_found(self) -> Array:
+        """Whether each mark was found."""
+        return np.isin(np.arange(len(self.marks.start)), self.owners)
+
+    @property
+    def missed(self) -> Events:
+        """The marks that were not found."""
+        return self.marks.take(~self.are_found)
+
+    @property
+    def false_alarms(self) -> Events:
+        """The events that have no mark."""
+        return self.scan.events.take(self.owners < 0)
+
+
+class AlarmRate(NamedTuple):
+    """`n` false alarms: `rate` for each `unit`, with a 95% `interval`."""
+
+    n: int
+    unit: str
+    rate: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class EventEstimate:
+    """Figures for events. Their intervals allow for errors that go together within a recording.
+
+    Attributes
+    ----------
+    outcomes : list of Outcome
+        The recordings, or stretches of one.
+    classes : array
+        The model's labels.
+    folds : str
+        What was held out, if the figures come from the models of folds.
+    """
+
+    outcomes: list[Outcome]
+    classes: Array
+    folds: str = ""
+
+    @property
+    def found(self) -> Estimate:
+        """The marks. Its "accuracy" is the share found."""
+        are_found = np.concatenate([outcome.are_found for outcome in self.outcomes])
+        verdicts, units = np.array(["missed", "found"]), self._units(lambda one: one.marks)
+        return Estimate.of(verdicts, np.ones(len(are_found)), are_found, units, bool(self.folds))
+
+    @property
+    def naming(self) -> Estimate:
+        """The classes of the marks that were found."""
+        truth = self._codes(lambda one: one.marks.take(one.owners[one.owners >= 0]))
+        named = self._codes(lambda one: one.scan.events.take(one.owners >= 0))
+        units = self._units(lambda one: one.scan.events.take(one.owners >= 0))
+        return Estimate.of(self.classes, truth, named, units, bool(self.folds))
+
+    @property
+    def n_marks(self) -> int:
+        """The number of marks."""
+        return sum(len(outcome.marks.start) for outcome in self.outcomes)
+
+    @property
+    def f1(self) -> float:
+        """Twice the marks found, over all marks and all events. Classes play no part."""
+        owners = np.concatenate([outcome.owners for outcome in self.outcomes])
+        return float(2 * np.sum(owners >= 0) / max(len(owners) + self.n_marks, 1))
+
+    def by_class(self) -> dict[str, Array]:
+        """Count each class's `marked`, `missed` and `false_alarms`, and give its `f1`."""
+        parts: dict[str, Callable[[Outcome], Events]] = {
+            "marked": lambda one: one.marks,
+            "missed": lambda one: one.missed,
+            "false_alarms": lambda one: one.false_alarms,
+        }
+        size = len(self.classes) + 1
+        counts = {k: np.bincount(self._codes(v) + 1, minlength=size)[1:] for k, v in parts.items()}
+        called = np.bincount(self._codes(lambda one: one.scan.events), minlength=size - 1)
+        right = self.naming.confusion.diagonal()
+        return counts | {"f1": 2 * right / np.maximum(called + counts["marked"], 1)}
+
+    @property
+    def false_alarms(self) -> AlarmRate:
+        """Poisson's interval, widened by how much the rate differs between recordings."""
+        quantity, spacing = self.outcomes[0].scan.axis.spacing
+        unit, size = _PER.get(quantity, _PER_SAMPLES)
+        searched = np.array([outcome.scan.n_searched for outcome in self.outcomes], float)
+        extent = max(searched.sum(), 1.0) * (spacing if quantity in _PER else 1.0) / size
+        units = self._units(lambda one: one.false_alarms)
+        shares = np.ones(_N_STRETCHES) if len(searched) == 1 else searched + 1e-9
+        counts = np.bincount(units.numbers, minlength=len(shares))
+        n = int(counts.sum())
+        scatter = scatter_of_units(counts - n * shares / shares.sum(), units.in_sequence)
+        clump = max(1.0, scatter / max(n, 1))
+        clump *= (
+            shared_training_factor(max(self.n_marks, 1), units.in_sequence) if self.folds else 1
+        )
+        low = gammaincinv(n / clump, 0.025) if n else 0.0
+        high = gammaincinv(n / clump + 1, 0.975)
+        return AlarmRate(n, unit, n / extent, (low * clump / extent, high * clump / extent))
+
+    def _codes(self, part: Callable[[Outcome], Events]) -> Array:
+        labels = [str(label) for outcome in self.outcomes for label in part(outcome).label]
+        return look_up(labels, [str(label) for label in self.classes])
+
+    def _units(self, part: Callable[[Outcome], Events]) -> Units:
+        if len(self.outcomes) > 1:
+            counts = [len(part(outcome).start) for outcome in self.outcomes]
+            return Units(np.repeat(np.arange(len(counts)), counts))
+        scan = self.outcomes[0].scan
+        shares = (part(self.outcomes[0]).centre - scan.first) / (scan.last - scan.first + 1)
+        return Units(
+            (shares * _N_STRETCHES).astype(int).clip(0, _N_STRETCHES - 1), in_sequence=True
+        )
+
+
+def judge_scans(
+    detector: EventDetector, scans: Sequence[Scan], events: Any, notes: list[str]
+) -> EventEstimate:
+    """Compare what a fitted detector found in whole recordings with their marks."""
+    outcomes = []
+    tables = marks_by_recording(events, [scan.name for scan in scans], notes)
+    for scan, table in zip(scans, tables, strict=True):
+        marks = place_marks(table, scan.axis, scan.last, scan.name)
+        outcomes.append(Outcome.of(scan, marks, detector.model_.tolerance))
+    return EventEstimate(outcomes, detector.classes_)
+
+
+def cross_scan(detector: EventDetector, marked: Marked) -> EventEstimate:
+    """Scan each fold with a model that was tuned and fitted without it.
+
+    `detector` has been fitted to all of `marked`, and its tolerance counts for every fold.
+    """
+    folds = deal(marked.parts, _N_FOLDS)
+    counts = [sum(len(part.marks.start) for part in fold) for fold in folds]
+    if sum(counts) - max(counts) < 2:
+        raise InputError(f"{counted(sum(counts), 'mark')} are too few to hold any out for a test.")
+    shared = detector, marked, folds
+    found = map_tasks(_held_out, shared, range(len(folds)), detector.n_jobs, share=1.0)
+    what = "whole recordings" if holds_out_recordings(marked.parts) else "stretches of a recording"
+    outcomes = [outcome for own in found for outcome in own]
+    return EventEstimate(outcomes, marked.classes, f"{len(folds)} folds of {what}")
+
+
+def _held_out(shared: tuple[EventDetector, Marked, list[list[Part]]], k: int) -> list[Outcome]:
+    detector, marked, folds = shared
+    others = [part for j, fold in enumerate(folds) if j != k for part in fold]
+    model, outcomes = detector.model_of(marked._replace(parts=others)), []
+    for name, axis, samples, marks in folds[k]:
+        scan = Scan.of([part for part, _ in scan_samples(model, name, axis, [samples], None)])
+        marks = marks._replace(label=marked.classes[marks.label])
+        outcomes.append(Outcome.of(scan, marks, detector.model_.tolerance))
+    return outcomes

@@ -1,0 +1,1 @@
+"""Long recordings: their positions, samples and marks, and the search for events in them."""

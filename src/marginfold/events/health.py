@@ -1,0 +1,92 @@
+"""Find the stretches of a recording in which nothing can be said, and why."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from marginfold.events.grid import Samples
+from marginfold.events.tape import Block, Framing
+from marginfold.models.channels import FAULTS, Channels
+from marginfold.runtime.arrays import Array
+
+_NO_SAMPLES, _TOO_SHORT = "there are no samples", "too few samples lie between gaps"
+
+
+class Doubt(NamedTuple):
+    """A stretch that was not searched, with both ends included."""
+
+    start: int
+    end: int
+    reason: str
+
+
+def stretches(values: Array, length: int) -> Array:
+    """Return centred stretches shaped (n, n_channels, length). The last may overlap."""
+    length = min(length, values.shape[1])
+    starts = np.arange(0, values.shape[1], length).clip(max=values.shape[1] - length)
+    cut = sliding_window_view(values, length, axis=1)[:, starts].transpose(1, 0, 2)
+    return cut - cut.mean(axis=2, keepdims=True)
+
+
+def examine(
+    block: Block, framing: Framing, known: Channels, names: Sequence[str]
+) -> tuple[Samples, list[Doubt]]:
+    """Return the block's sound samples, and the doubts among those that it answers for."""
+    samples, reasons = block.samples, {"": 0}
+    verdicts = np.zeros(len(samples.places), np.int32)
+
+    def blame(which: Array, reason: str) -> None:
+        verdicts[which] = reasons.setdefault(reason, len(reasons))
+
+    faults = known.faults(stretches(samples.values, framing.stretch))
+    faults[faults[:, 0].any(axis=1)] = False  # What is empty is found sample by sample.
+    for fault in np.flatnonzero(faults.any(axis=(0, 2)))[::-1]:
+        for which, subject in _subjects(faults[:, fault].T, names):
+            # A fault begins and ends within the stretches next to those that it fills.
+            wider = np.convolve(which, np.ones(3, bool))[1:-1]
+            blame(wider.repeat(framing.stretch)[: len(verdicts)], f"{subject} {FAULTS[fault]}")
+    for which, subject in _subjects(np.isnan(samples.values), names):
+        blame(which, f"{subject} {FAULTS[0]}")
+
+    sound = np.flatnonzero(verdicts == 0)
+    blame(sound, _TOO_SHORT)
+    for run in framing.long_runs(samples.places[sound]):
+        verdicts[sound[run]] = 0
+    doubts = _doubts(block, verdicts, list(reasons))
+    return samples.take(verdicts == 0 if verdicts.any() else slice(None)), doubts
+
+
+def joined_doubts(doubts: Sequence[Doubt]) -> list[Doubt]:
+    """Join each doubt to the one before, if it goes on from there for the same reason."""
+    kept: list[Doubt] = []
+    for doubt in doubts:
+        if kept and (kept[-1].end + 1, kept[-1].reason) == (doubt.start, doubt.reason):
+            doubt = doubt._replace(start=kept.pop().start)
+        kept.append(doubt)
+    return kept
+
+
+def _subjects(marks: Array, names: Sequence[str]) -> list[tuple[Array, str]]:
+    """Name the channels that `marks` has in its rows. Later entries overrule earlier ones."""
+    found = [(marks[c], f"channel {names[c]!r}") for c in np.flatnonzero(marks.any(axis=1))[::-1]]
+    return [*found, (marks.min(axis=0), "every channel")] if len(found) > 1 else found
+
+
+def _doubts(block: Block, verdicts: Array, reasons: list[str]) -> list[Doubt]:
+    places = block.samples.places
+    first, stop = places.searchsorted(block.span)
+    own, verdicts = np.append(places[first:stop], block.span.stop), verdicts[first:stop]
+    gaps = np.flatnonzero(np.diff(own) > 1)
+    starts = np.union1d(
+        np.flatnonzero(np.diff(verdicts, prepend=-1)), gaps[gaps + 1 < len(verdicts)] + 1
+    )
+    ends = np.append(starts[1:], len(verdicts)) - 1
+    doubts = [Doubt(int(own[i]) + 1, int(own[i + 1]) - 1, _NO_SAMPLES) for i in gaps]
+    doubts += [
+        Doubt(int(own[a]), int(own[b]), reasons[verdicts[a]])
+        for a, b in zip(starts, ends, strict=True)
+        if verdicts[a]
+    ]
+    return sorted(doubts)
