@@ -41,7 +41,29 @@ def test_the_model_file_holds_the_whole_chain(trained, tmp_path):
     assert list(written["prediction"]) == list(model.predict(X))
 
 
-def test_shorter_windows_are_refused(trained, tmp_path, capsys):
-    np.savez(tmp_path / "short.npz", X=simulate_rail_defects(4)[0][:, :, :90])
-    assert run("predict", trained / "model", tmp_path / "short.npz") == 1
-    assert "have 90 samples, but the model needs 100" in capsys.readouterr().err
+def test_shorter_windows_are_answered(trained, tmp_path):
+    X, y = simulate_rail_defects(20, seed=1)
+    np.savez(tmp_path / "short.npz", X=X[:, :, 3:97])
+    assert run("predict", trained / "model", tmp_path / "short.npz", "-o", tmp_path / "o.csv") == 0
+    assert np.mean(pd.read_csv(tmp_path / "o.csv")["prediction"] == y) > 0.7
+
+
+def test_a_recording_for_each_class(command, tmp_path):
+    time, rng = np.arange(3000) / 500, np.random.default_rng(0)
+    waves = {name: np.sin(2 * np.pi * hertz * time) for name, hertz in (("ok", 50), ("worn", 120))}
+    (tmp_path / "runs").mkdir()
+    for name, wave in waves.items():
+        frame = pd.DataFrame({"time": time, "x": wave + rng.normal(0, 0.3, 3000)})
+        frame.to_csv(f"runs/{name}.csv", index=False)
+    trained = command("train runs -o m --features bands --method ho-kashyap --report r.html")
+    assert "contiguous blocks with gaps" in trained.out
+    assert " Hz" in load_model("m").feature_names()[0]
+    assert "Their spectra" in (tmp_path / "r.html").read_text("utf-8")
+
+    today = np.where(time < 3, waves["ok"], waves["worn"]) + rng.normal(0, 0.3, 3000)
+    pd.DataFrame({"time": time, "x": today}).to_csv("today.csv", index=False)
+    command("predict m today.csv -o out.csv --unknown 0")
+    found = pd.read_csv("out.csv")
+    assert (found.start.iloc[0], found.end.iloc[-1]) == (0, time[-1])
+    assert set(found.prediction[found.end < 3]) == {"ok"}
+    assert set(found.prediction[found.start >= 3]) == {"worn"}

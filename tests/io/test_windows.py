@@ -52,8 +52,8 @@ def save_npz(tmp_path):
     return save
 
 
-def save_folder(root, columns=("at", "left", "right"), **options):
-    for (state, run), rows in long_frame().groupby(["state", "run"]):
+def save_folder(root, columns=("at", "left", "right"), frame=None, **options):
+    for (state, run), rows in (long_frame() if frame is None else frame).groupby(["state", "run"]):
         (root / state).mkdir(parents=True, exist_ok=True)
         rows[list(columns)].to_csv(root / state / f"{run}.csv", index=False, **options)
     return root
@@ -208,12 +208,7 @@ def test_files_of_one_folder_may_differ_in_form(folder):
     ("edit", "message"),
     [
         (lambda text: text.replace("right", "up"), "w4.csv has the columns 'at', 'left', 'up'"),
-        (lambda text: text + "99,1,1\n", "5 have 10 samples but 1 do not: 'worn/w4.csv' has 11"),
         (lambda text: re.sub(r"21.0,.*?,", "21.0,x1,", text), "'x1' in data row 3 of worn/w4.csv"),
-        (
-            lambda text: re.sub(r"21.0,.*?,", "21.0,,", text),
-            "w4.csv' in channel 'left' at sample 3",
-        ),
         (lambda text: "", "w4.csv is empty"),
     ],
 )
@@ -259,6 +254,10 @@ def test_archives_as_people_save_them(save_npz):
         ({"X": X.transpose(0, 2, 1)}, r"looks like \(windows, samples, channels\)"),
         ({"X": np.ones((6, 100, 3)), "channels": None}, "looks like"),
         ({"X": X.astype(str)}, "must be numbers"),
+        ({"X": np.where(X[2, 1, 4] == X, np.inf, X)}, "'3' is infinite in channel 'right' at .* 5"),
+        ({"X": X * [[1], [np.nan]]}, "6 windows in which a channel is mostly empty, first .*right"),
+        ({"fs": 0}, "'fs' .* must be samples a second"),
+        ({"fs": [50] * 5 + [100]}, "one sample rate, but '1' has 50 Hz and '6' has 100 Hz"),
         ({"channels": ["a", "a"]}, "2 different names"),
         ({"groups": [1, 1, np.nan, 2, 2, 2]}, "Window 3 .* has no group"),
     ],
@@ -278,7 +277,7 @@ def test_a_cut_archive_is_refused(save_npz):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"X": X[:, :, :8]}, "have 8 samples, but the model needs 10"),
+        ({"X": np.tile(X, 5)}, "about 50 samples, .* at most 10; to cut them, give --window 10"),
         ({"channels": ["left", "up"]}, r"lacks the channel\(s\) 'right'; it has 'left', 'up'"),
         ({"X": X[:, :1], "channels": None}, r"has 1 channel\(s\), but the model needs 2"),
     ],
@@ -288,3 +287,75 @@ def test_windows_that_differ_from_the_models(save_npz, changes, message):
     assert_clean(read(save_npz(X=X[:, ::-1], channels=["Right", "Left"]), layout))
     with pytest.raises(ValueError, match=message):
         read(save_npz(**changes), layout)
+
+
+@given(st.lists(st.integers(7, 10), min_size=6, max_size=6), st.integers(0, 5), st.booleans())
+def test_unequal_lengths_and_gaps_are_nan_in_every_form(tmp_path_factory, lengths, broken, blank):
+    root, frame = tmp_path_factory.mktemp("ragged"), long_frame()
+    expected = np.where(np.arange(10) < np.c_[lengths][:, None], X, np.nan)[:, :, : max(lengths)]
+    expected[broken, :, 3] = frame.loc[10 * broken + 3, CHANNELS] = np.nan
+    frame = frame[(frame.index % 10 < np.repeat(lengths, 10)) & (frame.left.notna() | blank)]
+    frame.to_csv(root / "long.csv", index=False)
+    np.savez(root / "padded.npz", X=expected, y=Y)
+    sources = [save_folder(root / "classes", frame=frame), root / "padded.npz", root / "long.csv"]
+    for path, window in zip(sources, [None, None, "run"], strict=True):
+        data = read(path, window=window)
+        assert_array_equal(data.X, expected)
+        assert_array_equal(read(path, data.layout).X, expected)
+
+
+def test_a_window_with_an_empty_channel_is_left_out_of_training_only(save_npz):
+    path = save_npz(X=np.where((np.arange(6) == 1)[:, None, None] & [[False], [True]], np.nan, X))
+    data = read(path)
+    assert_array_equal(data.X, np.delete(X, 1, axis=0))
+    assert "Left out 1 window in which a channel is mostly empty" in data.notes[0]
+    assert len(read(path, data.layout).X) == 6
+
+
+def test_a_total_below_a_longer_file_is_no_sample(folder):
+    path = folder / "worn" / "w4.csv"
+    path.write_text(path.read_text() + "Total,1,1\n")
+    assert_clean(read(folder))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "rate"),
+    [
+        ("time", np.arange(60) / 50, 50),
+        ("Time (ms)", np.arange(60) * 4, 250),
+        ("t", np.tile(np.arange(10) / 8, 6), 8),
+        ("when", MOMENTS, 3.3333),
+        ("clock", MOMENTS.strftime("%H:%M:%S.%f"), 3.3333),
+        ("time", np.arange(60), None),
+        ("distance", np.arange(60) / 50, None),
+    ],
+)
+def test_a_time_column_gives_the_rate(save_long, name, values, rate):
+    path = save_long(long_frame().assign(**{name: values}))
+    assert read(path, window="run", target="state").layout.rate == rate
+    assert read(path, window="run", target="state", rate=7.0).layout.rate == 7
+
+
+@pytest.mark.parametrize(
+    "arrays", [{"fs": 200}, {"Sample_Rate": [200.0] * 6}, {"t": np.arange(10) / 200}]
+)
+def test_an_archive_gives_the_rate(save_npz, arrays):
+    layout = read(save_npz(**arrays)).layout
+    assert layout.rate == 200
+    assert_clean(read(save_npz(), layout))
+    assert_clean(read(save_npz(rate=100), layout, rate=200.0))
+    with pytest.raises(ValueError, match=r"rate of 100 Hz, but the model was trained at 200 Hz"):
+        read(save_npz(rate=100), layout)
+
+
+def test_a_clock_with_no_unit_must_keep_its_step(save_long):
+    layout = read(save_long(long_frame()), window="run", rate=30.0).layout
+    assert_clean(read(save_long(long_frame()), layout))
+    with pytest.raises(ValueError, match=r"'at' takes steps of 2, and in training 0\.5"):
+        read(save_long(long_frame().assign(at=np.arange(60) * 2)), layout)
+
+
+def test_windows_at_different_rates_are_refused(save_long):
+    path = save_long(long_frame().assign(time=np.arange(60) / np.repeat([10, 20], 30)))
+    with pytest.raises(ValueError, match=r"one sample rate, but 'w.' has 10 Hz and 'w.' has 20"):
+        read(path, window="run", target="state", drop=["at"])

@@ -19,6 +19,7 @@ from marginfold.report import (
     plot_confusion,
     plot_features,
     plot_screening,
+    plot_spectra,
     plot_tuning,
     plot_windows,
 )
@@ -131,6 +132,26 @@ def test_long_windows_are_thinned_but_keep_their_spikes(ax):
     assert max(map(len, lines)) <= 1200
     assert [np.ptp(line[:, 1]) > 0.5 for line in lines] == [False, False, False, True]
     assert texts(ax.get_xticklabels() + ax.get_yticklabels()) == ["force", "a", "b"]
+
+
+def test_a_fast_wave_is_shown_close_up(ax):
+    windows = np.sin(np.arange(20_000) * np.pi / 10) * np.ones((2, 1, 1))
+    plot_windows(windows, list("ab"), rate=1000, ax=ax)
+    heights = ax.collections[0].get_segments()[0][:, 1]
+    assert 20 < np.count_nonzero(np.diff(np.sign(np.diff(heights)))) < 60
+    assert ax.get_xlabel().startswith("500 of 20,000 samples (0.5 s)")
+
+
+def test_spectra_peak_at_each_class_s_frequency(ax):
+    times = [np.arange(n) / 1000 for n in (400, 500, 300, 500)]
+    hertz = [100, 100, 250, 250]
+    plot_spectra(
+        [np.sin(2 * np.pi * f * t) for f, t in zip(hertz, times, strict=True)], hertz, 1000, ax=ax
+    )
+    scale = ax.child_axes[0]
+    ticks = scale.get_xticks(), [float(label) for label in texts(scale.get_xticklabels())]
+    peaks = [line[line[:, 1].argmin(), 0] for line in ax.collections[1].get_segments()]
+    assert np.interp(peaks, *ticks) == pytest.approx([100, 250])
 
 
 def test_names_are_never_mathtext(ax):

@@ -120,7 +120,7 @@ def _labelled_data(parser: ArgumentParser) -> None:
         "data",
         type=Path,
         metavar="DATA",
-        help="CSV, TSV, Excel, Parquet, ARFF, LIBSVM, .npz, or a folder for each class of windows",
+        help="CSV, TSV, Excel, Parquet, ARFF, LIBSVM, .npz, .ts, or a folder of signals",
     )
     add = parser.add_argument_group("columns, by name or by position from 1").add_argument
     add("--target", metavar="COL", help="what to predict; default: one named so, or else the last")
@@ -143,7 +143,12 @@ def _labelled_data(parser: ArgumentParser) -> None:
 
 def _long_table(parser: ArgumentParser) -> Any:
     add = parser.add_argument_group("sensor windows").add_argument
-    add("--window", metavar="COL", help="in a table with a row for each sample, names the window")
+    add(
+        "--window",
+        metavar="COL|LENGTH",
+        help="the column that names each row's window; or cut into windows of 256 or 0.5s; or none",
+    )
+    add("--rate", type=float, metavar="HZ", help="samples a second; default: as the times show")
     add(
         "--order",
         metavar="COL",

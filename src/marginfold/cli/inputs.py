@@ -13,7 +13,7 @@ from marginfold.tables.dataset import NOVELTY, Dataset
 from marginfold.tables.frames import kinds_of
 from marginfold.tables.inspection import stray_notes
 from marginfold.tables.kinds import TEXT
-from marginfold.tables.layout import TableLayout
+from marginfold.tables.layout import TableLayout, WindowsLayout
 from marginfold.tables.text import listing
 
 
@@ -38,6 +38,8 @@ def load_data(args: Namespace) -> Dataset:
 def data_parameters(data: Dataset, args: Namespace) -> dict[str, Any]:
     """Return the parameters that tell an Auto estimator what the reader has found."""
     parameters: dict[str, Any] = {"layout": data.layout}
+    if isinstance(data.layout, WindowsLayout):
+        parameters["rate"] = data.layout.rate
     if data.has_windows:
         parameters["features"] = marginfold.SignalFeatures(
             families=args.features and [name.strip() for name in args.features.split(",")],

@@ -95,7 +95,7 @@ def _test(trained: Trained, args: Namespace) -> Tally:
     options = build_parser().parse_args(["predict", "--", str(args.output), str(args.test)])
     if args.test.suffixes == args.data.suffixes:
         vars(options).update({name: getattr(args, name) for name in vars(options) if name in args})
-        options.data, options.order = args.test, args.order if args.window else None
+        options.data, options.order = args.test, args.order if trained.data.has_windows else None
     notes: list[str] = []
     with closing(answers_for(options, trained.model, notes)) as answers:
         estimate = reduce(add, (block.tally for block in answers))

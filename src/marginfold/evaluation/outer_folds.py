@@ -50,6 +50,8 @@ def outer_folds(data: Dataset) -> OuterFolds:
     """Deal seeded folds that follow the rows' structure."""
     numeric = data.task == REGRESS
     structure = find_structure(data.X, data.y, data.groups, data.order, numeric=numeric)
+    if data.in_sequence:
+        structure = structure.in_sequence()
     classes = (
         data.y if data.task == CLASSIFY else np.zeros(len(data.y)) if numeric else ~data.are_normal
     )

@@ -43,6 +43,7 @@ RECORDS = {
     "Channels": "models.channels",
     "Classes": "models.classes",
     "ClassifierModel": "models.classifier",
+    "Clock": "tables.layout",
     "Columns": "models.columns",
     "Coupled": "models.blend",
     "Curved": "models.blend",

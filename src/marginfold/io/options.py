@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from marginfold.runtime.errors import InputError
+from marginfold.runtime.parameters import check_number
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class ReadOptions:
     text: Sequence[str] = ()
     window: str | None = None
     order: str | None = None
+    rate: float | None = None
     sheet: str | None = None
     header: str | None = None
     encoding: str | None = None
@@ -27,10 +29,24 @@ class ReadOptions:
     dates: str | None = None
     missing: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        if self.rate is not None:
+            check_number("--rate", self.rate, 0, ends="()")
+
+    @property
+    def window_column(self) -> str | None:
+        """The column or length that `window` gives. The word "none" asks that nothing be cut."""
+        return None if str(self.window).lower() == "none" else self.window
+
     @property
     def group_column(self) -> str | None:
         """The column that `group` names. The word "none" asks for no groups at all."""
         return None if str(self.group).lower() == "none" else self.group
+
+    @property
+    def role_columns(self) -> list[str]:
+        """The columns that were given a role other than the target's."""
+        return [name for name in (self.group_column, self.window_column, self.order) if name]
 
     def refuse(self, source: str, *names: str) -> None:
         """Raise if one of these options was given, since it means nothing for `source`."""

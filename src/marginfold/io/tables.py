@@ -74,8 +74,7 @@ class Table:
         """
         if options.target is not None:
             return self.find(options.target)
-        given = (name for name in (options.group_column, options.window, options.order) if name)
-        taken = set(map(self.find, given))
+        taken = set(map(self.find, options.role_columns))
         free = [name for name in self.names if name not in taken] or self.names
         named = [free[j] for j in look_up(_TARGET_NAMES, free) if j >= 0]
         columns = (name for name in reversed(free) if name not in self.origin.row_labels)
@@ -105,6 +104,10 @@ class Table:
         """Return floats, times or a `Categorical`: the given kind, or else the one that fits."""
         declared = CATEGORY if name in self.origin.categories else None
         return read_column(self.column(name), kind or declared)
+
+    def first(self, n_rows: int) -> "Table":
+        """Return the first rows."""
+        return replace(self, cells=self.cells.slice(0, n_rows), rows=self.rows[:n_rows])
 
     def where(self, kept: Array) -> "Table":
         """Return the rows for which `kept` is true."""
@@ -145,7 +148,7 @@ def tables_of(cells: Cells, source: str, options: ReadOptions, usual: Spelling) 
 
 
 def _expected(options: ReadOptions, names: Collection[str]) -> Expected:
-    given = [n for n in (options.target, options.group_column, options.window, options.order) if n]
+    given = filter(None, (options.target, *options.role_columns))
     named = [name for name in given if not name.removeprefix("-").isdecimal()]
     return Expected(options.header, names or named, options.missing)
 

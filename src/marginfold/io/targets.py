@@ -72,6 +72,13 @@ def read_target(column: Column, options: ReadOptions, source: str, coded: bool =
     return Target(CLASSIFY, label_array(labels), labelled, notes)
 
 
+def is_quantity(column: Column, options: ReadOptions, coded: bool = False) -> bool:
+    """Whether `read_target` would take the column for a number."""
+    if options.task is None and not coded:
+        return _quantity(column) is not None
+    return options.task == REGRESS
+
+
 def _numbers(numbers: Array, source: str, notes: list[str]) -> Target:
     labelled = ~np.isnan(numbers)
     if not labelled.any() or np.ptp(numbers[labelled]) == 0:

@@ -14,7 +14,8 @@ from marginfold.io.roles import choose_columns, grouping_of, left_out_notes, ord
 from marginfold.io.tables import Table, read_table
 from marginfold.io.targets import Target, column_of, no_target, read_target
 from marginfold.io.text import encoding_of
-from marginfold.io.windows.reader import holds_windows, read_windows
+from marginfold.io.windows.long import is_recording, windows_in
+from marginfold.io.windows.reader import holds_windows, read_windows, training_windows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset
@@ -32,8 +33,10 @@ def read_training_data(path: Path, options: ReadOptions) -> Dataset:
         return read_windows(path, options)
     if format_of(path, options) == "libsvm":
         return _read_libsvm(path, options)
-    data = table_dataset(read_table(path, options), options)
-    return replace(data, name=path.name)
+    table = read_table(path, options)
+    if is_recording(table, options):
+        return training_windows(windows_in(table, options, None), path, options)
+    return replace(table_dataset(table, options), name=path.name)
 
 
 def table_dataset(table: Table, options: ReadOptions) -> Dataset:

@@ -2,6 +2,7 @@
 
 from marginfold.report.features import plot_features
 from marginfold.report.outcomes import plot_accuracy, plot_confusion
+from marginfold.report.spectra import plot_spectra
 from marginfold.report.tuning import plot_screening, plot_tuning
 from marginfold.report.windows import plot_windows
 
@@ -10,6 +11,7 @@ __all__ = [
     "plot_confusion",
     "plot_features",
     "plot_screening",
+    "plot_spectra",
     "plot_tuning",
     "plot_windows",
 ]

@@ -9,12 +9,14 @@ import pandas as pd
 from marginfold.evaluation.candidates import candidates_of, measure_of
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.nested import HeldOut
+from marginfold.features.gaps import extents_of
 from marginfold.report.canvas import MAX_CLASSES, number, shortened
 from marginfold.report.chances import probabilities
 from marginfold.report.features import plot_features
 from marginfold.report.markup import Markup, figure, section, table, tag, tiles
 from marginfold.report.models import last_step, linear_weights, parts_of
 from marginfold.report.outcomes import draw_accuracies, draw_confusion
+from marginfold.report.spectra import plot_spectra
 from marginfold.report.tuning import has_results, plot_screening, plot_tuning
 from marginfold.report.windows import plot_windows
 from marginfold.tables.dataset import CLASSIFY, REGRESS, Dataset
@@ -27,9 +29,13 @@ NOTHING = Markup()
 
 def heading(command: str, data: Dataset) -> Markup:
     """Return the title, the size of the data, and what the reader should know first."""
-    n_rows, width, *length = data.X.shape
-    if length:
-        size = f"{n_rows:,} windows of {width:,} channel(s) and {length[0]:,} samples"
+    n_rows, width = data.X.shape[:2]
+    if data.has_windows:
+        lengths = extents_of(data.X).lengths
+        samples = " to ".join(f"{n:,}" for n in sorted({lengths.min(), lengths.max()}))
+        rate = getattr(data.layout, "rate", None)
+        size = f"{n_rows:,} windows of {width:,} channel(s) and {samples} samples"
+        size += f" at {rate:,g} Hz" if rate else ""
     else:
         size = f"{n_rows:,} rows of {width:,} column(s)"
     groups = "" if data.groups is None else f", {len(np.unique(data.groups)):,} groups"
@@ -99,11 +105,21 @@ def windows(data: Dataset) -> Markup:
         kinds, noun = pd.qcut(data.y, 4, duplicates="drop"), "quarter of the target"
     elif data.task != CLASSIFY and data.normal is None:
         kinds = np.full(len(kinds), "normal")
-    return section(
+    rate = getattr(data.layout, "rate", None)
+    options = {"rate": rate, "channel_names": data.channels}
+    signals = section(
         "The signals",
         f"Three windows of each {noun}. Each channel has one vertical scale.",
-        figure(f"Windows of each {noun}", plot_windows, data.X, kinds, channel_names=data.channels),
+        figure(f"Windows of each {noun}", plot_windows, data.X, kinds, **options),
     )
+    if rate is None:
+        return signals
+    spectra = section(
+        "Their spectra",
+        f"The mean power of each {noun} in decibels, in blue, over the mean of them all, in grey.",
+        figure(f"The spectrum of each {noun}", plot_spectra, data.X, kinds, **options),
+    )
+    return Markup(signals + spectra)
 
 
 def features(data: Dataset, model: Any, whose: str = "") -> Markup:

@@ -4,25 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 
-from marginfold.report.canvas import (
-    COLOURS,
-    MAX_CLASSES,
-    MUTED,
-    WIDTH,
-    PageFigure,
-    name_ticks,
-    styled_axes,
-)
+from marginfold.features.gaps import extents_of
+from marginfold.report.canvas import COLOURS, MUTED, number
+from marginfold.report.cells import Grid, on_one_scale
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.errors import InputError
 
-_MAX_CHANNELS = 8
 # About the number of dots across the figure.
 _POINTS_PER_ROW = 1200
+# A line that runs its full height this often across the figure is a solid block. At the second
+# figure, each stroke stands apart.
+_SOLID, _CLEAR = 130, 50
+_SHORTEST_CLOSE_UP = 32
 
 
 def plot_windows(
@@ -31,23 +25,27 @@ def plot_windows(
     *,
     channel_names: Sequence[str] | None = None,
     n_windows: int = 3,
+    rate: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot a few windows in a grid, with a row for each class and a column for each channel.
 
     A channel has one vertical scale for all classes. The 30 largest classes and the first
-    8 channels are shown.
+    8 channels are shown. Of a waveform that is too fast to be read whole, each window shows the
+    stretch around its largest swing, one below the other.
 
     Parameters
     ----------
     X : array-like of shape (n_windows, n_channels, n_times) or (n_windows, n_times)
-        The windows.
+        The windows. They may be a list of unequal lengths, or padded with NaN.
     y : array-like of shape (n_windows,)
         Their classes.
     channel_names : sequence of str, optional
         A name for each channel.
     n_windows : int, default=3
         Windows for each class, spread evenly over its rows.
+    rate : float, optional
+        Samples a second, to give the width of a cell in seconds.
     ax : Axes, optional
         Where to draw. The default is a new figure.
 
@@ -55,64 +53,49 @@ def plot_windows(
     -------
     Axes
     """
-    X = np.asarray(X)
-    X = X[:, None] if X.ndim == 2 else X
-    if X.ndim != 3 or len(X) != len(y):
-        raise InputError(f"Expected {len(y)} windows, one for each label, not shape {X.shape}.")
-    codes, classes = pd.factorize(np.asarray(y), sort=True)
-    shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_CLASSES])
-    examples = [_spread(np.flatnonzero(codes == code), n_windows) for code in shown]
-    n_channels = min(X.shape[1], _MAX_CHANNELS)
-    times, values = _outline(
-        X[np.concatenate(examples), :n_channels], _POINTS_PER_ROW // n_channels
-    )
+    grid = Grid.of(X, y, channel_names)
+    examples = grid.examples(n_windows)
+    rows = np.repeat(np.arange(len(examples)), [len(own) for own in examples])
+    turns = np.concatenate([np.arange(len(own)) for own in examples])
+    windows = grid.windows[np.concatenate(examples)].astype(float)
+    n_times = int(extents_of(windows).lengths.max())
+    span = _readable_span(windows := windows[:, :, :n_times])
 
-    # One collection in one pair of axes: a grid of axes would take seconds to draw.
-    low, high = values.min(axis=(0, 2), keepdims=True), values.max(axis=(0, 2), keepdims=True)
-    heights = 0.84 * (values - (low + high) / 2) / np.where(high > low, high - low, 1)
-    rows = np.repeat(np.arange(len(shown)), [len(own) for own in examples])
-    across = np.arange(n_channels)[:, None] + 0.92 * (times - 0.5)
-    points = np.stack(np.broadcast_arrays(across, rows[:, None, None] - heights), axis=-1)
-    colours = [COLOURS[k % len(COLOURS)] for own in examples for k in range(len(own))]
-
-    ax = styled_axes(ax, WIDTH, 0.7 + len(shown) * min(0.9, max(0.42, 5 / len(shown))))
-    lines = list(points.reshape(-1, len(times), 2))
-    # A page holds a fine image that the browser smooths: with few colours it compresses well.
-    smooth = not isinstance(ax.figure, PageFigure)
-    style: dict[str, Any] = {"linewidths": 0.6, "antialiaseds": smooth, "rasterized": True}
-    ax.add_collection(
-        LineCollection(lines, colors=np.repeat(colours, n_channels).tolist(), **style)
-    )
-    ax.set_facecolor("#f3f5f7")
-    ax.hlines(np.arange(len(shown) + 1) - 0.5, -0.5, n_channels - 0.5, "white", linewidth=3)
-    ax.vlines(np.arange(n_channels + 1) - 0.5, -0.5, len(shown) - 0.5, "white", linewidth=3)
-    ax.set(xlim=(-0.5, n_channels - 0.5), ylim=(len(shown) - 0.49, -0.51))
-    names = [f"channel {k}" for k in range(n_channels)] if channel_names is None else channel_names
-    slant = {"rotation": 25, "ha": "left", "rotation_mode": "anchor"}
-    crowded = max(len(str(name)) for name in names[:n_channels]) * n_channels > 80
-    ax.xaxis.set_ticks_position("top")
-    name_ticks(ax.xaxis, names[:n_channels], 28, **(slant if crowded else {}))
-    name_ticks(ax.yaxis, classes[shown])
-    ax.set_xlabel(
-        f"{X.shape[2]:,} samples in each cell; {len(shown)} of {len(classes)} classes, "
-        f"{n_channels} of {X.shape[1]} channels",
-        color=MUTED,
-    )
+    points = _POINTS_PER_ROW // len(grid.channels)
+    heights = on_one_scale(_outline(_close_ups(windows, span), points))
+    if span < n_times:  # Waves out of step would hide each other.
+        heights = (turns.max() - turns[:, None, None] + heights) / (turns.max() + 1)
+    ax = grid.axes(ax)
+    grid.draw(ax, rows, heights, [COLOURS[turn % len(COLOURS)] for turn in turns])
+    width = f"{span:,} of {n_times:,} samples" if span < n_times else f"{n_times:,} samples"
+    seconds = f" ({number(span / rate)} s)" if rate else ""
+    ax.set_xlabel(f"{width}{seconds} in each cell; {grid.shown}", color=MUTED)
     return ax
 
 
-def _spread(rows: Array, count: int) -> Array:
-    count = min(count, len(rows))
-    return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
+def _readable_span(windows: Array) -> int:
+    """Return how many samples a cell can show."""
+    _, n_channels, n_times = windows.shape
+    ranges = np.fmax.reduce(windows, axis=2) - np.fmin.reduce(windows, axis=2)
+    paths = np.nansum(np.abs(np.diff(windows)), axis=2)
+    strokes = n_channels * np.median(paths / np.where(ranges > 0, ranges, np.inf))
+    if strokes < _SOLID:
+        return n_times
+    return min(n_times, max(_SHORTEST_CLOSE_UP, round(n_times * _CLEAR / strokes)))
 
 
-def _outline(windows: Array, n_points: int) -> tuple[Array, Array]:
-    """Return times from 0 to 1 and values. Long windows keep each stretch's extremes."""
-    n_times = windows.shape[2]
-    if n_times > n_points:
-        starts = np.arange(n_points // 2) * n_times // (n_points // 2)
-        extremes = [
-            extreme.reduceat(windows, starts, axis=2) for extreme in (np.minimum, np.maximum)
-        ]
-        windows = np.stack(extremes, axis=-1).reshape(*windows.shape[:2], -1)
-    return np.linspace(0, 1, windows.shape[2]), windows.astype(float)
+def _close_ups(windows: Array, span: int) -> Array:
+    """Return the stretch around each window's largest swing, in any channel."""
+    swings = np.nan_to_num(np.abs(np.diff(on_one_scale(windows), prepend=np.nan))).max(axis=1)
+    lengths = extents_of(windows).lengths
+    starts = np.maximum(np.minimum(swings.argmax(axis=1) - span // 2, lengths - span), 0)
+    return np.take_along_axis(windows, (starts[:, None] + np.arange(span))[:, None], axis=2)
+
+
+def _outline(windows: Array, n_points: int) -> Array:
+    """Thin long windows to the extremes of each stretch."""
+    if windows.shape[2] <= n_points:
+        return windows
+    starts = np.arange(n_points // 2) * windows.shape[2] // (n_points // 2)
+    extremes = [extreme.reduceat(windows, starts, axis=2) for extreme in (np.fmin, np.fmax)]
+    return np.stack(extremes, axis=-1).reshape(*windows.shape[:2], -1)

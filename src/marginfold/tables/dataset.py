@@ -28,6 +28,8 @@ class Dataset:
     order : array or None
         Each row's time or position, as floats, from the column `order_name`. The rows themselves
         stay in the file's order.
+    in_sequence : bool
+        Whether the rows were cut one after another from recordings, so that folds must be blocks.
     name : str
         The name of the file or folder.
     row_names : array or None
@@ -55,6 +57,7 @@ class Dataset:
     group_reason: str | None = None
     order: Array | None = None
     order_name: str | None = None
+    in_sequence: bool = False
     name: str = ""
     row_names: Array | None = None
     ids: dict[str, Array] = field(default_factory=dict)

@@ -48,11 +48,26 @@ class LibsvmLayout:
 
 
 @dataclass(frozen=True)
+class Clock:
+    """A column or array of times or positions, its usual step, and any samples a second."""
+
+    name: str
+    step: float
+    rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.step > 0 and (self.rate is None or self.rate > 0)):
+            raise ValueError("The step and the rate of a clock must be positive.")
+
+
+@dataclass(frozen=True)
 class WindowsLayout:
-    """The size of a window, and the names of its channels if they had any.
+    """The size of the longest window, and the names of its channels if they had any.
 
     `window`, `order` and `target` are the columns with those roles in a table of samples, which had
     `n_columns` in all and the channels at `positions`. In an archive, `target_array` is the class.
+    `rate` is in samples a second. Windows that were cut from recordings are `is_cut`, and
+    `file_classes` are the classes that had one file each.
     """
 
     holds: ClassVar[str] = "sensor windows"
@@ -65,6 +80,10 @@ class WindowsLayout:
     target_array: str | None = None
     n_columns: int = 0
     positions: Sequence[int] = ()
+    rate: float | None = None
+    clock: Clock | None = None
+    is_cut: bool = False
+    file_classes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if min(self.n_channels, self.n_times) < 1:

@@ -83,6 +83,10 @@ class Structure:
         groups, places = (None if a is None else a[rows] for a in (self.groups, self.places))
         return replace(self, n_rows=len(rows), groups=groups, places=places)
 
+    def in_sequence(self) -> "Structure":
+        """Return the structure of rows that are known to follow each other, alike or not."""
+        return replace(self, places=_places(self.groups, self.n_rows), reach=max(self.reach, 1))
+
     def splits(self, codes: Array | None = None, n_folds: int = N_FOLDS) -> list[Split]:
         """Deal at most `n_folds` folds. `codes` number the classes; a numeric target has none.
 
@@ -170,6 +174,10 @@ def number_groups(groups: Any, n_rows: int) -> Array:
     if (distinct != distinct).any():
         raise InputError("groups has missing values. Give every row a group.")
     return numbers
+
+
+def _places(groups: Array | None, n_rows: int) -> Array:
+    return np.unique(_first_seen(groups, n_rows), return_inverse=True)[1]
 
 
 def _first_seen(groups: Array | None, n_rows: int) -> Array:

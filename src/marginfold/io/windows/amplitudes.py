@@ -10,7 +10,8 @@ from marginfold.tables.text import counted, listing
 
 def wild_window_notes(data: Dataset) -> list[str]:
     """Name such windows, for each channel that has any."""
-    swings, notes = data.X.max(axis=2).astype(float) - data.X.min(axis=2), []
+    low, high = (extreme.reduce(data.X, axis=2).astype(float) for extreme in (np.fmin, np.fmax))
+    swings, notes = high - low, []
     are_wild = swings > FACTOR * find_ranges(swings).high
     for c in np.flatnonzero(are_wild.any(axis=0)).tolist():
         names = np.asarray(data.row_names)[are_wild[:, c]]

@@ -7,10 +7,11 @@ import numpy as np
 
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import Table
-from marginfold.io.windows.clock import is_clock, is_in_order
+from marginfold.io.windows.clock import is_clock
 from marginfold.io.windows.found import FoundWindows, channel_positions
 from marginfold.io.windows.samples import Samples
-from marginfold.runtime.arrays import Array
+from marginfold.io.windows.series import Series
+from marginfold.io.windows.timing import timed
 from marginfold.runtime.errors import InputError
 from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.text import listing, match_names
@@ -38,22 +39,27 @@ def windows_of(
     free = [name for name in table.names if name not in left_out]
 
     channels = _model_channels(table, free, layout) or _signals(samples, free, kept)
-    if order is None and (order := _shuffled_clock(samples, free, channels)):
+    clocks = {} if order else _clocks(samples, [name for name in free if name not in channels])
+    if order is None and (order := _shuffled(clocks)):
         table.notes.append(f"Put the samples in the order of {order!r}.")
-    rows = samples.rows if order is None else samples.ordered_by(order).rows
-    X = np.empty((len(rows), len(channels), rows.shape[1]))
-    for c, name in enumerate(channels):
-        X[:, c] = table.numbers(name)[rows]
+    if order is not None:
+        samples = samples.ordered_by(order)
+        clocks = _clocks(samples, [order], is_sure=True)
+    X = np.stack([table.numbers(name)[samples.rows] for name in channels])
 
     positions = match_names(channels, table.names).tolist()
-    return FoundWindows(
-        X,
+    found = FoundWindows(
+        np.split(X, samples.starts[1:], axis=1),
         channels if table.has_header else None,
         samples.names,
         groups=None if group is None else samples.groups(group),
         roles={"order": order, "n_columns": len(table.names), "positions": positions},
         notes=table.notes,
     )
+    usable = (pair for pair in clocks.items() if pair[1].is_in_order and pair[1].is_complete)
+    by_clock = [timed(found, name, times, options) for name, times in usable]
+    # Seconds say more than a count of the samples.
+    return max(by_clock, key=lambda own: bool(own.clock and own.clock.rate), default=found)
 
 
 def known_column(table: Table, name: str | None) -> str | None:
@@ -90,23 +96,28 @@ def _signals(samples: Samples, free: list[str], kept: list[str]) -> list[str]:
     return channels
 
 
-def _why_no_signal(name: str, values: Array | None) -> str | None:
-    if values is None:
+def _why_no_signal(name: str, series: Series | None) -> str | None:
+    if series is None:
         return "text"
     # Such a column describes the recording, and often gives its class away.
-    if not np.any(np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)):
+    if not series.varies:
         return "never changes within a window"
-    return _CLOCK if is_clock(name, values) else None
+    return _CLOCK if is_clock(name, series) else None
 
 
-def _shuffled_clock(samples: Samples, free: list[str], channels: list[str]) -> str | None:
-    """Return a column of times whose order the rows do not follow, unless they follow another."""
-    shuffled = None
-    for name in (name for name in free if name not in channels):
+def _clocks(samples: Samples, names: list[str], is_sure: bool = False) -> dict[str, Series]:
+    """Return those of some columns that hold times or positions."""
+    clocks = {}
+    for name in names:
         with suppress(InputError):  # A fault in a column that is not used does no harm.
-            values = samples.numbers(name)
-            if values is not None and _why_no_signal(name, values) == _CLOCK:
-                if np.all(np.diff(values) != 0) and is_in_order(values):
-                    return None
-                shuffled = shuffled or (None if is_in_order(values) else name)
-    return shuffled
+            series = samples.numbers(name)
+            if series is not None and (is_sure or _why_no_signal(name, series) == _CLOCK):
+                clocks[name] = series
+    return clocks
+
+
+def _shuffled(clocks: dict[str, Series]) -> str | None:
+    """Return a clock whose order the rows do not follow, unless they follow another."""
+    if any(times.is_in_order and np.all(times.steps != 0) for times in clocks.values()):
+        return None
+    return next((name for name, times in clocks.items() if not times.is_in_order), None)

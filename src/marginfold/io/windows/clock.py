@@ -1,14 +1,14 @@
 """Recognise a column of times or positions.
 
 It must never become a channel: classes are often recorded one after another, so it gives the class
-away. Values are shaped (windows, samples), in the order of the file.
+away.
 """
 
 import re
 
 import numpy as np
 
-from marginfold.runtime.arrays import Array
+from marginfold.io.windows.series import Series
 
 # These can only mean time. The others may also name a measurement, so the values must be in order.
 _SURE_NAME = re.compile(r"(time|timestamp|date|datetime|zeit|temps)\b", re.IGNORECASE)
@@ -18,27 +18,36 @@ _LIKELY_NAME = re.compile(
 )
 # With fewer steps than this in all, a measurement can be regular by chance.
 _ENOUGH_STEPS = 12
+_UNITS = {"s|secs?|seconds?": 1.0, "ms|millis(econds)?": 1e-3, "[uµμ]s|micros(econds)?": 1e-6}
 
 
-def is_clock(name: str, values: Array) -> bool:
+def is_clock(name: str, series: Series) -> bool:
     """Whether a column is named like time and runs one way, or takes even steps in every window."""
     words = name.replace("_", " ")
-    if _SURE_NAME.match(words) or (_LIKELY_NAME.match(words) and is_in_order(values)):
+    if _SURE_NAME.match(words) or (_LIKELY_NAME.match(words) and series.is_in_order):
         return True
     # A few windows rule out nearly every signal, which saves sorting them all.
-    return _has_even_steps(values[:_ENOUGH_STEPS]) and _has_even_steps(values)
+    few = series.take(slice(np.searchsorted(series.windows, _ENOUGH_STEPS)))
+    return _has_even_steps(few) and _has_even_steps(series)
 
 
-def is_in_order(values: Array) -> bool:
-    """Whether each window's values only rise or only fall."""
-    steps = np.diff(values)
-    return bool(np.all(~(steps < 0).any(axis=1) | ~(steps > 0).any(axis=1)))
+def seconds_in_unit(name: str, series: Series, step: float) -> float | None:
+    """Return the unit of a clock in seconds, or None if it is not known to keep time."""
+    if series.in_seconds:
+        return 1.0
+    words = re.findall(r"[^\W_]+", name.lower())
+    for pattern, seconds in _UNITS.items():
+        if words and re.fullmatch(pattern, words[-1]):
+            return seconds
+    is_time = words == ["t"] or _SURE_NAME.match(" ".join(words))
+    return 1.0 if is_time and step < 1 else None
 
 
-def _has_even_steps(values: Array) -> bool:
+def _has_even_steps(series: Series) -> bool:
     """Allow for jitter and a few dropped samples if the rows are in order, and otherwise not."""
-    steps = np.diff(np.sort(values))
+    ordered = series if series.is_in_order else series.take(series.order())
+    steps = np.abs(np.delete(ordered.steps, ordered.starts))
     if steps.size < _ENOUGH_STEPS or not np.all(steps > 0):
         return False
     misses = np.abs(steps / np.median(steps) - 1)
-    return bool(np.mean(misses < 0.5) >= 0.9 if is_in_order(values) else np.all(misses < 0.1))
+    return bool(np.mean(misses < 0.5) >= 0.9 if ordered is series else np.all(misses < 0.1))

@@ -1,13 +1,14 @@
-"""A folder for each class, with one table for each window."""
+"""A folder with a subfolder of tables for each class, or with one table for each class."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from marginfold.io.cells import Cells
 from marginfold.io.delimited import first_lines
@@ -18,35 +19,67 @@ from marginfold.io.header import Expected
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.io.tables import tables_of
+from marginfold.io.targets import column_of
 from marginfold.io.windows.channels import windows_of
+from marginfold.io.windows.cutting import default_length
 from marginfold.io.windows.found import FoundWindows
 from marginfold.io.windows.samples import Samples
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
-from marginfold.tables.dataset import NOVELTY
+from marginfold.tables.dataset import CLASSIFY, NOVELTY
 from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.numbers import are_numbers
-from marginfold.tables.text import Column, Spelling, listing, match_names
+from marginfold.tables.text import Spelling, listing, match_names
 
-_TABLES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".csv.gz", ".tsv.gz", ".txt.gz")
+_TABLE = re.compile(r"\.((csv|tsv|txt|dat)(\.gz|\.bz2|\.zst)?|xlsx?|ods)$", re.IGNORECASE)
+# More files than this, side by side, are windows that lack their class folders.
+_MOST_FILE_CLASSES = 100
+_NO_CLASSES = (
+    "{} must hold a folder for each class, each with one CSV file for each window; or one long "
+    "recording for each class."
+)
 # What systems and programs leave in folders.
 _CLUTTER = (".", "~$", "__macosx", "thumbs.db", "desktop.ini")
 
 
 def read_folder(path: Path, options: ReadOptions, layout: WindowsLayout | None) -> FoundWindows:
     """Read every table under a folder. To predict, the files need not be in class folders."""
-    options.refuse("a folder of windows, whose subfolders are the classes", "target", "window")
+    options.refuse("a folder of windows, whose subfolders are the classes", "target")
     notes: list[str] = []
-    files = _list_files(path, notes, by_class=layout is None and options.task != NOVELTY)
+    by_class = layout is None and options.task != NOVELTY
+    files = _list_files(path, notes, by_class)
     names = (layout.channels if layout else None) or ()
     cells, lengths = _join(path, files, options, names)
     table = next(tables_of(cells, str(path), options, Spelling()))
     windows = np.repeat(np.arange(len(files)), lengths)
     table = replace(table, rows=_Places(files, lengths), notes=[*notes, *table.notes])  # type: ignore[arg-type]
     found = windows_of(Samples.arrange(table, windows, np.array(files, object)), options, layout)
-    folders = pd.Series([file.partition("/")[0] if "/" in file else "" for file in files])
-    labels = as_labels(Column.of_series("folder", folders))
-    return replace(found, labels=labels if len(labels.categories) or layout is None else None)
+    if by_class and "/" not in files[0]:
+        found = _with_file_classes(found, files, path, options)
+    known = layout.file_classes if layout else found.roles.get("file_classes", ())
+    labels = as_labels(column_of([_class_of(file, known) for file in files], "folder"))
+    return replace(found, labels=labels if len(labels.categories) else None)
+
+
+def _with_file_classes(
+    found: FoundWindows, files: list[str], root: Path, options: ReadOptions
+) -> FoundWindows:
+    """Take files that lie side by side for a class each, if they are long enough to be cut."""
+    are_long = options.window_column or default_length(found, np.arange(len(files)))
+    if not are_long or not 1 < len(files) <= _MOST_FILE_CLASSES:
+        raise InputError(_NO_CLASSES.format(root))
+    classes = [_TABLE.sub("", file) for file in files]
+    found.notes.append(
+        f"Took each file as a recording of one class: {listing(classes, 4)}. To find marked events "
+        "in recordings, give --events."
+    )
+    return replace(found, roles=found.roles | {"file_classes": classes}, task=CLASSIFY)
+
+
+def _class_of(file: str, file_classes: Collection[str]) -> str:
+    if "/" in file:
+        return file.partition("/")[0]
+    return name if (name := _TABLE.sub("", file)) in file_classes else ""
 
 
 @dataclass(frozen=True)
@@ -66,16 +99,19 @@ class _Places:
 
 def _list_files(root: Path, notes: list[str], by_class: bool) -> list[str]:
     """Return the windows' paths from the root, with forward slashes, and w2 before w10."""
-    files: list[str] = []
-    skipped: list[str] = []
-    for file in files_under(root, lambda name: name.lower().startswith(_CLUTTER)):
-        name = file.name.lower()
-        is_window = name.endswith(_TABLES) and not name.startswith(("readme", "licen"))
-        is_placed = file.parent != root or not by_class
-        (files if is_window and is_placed else skipped).append(file.relative_to(root).as_posix())
+    found = files_under(root, lambda name: name.lower().startswith(_CLUTTER))
+    paths = {file.relative_to(root).as_posix(): file.name.lower() for file in found}
+    files = [
+        path
+        for path, name in paths.items()
+        if _TABLE.search(name) and not name.startswith(("readme", "licen"))
+    ]
+    if by_class:
+        files = [file for file in files if "/" in file] or files
     if not files:
-        needed = "a folder for each class, each with " if by_class else ""
-        raise InputError(f"{root} must hold {needed}one CSV file for each window.")
+        needed = _NO_CLASSES if by_class else "{} must hold one CSV file for each window."
+        raise InputError(needed.format(root))
+    skipped = paths.keys() - files
     if skipped:
         notes.append(
             f"Skipped files that are not windows of a class: {listing(sorted(skipped), 4)}."
@@ -126,7 +162,7 @@ def _aligned(block: pa.Table, first: pa.Table) -> pa.Table | None:
 
 
 def _read_like(path: Path, dialect: Dialect | None, first: pa.Table) -> pa.Table | None:
-    """Read a file in the first one's dialect, or return None if its head, shape or gaps differ.
+    """Read a file in the first one's dialect, or return None if it may hold more than samples.
 
     Finding a file's encoding, separator and header takes many times longer than reading a window.
     """
@@ -141,6 +177,13 @@ def _read_like(path: Path, dialect: Dialect | None, first: pa.Table) -> pa.Table
     for line, own in zip_longest(dialect.above, above):
         if own != line and line.count(dialect.separator) >= dialect.width - 1:
             return None
+    block = block.rename_columns(first.column_names)
     gaps = [[cells.null_count for cells in table.columns] for table in (block, first)]
-    is_alike = block.shape == first.shape and gaps[0] == gaps[1]
-    return block.rename_columns(first.column_names) if is_alike else None
+    if gaps[0] != gaps[1] or not len(block):
+        return None
+    # A row of units, names or totals starts with a word where the samples do not.
+    words = [
+        pc.sum(pc.match_substring_regex(table[0], r"^\s*[^-+.,\d\s]|^\W*$")).as_py()
+        for table in (block, first)
+    ]
+    return block if words[0] == words[1] == 0 or block.shape == first.shape else None

@@ -1,27 +1,30 @@
 """What the reader of each kind of window file gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
+from marginfold.tables.layout import Clock
 from marginfold.tables.text import listing, match_names
 
 
 @dataclass(frozen=True)
 class FoundWindows:
-    """Windows as their source has them, before they are checked against a model.
+    """Windows or long recordings as their source has them, before they are checked or cut.
 
-    `channels` is None where the source does not name them. `names` say how a person finds each
-    window, under the heading `name_heading`. `roles` are the fields of a `WindowsLayout` that say
-    which columns or arrays had which role.
+    `X` is an array of three axes, or a list of arrays shaped (channels, samples). `channels` is
+    None where the source does not name them. `names` say how a person finds each window, under the
+    heading `name_heading`, and `times` where its samples lie. `task` is one that the source states.
+    `roles` are the fields of a `WindowsLayout` that say which columns or arrays had which role.
+    `must_cut` marks stretches that nobody meant as windows.
     """
 
-    X: Array
+    X: Any
     channels: list[str] | None
     names: Array
     name_heading: str = "file"
@@ -29,6 +32,26 @@ class FoundWindows:
     groups: Array | None = None
     roles: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    clock: Clock | None = None
+    times: Sequence[Array] | None = None
+    task: str | None = None
+    must_cut: bool = False
+
+    @property
+    def lengths(self) -> Array:
+        """The number of samples of each window, with any padding."""
+        return np.array([window.shape[1] for window in self.X])
+
+    def take(self, rows: Array) -> Self:
+        """Return some of the windows, given by position."""
+        return replace(
+            self,
+            X=self.X[rows] if isinstance(self.X, np.ndarray) else [self.X[i] for i in rows],
+            names=self.names[rows],
+            labels=None if self.labels is None else self.labels[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else [self.times[i] for i in rows],
+        )
 
 
 def channel_positions(wanted: Sequence[str], names: list[str], source: object) -> Array:

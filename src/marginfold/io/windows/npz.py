@@ -1,7 +1,9 @@
-"""NumPy archives with the arrays `X` and `y`, and optionally `groups` and `channels`."""
+"""NumPy archives with the arrays `X` and `y`, and optionally `groups`, `channels` and a rate."""
 
 import zipfile
 import zlib
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,17 @@ import pandas as pd
 from marginfold.io.labels import as_labels
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows.found import FoundWindows
+from marginfold.io.windows.series import Series
+from marginfold.io.windows.timing import check_one_rate, timed
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import NOVELTY
-from marginfold.tables.layout import WindowsLayout
-from marginfold.tables.text import Column, listing, look_up
+from marginfold.tables.layout import Clock, WindowsLayout
+from marginfold.tables.text import Column, listing, look_up, match_names
 
-_TABLE_OPTIONS = ("window", "order", "keep", "sheet", "header", "encoding", "decimal", "dates")
+_TABLE_OPTIONS = ("order", "keep", "sheet", "header", "encoding", "decimal", "dates")
+_RATES = ("rate", "fs", "sr", "hz", "sfreq", "sample_rate", "sampling_rate", "sampling_frequency")
+_TIMES = ("t", "time", "times")
 # With this many unnamed channels and fewer samples, the last two axes are probably swapped.
 _SUSPICIOUS_CHANNELS = 20
 
@@ -28,6 +34,7 @@ def read_npz(path: Path, options: ReadOptions, layout: WindowsLayout | None) -> 
     training = layout is None
     target = options.target or (layout.target_array if layout else None) or "y"
     wanted = {"X": "X", "y": target, "channels": "channels"}
+    wanted |= {name: name for name in (*_RATES, *_TIMES)}
     needed = {"X", "y"} if training and (options.task != NOVELTY or options.target) else {"X"}
     if training and options.group == options.group_column:
         wanted["groups"] = options.group or "groups"
@@ -47,9 +54,36 @@ def read_npz(path: Path, options: ReadOptions, layout: WindowsLayout | None) -> 
         raise InputError(f"Window {groups.codes.argmin() + 1} of {path} has no group.")
     codes = None if groups is None else groups.codes.astype(np.intp)
     names = np.arange(1, len(X) + 1)
-    return FoundWindows(
+    found = FoundWindows(
         X, channels, names, "window", labels, codes, {"target_array": target}, notes
     )
+    return _with_rate(found, arrays, path, options)
+
+
+def _with_rate(
+    found: FoundWindows, arrays: dict[str, Array], path: Path, options: ReadOptions
+) -> FoundWindows:
+    """Take a rate, or else times: once for all windows, or for each. Others are something else."""
+    n_windows, _, n_times = found.X.shape
+    numbers = {name: values for name, values in arrays.items() if values.dtype.kind in "iuf"}
+    for name in filter(numbers.__contains__, _RATES):
+        rates = numbers[name].ravel().astype(float)
+        if len(rates) in (1, n_windows) and options.rate is None:
+            if not np.all((rates > 0) & (rates < np.inf)):
+                raise InputError(f"{name!r} in {path} must be samples a second; or give --rate.")
+            check_one_rate(rates, found.names)
+            rate = float(np.median(rates))
+            return replace(found, clock=Clock(name, 1 / rate, rate))
+    for name in filter(numbers.__contains__, _TIMES):
+        times = np.atleast_2d(numbers[name]).astype(float)
+        if times.shape in ((1, n_times), (n_windows, n_times)):
+            # An array has no missing rows, so the first window's times say all.
+            first = times[0][np.isfinite(times[0])]
+            series = Series(first, np.zeros(len(first), np.intp))
+            if len(first) and series.is_in_order:
+                sample = replace(found, X=[first[None]], names=found.names[:1])
+                return replace(found, clock=timed(sample, name, series, options).clock)
+    return found
 
 
 def _load(path: Path, wanted: dict[str, str], needed: set[str]) -> dict[str, Array]:
@@ -57,8 +91,13 @@ def _load(path: Path, wanted: dict[str, str], needed: set[str]) -> dict[str, Arr
     arrays = {}
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            for key, j in zip(wanted, look_up(wanted.values(), archive.files), strict=True):
-                if j >= 0:
+            for key, j in zip(
+                wanted, match_names(list(wanted.values()), archive.files), strict=True
+            ):
+                if j >= 0 and key in (*_RATES, *_TIMES):
+                    with suppress(InputError):  # It may hold anything.
+                        arrays[key] = _array(archive, archive.files[j], path)
+                elif j >= 0:
                     arrays[key] = _array(archive, archive.files[j], path)
                 elif key in needed:
                     raise InputError(
@@ -78,7 +117,7 @@ def _array(archive: Any, name: str, path: Path) -> Array:
             raise InputError(f"The array {name!r} in {path} is damaged ({error}).") from None
         raise InputError(
             f"The array {name!r} in {path} holds Python objects, which could run code; save text "
-            "with numpy.array(values, dtype=str), and windows with one length."
+            "with numpy.array(values, dtype=str), and pad shorter windows with NaN."
         ) from None
 
 
@@ -101,10 +140,7 @@ def _as_windows(
     if channels is not None:
         swapped = n_channels != len(channels) == n_times
     elif layout is not None:
-        swapped = n_channels != n_times and (n_times, n_channels) == (
-            layout.n_channels,
-            layout.n_times,
-        )
+        swapped = n_channels != layout.n_channels == n_times
     else:
         swapped = n_channels >= _SUSPICIOUS_CHANNELS and n_channels > n_times
     if swapped:

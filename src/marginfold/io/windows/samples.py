@@ -8,6 +8,7 @@ import pandas as pd
 
 from marginfold.io.labels import as_labels
 from marginfold.io.tables import Table
+from marginfold.io.windows.series import Series
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.text import listing, matches
@@ -18,28 +19,27 @@ _DAY = 86_400
 
 @dataclass(frozen=True)
 class Samples:
-    """A table, the names of its windows, and the row of each sample, shaped (windows, samples)."""
+    """A table, the names of its windows, and each sample's row and window, window after window."""
 
     table: Table
     names: Array
     rows: Array
+    windows: Array
 
     @classmethod
     def arrange(cls, table: Table, windows: Array, names: Array) -> Self:
         """Gather the rows of each window, given each row's position in `names`."""
-        lengths = np.bincount(windows, minlength=len(names))
-        usual = int(np.bincount(lengths).argmax())
-        if len(odd := np.flatnonzero(lengths != usual)):
+        if len(windows) < 2 * len(names):
             raise InputError(
-                f"Windows must have one length. In {table.source} {len(names) - len(odd):,} have "
-                f"{usual:,} samples but {len(odd):,} do not: {listing([names[odd[0]]])} has "
-                f"{lengths[odd[0]]:,}."
+                f"Nearly each window in {table.source} has one row; it needs one for each sample."
             )
-        if usual < 2:
-            raise InputError(
-                f"Each window in {table.source} has one row; it needs one for each sample."
-            )
-        return cls(table, names, np.argsort(windows, kind="stable").reshape(len(names), usual))
+        rows = np.argsort(windows, kind="stable")
+        return cls(table, names, rows, windows[rows])
+
+    @property
+    def starts(self) -> Array:
+        """The position of each window's first sample."""
+        return np.searchsorted(self.windows, np.arange(len(self.names)))
 
     def quoted(self, window: int | np.intp) -> str:
         """Name a window in a message."""
@@ -49,10 +49,10 @@ class Samples:
         """Return each window's one value of a column. Some of its rows may leave it blank."""
         values = as_labels(self.table.column(name))
         codes = values.codes[self.rows]
-        own = codes.max(axis=1)
-        if (mixed := ((codes != own[:, None]) & (codes >= 0)).any(axis=1)).any():
-            window = mixed.argmax()
-            found = values.categories[pd.unique(codes[window][codes[window] >= 0])]
+        own = np.maximum.reduceat(codes, self.starts)
+        if (mixed := (codes != own[self.windows]) & (codes >= 0)).any():
+            window = self.windows[mixed.argmax()]
+            found = values.categories[pd.unique(codes[(self.windows == window) & (codes >= 0)])]
             raise InputError(
                 f"Column {name!r} must have one value in a window, but {self.quoted(window)} has "
                 f"{listing(found, 3)}; check --target and --group, and that no two windows share "
@@ -67,7 +67,7 @@ class Samples:
             raise InputError(f"Window {self.quoted(codes.argmin())} has no value in {name!r}.")
         return codes.astype(np.intp)
 
-    def numbers(self, name: str) -> Array | None:
+    def numbers(self, name: str) -> Series | None:
         """Return a column of numbers, dates or times of day as floats, or None for other text."""
         values = self.table.values(name)
         if isinstance(values, pd.Categorical):
@@ -76,25 +76,26 @@ class Samples:
                 return None
             times = pd.to_timedelta(text.to_pandas().str.replace(",", "."))
             seconds = times.dt.total_seconds().to_numpy()[self.rows]
-            after_midnight = seconds < seconds.max(axis=1, keepdims=True) - _DAY / 2
-            return seconds + _DAY * after_midnight
+            latest = np.maximum.reduceat(seconds, self.starts)[self.windows]
+            after_midnight = seconds < latest - _DAY / 2
+            return Series(seconds + _DAY * after_midnight, self.windows, in_seconds=True)
         if values.dtype.kind == "M":
-            values = (values - values[np.isnat(values).argmin()]) / np.timedelta64(1, "s")
-        return values[self.rows]
+            return Series.of_dates(values[self.rows], self.windows)
+        return Series(values[self.rows], self.windows)
 
     def ordered_by(self, name: str) -> Self:
         """Sort each window's samples by a column of times or positions."""
         times = self.numbers(name)
-        if times is None or np.isnan(times).any():
+        if times is None or not times.is_complete:
             raise InputError(
                 f"To order the samples, {name!r} needs a number or a time in every row."
             )
-        if (np.diff(times) >= 0).all():
+        if not (times.steps < 0).any():
             return self
-        order = np.argsort(times, kind="stable")
-        if (tied := (np.diff(np.take_along_axis(times, order, 1)) == 0).any(axis=1)).any():
+        order = times.order()
+        if (tied := times.take(order).steps == 0).any():
             raise InputError(
-                f"{name!r} repeats a value within window {self.quoted(tied.argmax())}, so the "
-                "order of its samples is unclear."
+                f"{name!r} repeats a value within window {self.quoted(self.windows[tied.argmax()])}"
+                ", so the order of its samples is unclear."
             )
-        return replace(self, rows=np.take_along_axis(self.rows, order, 1))
+        return replace(self, rows=self.rows[order])
