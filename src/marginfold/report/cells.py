@@ -57,7 +57,7 @@ class Grid:
     def axes(self, ax: Axes | None) -> Axes:
         """Return axes with the empty cells and their names."""
         n_rows, n_columns = len(self.classes), len(self.channels)
-        ax = styled_axes(ax, WIDTH, 0.7 + n_rows * min(0.9, max(0.42, 5 / n_rows)))
+        ax = styled_axes(ax, WIDTH, 0.7 + n_rows * min(1.3, max(0.42, 5 / n_rows)))
         ax.set_facecolor("#f3f5f7")
         ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.49, -0.51))
         slant = {"rotation": 25, "ha": "left", "rotation_mode": "anchor"}
