@@ -7,7 +7,7 @@ from marginfold import AutoClassifier
 
 
 class EndingIn(AutoClassifier):
-    columns = drop = text = layout = precision = recall = n_jobs = None
+    columns = drop = text = layout = precision = recall = rate = n_jobs = None
     _tidies_rows = False
 
     def __init__(self, classifier, features=None):
