@@ -95,7 +95,7 @@ def test_a_slow_table_or_one_that_is_said_to_be_stays_a_table(tmp_path):
     ("edit", "window", "message"),
     [
         (lambda f: f, "5000", "no recording or run of one class is that long"),
-        (lambda f: f[["x", "state"]], "2s", "needs the sample rate; give --rate"),
+        (lambda f: f[["x", "state"]], "2s", "is 2s, but the recordings' positions are no time"),
         (lambda f: f.assign(state=list("ab") * 1300), "64", "must stay the same for long runs"),
     ],
 )

@@ -19,6 +19,7 @@ _SCORES = [
         for mean in ("", "_macro", "_weighted")
     ),
 ]
+_MARKS = "marks: a table of recording, start, end and label"
 
 
 class _Parser(ArgumentParser):
@@ -31,7 +32,13 @@ def build_parser() -> ArgumentParser:
     """Return the parser of the whole command line."""
     parser = _Parser(prog="marginfold", description="Margin classifiers that tune themselves.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    declarations = {"train": _train, "predict": _predict, "compare": _compare, "demo": _demo}
+    declarations = {
+        "train": _train,
+        "predict": _predict,
+        "scan": _scan,
+        "compare": _compare,
+        "demo": _demo,
+    }
     for name, declare in declarations.items():
         declare(commands.add_parser(name, help=declare.__doc__, description=declare.__doc__))
     return parser
@@ -47,6 +54,7 @@ def _train(parser: ArgumentParser) -> None:
         "--test", type=Path, metavar="FILE", help="also score on this labelled file"
     )
     _task(parser)
+    _events(parser)
     add = _method(parser)
     add("--method", choices=["svm", "ho-kashyap"], default="svm", help="default: svm")
     add(
@@ -80,6 +88,31 @@ def _task(parser: ArgumentParser) -> None:
     )
     add("--normal", metavar="LABEL", help="for novelty, the normal rows; default: the commonest")
     add("--false-alarms", type=float, metavar="RATE", help="for novelty; default: 0.01")
+
+
+def _events(parser: ArgumentParser) -> None:
+    units = "A LENGTH, also of --window, is in the unit of the positions, or names one: 150ms."
+    add = parser.add_argument_group("events in long recordings", units).add_argument
+    add("--events", type=Path, metavar="FILE", help=f"DATA is recordings, and these {_MARKS}")
+    add(
+        "--threshold", type=float, metavar="P", help="least probability to report; default: best F1"
+    )
+    add("--gap", metavar="LENGTH", help="closer events are one; default: learnt")
+    add("--tolerance", metavar="LENGTH", help="how near to a point mark counts as found")
+    add("--test-events", type=Path, metavar="FILE", help="the marks of --test, if not in --events")
+
+
+def _scan(parser: ArgumentParser) -> None:
+    """Find events in long recordings."""
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a file that train --events wrote")
+    add("data", type=Path, metavar="RECORDINGS", help="a table of samples, or a folder of them")
+    add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
+    add("--events", type=Path, metavar="FILE", help=f"also score against {_MARKS}")
+    add("--rate", type=float, metavar="HZ", help="samples a second, if no column gives them")
+    add("--jobs", type=int, metavar="N", help="threads to use; default: every core")
+    _results(parser)
+    _file_format(parser)
 
 
 def _predict(parser: ArgumentParser) -> None:

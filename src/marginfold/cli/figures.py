@@ -95,7 +95,7 @@ def _alarms_record(alarms: Alarms) -> dict[str, Any]:
 
 def accuracy_line(rows: str, estimate: Estimate) -> str:
     """Give the accuracy on some `rows`, with its interval."""
-    return f"Accuracy on {rows}: {_share(estimate)}"
+    return f"Accuracy on {rows}: {share_with_interval(estimate)}"
 
 
 def error_lines(rows: str, errors: Errors) -> list[str]:
@@ -117,13 +117,14 @@ def alarm_lines(rows: str, alarms: Alarms) -> list[str]:
         "Caught in": (alarms.others, "other row"),
     }
     return [
-        f"{words} {rows}: {_share(own)} of {counted(own.n_rows, noun)}"
+        f"{words} {rows}: {share_with_interval(own)} of {counted(own.n_rows, noun)}"
         for words, (own, noun) in kinds.items()
         if own.n_rows
     ]
 
 
-def _share(estimate: Estimate) -> str:
+def share_with_interval(estimate: Estimate) -> str:
+    """Give the share that was right, with its interval."""
     low, high = estimate.shown_interval
     return f"{estimate.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"
 

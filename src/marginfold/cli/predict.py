@@ -2,31 +2,28 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from shutil import copyfileobj
-from tempfile import SpooledTemporaryFile
+from contextlib import closing
 from typing import Any
 
 from marginfold.cli.answers import answers_for
 from marginfold.cli.figures import file_lines
+from marginfold.cli.output import table_output
 from marginfold.cli.progress import progress
 from marginfold.cli.terminal import say, tell
 from marginfold.cli.withheld import Withheld
 from marginfold.estimators.auto.base import AutoEstimator
-from marginfold.io.atomic import atomic_write, check_outputs
+from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import load_model
-from marginfold.io.predictions import PredictionWriter
 from marginfold.runtime.errors import InputError
 from marginfold.tables.text import counted
-
-_BYTES_IN_MEMORY = 1 << 24
 
 
 def run(args: Namespace) -> None:
     """Write a row of predictions for each row of the data, and score them if it has labels."""
     check_outputs([args.output], [args.model, args.data])
     model = load_model(args.model)
+    if not isinstance(model, AutoEstimator) and hasattr(model, "scan"):
+        raise InputError(f"{args.model} finds events in recordings; apply it with marginfold scan.")
     if not isinstance(model, AutoEstimator) or not model.layout:
         raise InputError(
             f"{args.model} holds a model that was saved from Python, which does not say "
@@ -37,27 +34,16 @@ def run(args: Namespace) -> None:
     tally: Any = None
     withheld = Withheld()
     with (
-        atomic_write(args.output) if to_file else _held_output() as file,
+        table_output(args.output) as writer,
         progress("Predicting", shown=sys.stderr.isatty()),
+        closing(answers_for(args, model, notes)) as answers,
     ):
-        writer = PredictionWriter(file, to_file, not to_file and sys.stdout.isatty())
-        with closing(answers_for(args, model, notes)) as answers:
-            for block in answers:
-                writer.write(block.table)
-                tally = block.tally if tally is None else tally + block.tally
-                withheld.add(block.withheld)
+        for block in answers:
+            writer.write(block.table)
+            tally = block.tally if tally is None else tally + block.tally
+            withheld.add(block.withheld)
     for note in notes + withheld.notes():
         tell(note)
     written = [f"Wrote {counted(writer.n_rows, 'row')} to {args.output}."] if to_file else []
     for line in written + file_lines(tally):
         (say if to_file else tell)(line)
-
-
-@contextmanager
-def _held_output() -> Iterator[Any]:
-    """Keep standard output back, since the last rows can show that none should be answered."""
-    with SpooledTemporaryFile(_BYTES_IN_MEMORY) as held:
-        yield held
-        held.seek(0)
-        copyfileobj(held, sys.stdout.buffer)
-        sys.stdout.buffer.flush()

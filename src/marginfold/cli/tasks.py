@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 import marginfold
+from marginfold.cli.arguments import build_parser
 from marginfold.cli.inputs import data_parameters
 from marginfold.cli.scoring import scoring_for
 from marginfold.estimators.auto.base import AutoEstimator
@@ -11,6 +12,23 @@ from marginfold.runtime.parameters import check_number
 from marginfold.tables.dataset import CLASSIFY, NOVELTY, REGRESS, Dataset
 
 _FALSE_ALARMS = 0.01
+_ONLY_EVENTS = ("threshold", "gap", "tolerance", "test_events")
+_NOT_EVENTS = (
+    *("target", "group", "keep", "category", "text", "features", "channels", "scheduler"),
+    *("task", "normal", "false_alarms", "method", "kernel", "taus", "select"),
+    *("class_weight", "scoring", "precision", "recall"),
+)
+
+
+def check_event_options(args: Namespace) -> None:
+    """Refuse the options that mean nothing with --events, or nothing without it."""
+    defaults = build_parser().parse_args(["train", "-", "-o", "-"])
+    for name in _NOT_EVENTS if args.events else _ONLY_EVENTS:
+        if getattr(args, name) != getattr(defaults, name):
+            fault = "does not apply with" if args.events else "needs"
+            raise InputError(f"--{name.replace('_', '-')} {fault} --events.")
+    if args.test_events and not args.test:
+        raise InputError("--test-events needs --test, the recordings that it marks.")
 
 
 def asked_task(args: Namespace) -> str | None:

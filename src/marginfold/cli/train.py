@@ -15,7 +15,7 @@ from marginfold.cli.figures import Tally
 from marginfold.cli.inputs import load_data
 from marginfold.cli.progress import progress
 from marginfold.cli.summary import Trained, summary_lines, summary_record
-from marginfold.cli.tasks import asked_task, make_model
+from marginfold.cli.tasks import asked_task, check_event_options, make_model
 from marginfold.cli.terminal import noting_warnings, say, tell
 from marginfold.evaluation.nested import fit_and_estimate
 from marginfold.evaluation.outer_folds import outer_folds
@@ -29,8 +29,17 @@ from marginfold.tables.dataset import CLASSIFY
 
 def run(args: Namespace) -> None:
     """Train as the options say."""
-    start = time.perf_counter()
     _check_options(args)
+    if args.events is None:
+        _train_on_rows(args)
+    else:
+        from marginfold.cli.event_train import train_on_events  # No other task needs its modules.
+
+        train_on_events(args)
+
+
+def _train_on_rows(args: Namespace) -> None:
+    start = time.perf_counter()
     args.task = asked_task(args)
     with noting_warnings() as warned, progress("Training"):
         if needs_cluster(args.data, args.scheduler):
@@ -62,7 +71,8 @@ def _present(trained: Trained, args: Namespace, seconds: float) -> None:
 
 
 def _check_options(args: Namespace) -> None:
-    inputs = [args.data] if args.test is None else [args.data, args.test]
+    check_event_options(args)
+    inputs = filter(None, [args.data, args.test, args.events, args.test_events])
     check_outputs([args.output, args.report], inputs)
     if args.test is not None and args.test.samefile(args.data):
         raise InputError(f"--test {args.test} is the training data, so it would show nothing.")

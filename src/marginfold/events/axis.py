@@ -84,6 +84,19 @@ class Axis:
         """Return the length of some samples, in words."""
         return f"{rounded(n_samples * abs(self.step))} {self.unit}".strip()
 
+    def read_length(self, text: str, name: str) -> float:
+        """Return, in `unit`, a length that may name its own: 0.5, 150ms, 2m or 64 samples."""
+        match = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?) ?([^\W\d]*)", text)
+        if match is None or (match[2] and not unit_of(match[2])):
+            raise InputError(f"The {name} must be a length, such as 0.5 or 150ms, not {text!r}.")
+        if not match[2]:
+            return float(match[1])
+        (quantity, size, _), (own, spacing) = UNITS[unit_of(match[2])], self.spacing
+        if quantity not in (SAMPLES, own):
+            lacking = f"The {name} is {text}, but the recordings' positions are no {quantity}."
+            raise InputError(lacking, *["rate"] * (quantity == TIME and own != DISTANCE))
+        return float(match[1]) * abs(self.step) * (1 if quantity == SAMPLES else size / spacing)
+
     def numbers(self, values: Any, name: str) -> Array:
         """Return positions as floats. Numbers beside dates are seconds from the first sample."""
         numbers, dated = as_numbers(pd.Series(values), name, self.zone)

@@ -69,16 +69,27 @@ def marks_by_recording(given: Any, names: list[Any], notes: list[str]) -> list[p
         raise InputError(f"The mark in row {table.index[codes.argmin()]} names no recording.")
     if names == [0] and len(marked) == 1:
         return [table]
-    texts = [str(name) for name in names]
-    owners = look_up(map(str, marked), texts)
-    bare = look_up((_EXTENSIONS.sub("", str(name)) for name in marked), texts)
-    owners = np.where(owners < 0, bare, owners)
+    owners = owners_of(marked, names)
     if (owners < 0).any():
         others = f"The marks name {listing(marked[owners < 0])}, which no recording matches"
         if unmarked := [name for j, name in enumerate(names) if j not in owners]:
             raise InputError(f"{others}; those with no marks are {listing(unmarked)}.")
         notes.append(f"{others}; those marks were left out.")
     return [table[owners[codes] == j] for j in range(len(names))]
+
+
+def owners_of(marked: Any, names: list[Any]) -> Array:
+    """Return the position among `names` of each recording that marks name, or -1."""
+    texts = [str(name) for name in names]
+    owners = look_up(map(str, marked), texts)
+    bare = look_up((_EXTENSIONS.sub("", str(name)) for name in marked), texts)
+    return np.where(owners < 0, bare, owners)
+
+
+def role_positions(titles: Sequence[str]) -> dict[str, int]:
+    """Return where each of `COLUMNS` is that a table has."""
+    found = {role: match_names([role, *others], titles) for role, others in COLUMNS.items()}
+    return {role: int(own[own >= 0][0]) for role, own in found.items() if own.max() >= 0}
 
 
 def place_marks(table: pd.DataFrame, axis: Axis, last: float, name: Any) -> Events:
@@ -109,10 +120,8 @@ def place_marks(table: pd.DataFrame, axis: Axis, last: float, name: Any) -> Even
 def _as_table(given: Any, names: list[Any]) -> pd.DataFrame:
     """Return the known columns under their own names, with the rows numbered from 1."""
     table = _as_frame(given, names)
-    titles, columns = [str(title) for title in table.columns], {}
-    for role, others in COLUMNS.items():
-        if found := [j for j in match_names([role, *others], titles) if j >= 0]:
-            columns[role] = table.iloc[:, found[0]]
+    titles = [str(title) for title in table.columns]
+    columns = {role: table.iloc[:, j] for role, j in role_positions(titles).items()}
     if "start" not in columns:
         raise InputError(f"The marks need a column 'start'; theirs are {listing(titles)}.")
     table = pd.DataFrame({"end": np.nan, "label": UNNAMED} | columns)

@@ -20,12 +20,17 @@ from marginfold.tables.text import counted, listing, match_names, shorten
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
 
+class NoRowsError(InputError):
+    """A table has at most its names."""
+
+
 @dataclass(frozen=True)
 class Cells:
     """A table as its file has it. A column of a block is text unless the format gives a type.
 
     The file declares the columns in `categories` to be such, and those in `row_labels` to name its
-    rows. `descriptions` were under the names, and `dialect` is that of a text file.
+    rows. `descriptions` were under the names, and `dialect` is that of a text file. `size` is about
+    the bytes of such a file, or else the rows of one that comes in several blocks.
     """
 
     names: list[str]
@@ -36,13 +41,21 @@ class Cells:
     descriptions: Sequence[dict[str, str]] = ()
     dialect: Dialect | None = None
     notes: list[str] = field(default_factory=list)
+    size: float = 0
+
+    def share_of(self, block: pa.Table) -> float:
+        """Estimate a block's part of the file."""
+        if self.dialect is None:
+            return float(block.num_rows / max(self.size, block.num_rows))
+        # Arrow spends four bytes on each cell, where the file has one separator.
+        return float((block.nbytes - 3 * block.num_rows * block.num_columns) / self.size)
 
 
 def sheet_cells(head: Head, blocks: Iterable[pa.Table], expected: Expected, path: Path) -> Cells:
     """Take the table out of a sheet or text file, which may hold other things around it."""
     blocks = (block for block in blocks if block.num_rows)
     if (first := next(blocks, None)) is None:
-        raise InputError(f"{path} has no rows of data.")
+        raise NoRowsError(f"{path} has no rows of data.")
     names, notes = column_names(head.names, first.num_columns), head.notes
     titles = [*head.names, *[""] * len(names)][: len(names)]
     if legend := _legend(first, titles, expected):

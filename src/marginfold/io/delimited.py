@@ -20,7 +20,7 @@ from marginfold.io.delimited_rows import (
     whole_table,
 )
 from marginfold.io.header import HEAD_ROWS, Expected, find_header
-from marginfold.io.text import open_text, reading
+from marginfold.io.text import open_text, reading, unpacked_size
 from marginfold.runtime.errors import InputError
 from marginfold.tables.text import counted, unnamed
 
@@ -74,7 +74,8 @@ def read_delimited(path: Path, encoding: str, expected: Expected, whole: bool) -
         head.notes.append("Left out the notes beside the table.")
         blocks = chain([_block_of(rows[head.start :][:n_noted], width)], blocks)
     cells = sheet_cells(head, blocks, expected, path)
-    return replace(cells, dialect=dialect, row_labels=[unnamed(0)] * has_row_names)
+    row_labels = [unnamed(0)] * has_row_names
+    return replace(cells, dialect=dialect, row_labels=row_labels, size=unpacked_size(path))
 
 
 def _has_legend(row: list[str], width: int) -> bool:

@@ -1,6 +1,7 @@
 """Tell the format of a data file from its contents, since extensions are often wrong."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from marginfold.io.arff import read_arff
@@ -29,6 +30,13 @@ def format_of(path: Path, options: ReadOptions) -> str:
     if ".arff" in path.name.lower() or any(map(_ARFF.match, lines)):
         return "arff"
     return "libsvm" if is_libsvm(lines) else "delimited"
+
+
+def with_old_encoding(path: Path, options: ReadOptions, known: str | None) -> ReadOptions:
+    """For text that is not Unicode, take the older encoding that the user has named before."""
+    if options.encoding or not known or format_of(path, options) not in ("delimited", "arff"):
+        return options
+    return replace(options, encoding=known) if encoding_of(path, None) == "cp1252" else options
 
 
 def open_cells(path: Path, options: ReadOptions, expected: Expected, whole: bool) -> Cells:

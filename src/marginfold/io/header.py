@@ -29,6 +29,7 @@ class Expected:
     `header` is "yes", "no" or None. `names` are some that its header should hold, if it has one.
     `missing` are the user's own marks for a missing value. Rows to predict have the `layout` of the
     training file, and `categories` are the loose keys of the values that the model knows.
+    Where a row's number may be its position in a recording, the reader `counts_rows`.
     """
 
     header: str | None = None
@@ -36,6 +37,7 @@ class Expected:
     missing: Collection[str] = ()
     layout: TableLayout | None = None
     categories: Collection[str] = ()
+    counts_rows: bool = False
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -45,7 +47,7 @@ class Expected:
     @property
     def keeps_blank_rows(self) -> bool:
         """With no IDs, only its position ties an answer to its row, so every row needs one."""
-        return self.layout is not None and not self.layout.ids
+        return self.counts_rows or (self.layout is not None and not self.layout.ids)
 
     def has_category(self, row: Iterable[object]) -> bool:
         """Whether a row holds a category that the model knows, which makes it data."""

@@ -73,6 +73,7 @@ RECORDS = {
     "Prototypes": "models.familiarity",
     "Ranges": "tables.ranges",
     "Reference": "events.model",
+    "RecordingsLayout": "tables.layout",
     "RegressorModel": "models.regressor",
     "Scaling": "tables.scaler",
     "Search": "models.fitting",

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import is_regressor
 
 from marginfold.estimators.auto.base import AutoEstimator
-from marginfold.io.formats import format_of
+from marginfold.io.formats import format_of, with_old_encoding
 from marginfold.io.labels import number_labels
 from marginfold.io.libsvm import as_features, libsvm_blocks
 from marginfold.io.options import COLUMN_OPTIONS, ReadOptions
@@ -43,9 +43,7 @@ def read_new_data(
     layout = layout_of(model, kind, path)
     if isinstance(layout, LibsvmLayout):
         return _inspected(_libsvm_blocks(path, options, model), model, path, notes)
-    if form in ("delimited", "arff") and encoding_of(path, options.encoding) == "cp1252":
-        # The file is not Unicode, and the user has said before which older encoding they use.
-        options = replace(options, encoding=options.encoding or layout.encoding)
+    options = with_old_encoding(path, options, layout.encoding)
     options.refuse("a table to predict", "order")
     categories = [level for levels in model.preparation_.levels_.values() for level in levels]
     tables = read_blocks(path, options, layout, categories)

@@ -44,6 +44,11 @@ class ReadOptions:
         return None if str(self.group).lower() == "none" else self.group
 
     @property
+    def old_encoding(self) -> str | None:
+        """The given encoding, unless it is Unicode, which a file shows by itself."""
+        return None if "utf" in str(self.encoding).lower() else self.encoding
+
+    @property
     def role_columns(self) -> list[str]:
         """The columns that were given a role other than the target's."""
         return [name for name in (self.group_column, self.window_column, self.order) if name]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,7 +72,7 @@ def open_parquet(path: Path) -> Iterator[Any]:
 def read_parquet(path: Path) -> Cells:
     """Open a Parquet file as a table."""
     with open_parquet(path) as source:
-        stored = source.schema_arrow
+        stored, size = source.schema_arrow, source.metadata.num_rows
     columns = Columns.of(stored)
     # An index of evenly spaced numbers is stored as its range alone.
     ranges = {
@@ -90,4 +91,5 @@ def read_parquet(path: Path) -> Cells:
                 yield block
 
     schema = pa.schema([*columns.schema, *(pa.field(name, pa.int64()) for name in ranges)])
-    return Columns(schema, columns.categories, {*columns.row_labels, *ranges}).cells(blocks())
+    cells = Columns(schema, columns.categories, {*columns.row_labels, *ranges}).cells(blocks())
+    return replace(cells, size=size)

@@ -1,7 +1,6 @@
 """Give each column of a training table its role: a feature, an ID, the group or the order."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from marginfold.tables.ids import INDEX, find_ids, is_constant, renames
 from marginfold.tables.judgement import read_unknown
 from marginfold.tables.kinds import CATEGORY
 from marginfold.tables.names import shares_a_word
-from marginfold.tables.text import listing, loose_key, unnamed
+from marginfold.tables.text import listing, unnamed
 from marginfold.tables.words import find_texts
 
 _CONSTANT, _DROPPED, _COPY = "the same in every row", "--drop", "the class again"
@@ -41,8 +40,10 @@ def choose_columns(
     table: Table, options: ReadOptions, target: str | None, learnt: Target
 ) -> Chosen:
     """Read the features, and note why each other column is left out."""
-    drop, keep, coded = (_named(table, n) for n in (options.drop, options.keep, options.category))
-    forced = _named(table, options.text)
+    drop, keep, coded = (
+        {*table.find_all(n)} for n in (options.drop, options.keep, options.category)
+    )
+    forced = {*table.find_all(options.text)}
     keep |= coded | forced
     given = {table.find(name) for name in (options.group_column, options.order) if name}
     if target in drop | keep | given:
@@ -126,13 +127,6 @@ def order_of(table: Table, name: str) -> Array:
         row = table.rows[lacking.argmax()]
         raise InputError(f"Column {name!r} is empty in data row {row}, but it orders the rows.")
     return values
-
-
-def _named(table: Table, given: Sequence[str]) -> set[str]:
-    """Resolve an option that may be repeated, or list several columns between commas."""
-    whole = {loose_key(name) for name in table.names} if given else set()
-    parts = (p for text in given for p in ([text] if loose_key(text) in whole else text.split(",")))
-    return {table.find(part.strip()) for part in parts}
 
 
 def _values(table: Table, name: str, coded: bool = False, unused: bool = False) -> Any:

@@ -1,6 +1,6 @@
 """A table from any file, whole or in blocks, whose columns are read as they are asked for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfold.io.cells import Cells
+from marginfold.io.cells import Cells, NoRowsError
 from marginfold.io.formats import open_cells
 from marginfold.io.header import Expected
 from marginfold.io.labels import as_labels
@@ -22,7 +22,7 @@ from marginfold.tables.dates import date_order
 from marginfold.tables.kinds import CATEGORY, read_column
 from marginfold.tables.layout import TableLayout
 from marginfold.tables.numbers import as_numbers, decimal_mark
-from marginfold.tables.text import Column, Spelling, listing, look_up, loose_key, match_names
+from marginfold.tables.text import PLAIN, Column, Spelling, listing, look_up, loose_key, match_names
 
 _TARGET_NAMES = ["label", "class", "target"]
 _CELLS_SAMPLED = 10_000
@@ -66,6 +66,12 @@ class Table:
         else:
             known = f"it has no header, so give a position from 1 to {len(self.names)}"
         raise InputError(f"{self.source} has no column {wanted!r}; {known}.")
+
+    def find_all(self, given: Sequence[str]) -> list[str]:
+        """Resolve an option that may be repeated, or list several columns between commas."""
+        whole = {loose_key(name) for name in self.names} if given else set()
+        listed = ([text] if loose_key(text) in whole else text.split(",") for text in given)
+        return [self.find(part.strip()) for parts in listed for part in parts]
 
     def target(self, options: ReadOptions) -> str | None:
         """Return the target column: the one given, one named like it, or the last.
@@ -114,12 +120,19 @@ class Table:
         return replace(self, cells=self.cells.filter(kept), rows=self.rows[kept])
 
 
-def read_table(path: Path, options: ReadOptions, names: Collection[str] = ()) -> Table:
-    """Read a whole table, whose header should hold `names`."""
-    cells = open_cells(path, options, _expected(options, names), whole=True)
+def read_table(
+    path: Path,
+    options: ReadOptions,
+    names: Collection[str] = (),
+    usual: Spelling = PLAIN,
+    counts_rows: bool = False,
+) -> Table:
+    """Read a whole table, whose header should hold `names`. `usual` fills in its spelling."""
+    expected = replace(_expected(options, names), counts_rows=counts_rows)
+    cells = open_cells(path, options, expected, whole=True)
     blocks = list(cells.blocks)
     joined = replace(cells, blocks=[pa.concat_tables(blocks)] if blocks else [])
-    return next(tables_of(joined, str(path), options, Spelling()))
+    return next(tables_of(joined, str(path), options, usual))
 
 
 def read_blocks(
@@ -144,7 +157,7 @@ def tables_of(cells: Cells, source: str, options: ReadOptions, usual: Spelling) 
             n_rows += block.num_rows
             yield Table(source, cells.names, block, rows, spelling, origin, cells.notes)
     if n_rows == 0:
-        raise InputError(f"{source} has no rows of data.")
+        raise NoRowsError(f"{source} has no rows of data.")
 
 
 def _expected(options: ReadOptions, names: Collection[str]) -> Expected:

@@ -35,6 +35,16 @@ def first_bytes(path: Path, count: int) -> bytes:
         return bytes(stream.read(count))
 
 
+def unpacked_size(path: Path) -> float:
+    """Estimate the uncompressed bytes, from how well the start is packed."""
+    size, compression = path.stat().st_size, _COMPRESSION.get(path.suffix.lower())
+    if compression is None:
+        return size
+    source = pa.OSFile(os.fsencode(path))
+    with reading(path), pa.input_stream(source, compression=compression) as stream:
+        return float(size * len(stream.read(_SAMPLE_BYTES)) / source.tell())
+
+
 def encoding_of(path: Path, given: str | None) -> str:
     """Return Python's name for the given encoding, or else for the one that the file shows."""
     found = given or _detect(first_bytes(path, _SAMPLE_BYTES))

@@ -55,7 +55,7 @@ def table_dataset(table: Table, options: ReadOptions) -> Dataset:
         grouping.name,
         table.origin.descriptions,
         separator=dialect.separator if dialect else None,
-        encoding=None if "utf" in str(options.encoding).lower() else options.encoding,
+        encoding=options.old_encoding,
         spelling=replace(table.spelling, missing=list(options.missing)),
     )
     return Dataset(

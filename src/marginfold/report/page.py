@@ -25,9 +25,9 @@ def write_train_report(
     """Write the report on a model of `data`: its nested estimate, and those on named files."""
     own: Any = {CLASSIFY: sections, REGRESS: numbers, NOVELTY: alarms}[data.task]
     figures, *details = own.outcome(held_out)
-    _write(
+    write_page(
         path,
-        data,
+        data.name,
         sections.heading("train", data),
         sections.summary(summary),
         figures,
@@ -49,9 +49,9 @@ def write_compare_report(
     models = {method.title: method.model for method in comparison.methods if method.model}
     screened = [title for title, model in models.items() if has_results(model, "screened")]
     whose = f": {best.title}"
-    _write(
+    write_page(
         path,
-        data,
+        data.name,
         sections.heading("compare", data),
         compared.verdict(comparison),
         compared.accuracies(comparison),
@@ -66,7 +66,8 @@ def write_compare_report(
     )
 
 
-def _write(path: Path, data: Dataset, *content: Markup) -> None:
-    page = document(f"{data.name} – marginfold", *content)
+def write_page(path: Path, title: str, *content: Markup) -> None:
+    """Write a whole report."""
+    page = document(f"{title} – marginfold", *content)
     with atomic_write(path) as file:
         file.write(page)

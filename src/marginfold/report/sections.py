@@ -40,13 +40,17 @@ def heading(command: str, data: Dataset) -> Markup:
         size = f"{n_rows:,} rows of {width:,} column(s)"
     groups = "" if data.groups is None else f", {len(np.unique(data.groups)):,} groups"
     classes = f", {len(np.unique(data.y)):,} classes" if data.task == CLASSIFY else ""
-    items = (tag("li", note) for note in data.notes)
+    return header(command, data.name, f"{size}{classes}{groups}", data.notes)
+
+
+def header(command: str, title: str, size: str, notes: Sequence[str]) -> Markup:
+    items = (tag("li", note) for note in notes)
     return tag(
         "header",
         tag("div", f"marginfold {command}", class_="brand"),
-        tag("h1", data.name),
-        tag("p", f"{size}{classes}{groups}"),
-        tag("ul", *items, class_="notes") if data.notes else NOTHING,
+        tag("h1", title),
+        tag("p", size),
+        tag("ul", *items, class_="notes") if notes else NOTHING,
     )
 
 

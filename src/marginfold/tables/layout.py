@@ -95,4 +95,13 @@ class WindowsLayout:
             raise ValueError("The channels of a layout must be among its columns.")
 
 
-Layout: TypeAlias = TableLayout | LibsvmLayout | WindowsLayout
+@dataclass(frozen=True)
+class RecordingsLayout:
+    """How the files of some recordings were spelt. `encoding` is one that the user gave."""
+
+    holds: ClassVar[str] = "recordings"
+    spelling: Spelling = PLAIN
+    encoding: str | None = None
+
+
+Layout: TypeAlias = TableLayout | LibsvmLayout | WindowsLayout | RecordingsLayout

@@ -8,6 +8,7 @@ import re
 
 import numpy as np
 
+from marginfold.events.axis import TIME, UNITS, unit_of
 from marginfold.io.windows.series import Series
 
 # These can only mean time. The others may also name a measurement, so the values must be in order.
@@ -18,7 +19,6 @@ _LIKELY_NAME = re.compile(
 )
 # With fewer steps than this in all, a measurement can be regular by chance.
 _ENOUGH_STEPS = 12
-_UNITS = {"s|secs?|seconds?": 1.0, "ms|millis(econds)?": 1e-3, "[uµμ]s|micros(econds)?": 1e-6}
 
 
 def is_clock(name: str, series: Series) -> bool:
@@ -35,12 +35,11 @@ def seconds_in_unit(name: str, series: Series, step: float) -> float | None:
     """Return the unit of a clock in seconds, or None if it is not known to keep time."""
     if series.in_seconds:
         return 1.0
-    words = re.findall(r"[^\W_]+", name.lower())
-    for pattern, seconds in _UNITS.items():
-        if words and re.fullmatch(pattern, words[-1]):
-            return seconds
-    is_time = words == ["t"] or _SURE_NAME.match(" ".join(words))
-    return 1.0 if is_time and step < 1 else None
+    unit = unit_of(name, series.values[0])
+    quantity, seconds, _ = UNITS[unit]
+    # Whole steps under a bare "time" are as often samples or milliseconds.
+    is_vague = unit == "s" and step >= 1 and not re.search(r"(?i)(\b|_)s(ec|econd)?s?\b", name)
+    return seconds if quantity == TIME and not is_vague else None
 
 
 def _has_even_steps(series: Series) -> bool:

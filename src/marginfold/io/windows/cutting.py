@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marginfold.events.axis import Axis
 from marginfold.io.windows.found import FoundWindows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
@@ -20,8 +21,7 @@ _FEW_RECORDINGS, _LONG = 9, 10_000
 _WINDOWS_IN_CLASS, _SHORTEST, _LONGEST = 40, 16, 1024
 # A step of this many usual ones is a pause, which no window may span.
 _PAUSE = 10
-_LENGTH = re.compile(r"(\d*\.?\d+) ?(ms|s|min|)")
-_SECONDS = {"ms": 1e-3, "s": 1.0, "min": 60.0}
+_LENGTH = re.compile(r"\d*\.?\d+ ?(ms|s|min|samples)?")
 
 
 class Cut(NamedTuple):
@@ -40,11 +40,7 @@ def is_length(text: str | None) -> bool:
 
 def asked_length(text: str, rate: float | None) -> int:
     """Return the samples in a window such as 256 or 0.5s."""
-    if (match := _LENGTH.fullmatch(text)) is None or (not match[2] and "." in text):
-        raise InputError(f"--window must here be a length, such as 256 or 0.5s, not {text!r}.")
-    if match[2] and rate is None:
-        raise InputError(f"--window {text} needs the sample rate; give --rate.")
-    length = round(float(match[1]) * (_SECONDS[match[2]] * rate if match[2] and rate else 1))
+    length = round(Axis(rate=rate).read_length(text, "window"))
     if length < 2:
         raise InputError(f"--window {text} is {counted(length, 'sample')}; it needs at least two.")
     return length

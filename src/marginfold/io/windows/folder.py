@@ -1,6 +1,5 @@
 """A folder with a subfolder of tables for each class, or with one table for each class."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from marginfold.io.cells import Cells
 from marginfold.io.delimited import first_lines
 from marginfold.io.delimited_rows import Dialect, text_blocks
-from marginfold.io.folders import files_under, natural_key
+from marginfold.io.folders import bare_name, tables_under
 from marginfold.io.formats import open_cells
 from marginfold.io.header import Expected
 from marginfold.io.labels import as_labels
@@ -31,15 +30,12 @@ from marginfold.tables.layout import WindowsLayout
 from marginfold.tables.numbers import are_numbers
 from marginfold.tables.text import Spelling, listing, match_names
 
-_TABLE = re.compile(r"\.((csv|tsv|txt|dat)(\.gz|\.bz2|\.zst)?|xlsx?|ods)$", re.IGNORECASE)
 # More files than this, side by side, are windows that lack their class folders.
 _MOST_FILE_CLASSES = 100
 _NO_CLASSES = (
     "{} must hold a folder for each class, each with one CSV file for each window; or one long "
     "recording for each class."
 )
-# What systems and programs leave in folders.
-_CLUTTER = (".", "~$", "__macosx", "thumbs.db", "desktop.ini")
 
 
 def read_folder(path: Path, options: ReadOptions, layout: WindowsLayout | None) -> FoundWindows:
@@ -68,7 +64,7 @@ def _with_file_classes(
     are_long = options.window_column or default_length(found, np.arange(len(files)))
     if not are_long or not 1 < len(files) <= _MOST_FILE_CLASSES:
         raise InputError(_NO_CLASSES.format(root))
-    classes = [_TABLE.sub("", file) for file in files]
+    classes = list(map(bare_name, files))
     found.notes.append(
         f"Took each file as a recording of one class: {listing(classes, 4)}. To find marked events "
         "in recordings, give --events."
@@ -79,7 +75,7 @@ def _with_file_classes(
 def _class_of(file: str, file_classes: Collection[str]) -> str:
     if "/" in file:
         return file.partition("/")[0]
-    return name if (name := _TABLE.sub("", file)) in file_classes else ""
+    return name if (name := bare_name(file)) in file_classes else ""
 
 
 @dataclass(frozen=True)
@@ -98,25 +94,17 @@ class _Places:
 
 
 def _list_files(root: Path, notes: list[str], by_class: bool) -> list[str]:
-    """Return the windows' paths from the root, with forward slashes, and w2 before w10."""
-    found = files_under(root, lambda name: name.lower().startswith(_CLUTTER))
-    paths = {file.relative_to(root).as_posix(): file.name.lower() for file in found}
-    files = [
-        path
-        for path, name in paths.items()
-        if _TABLE.search(name) and not name.startswith(("readme", "licen"))
-    ]
-    if by_class:
-        files = [file for file in files if "/" in file] or files
+    """Return the windows' paths. Beside class folders, a file belongs to no class."""
+    tables, others = tables_under(root)
+    files = [file for file in tables if "/" in file or not by_class] or tables
     if not files:
         needed = _NO_CLASSES if by_class else "{} must hold one CSV file for each window."
         raise InputError(needed.format(root))
-    skipped = paths.keys() - files
-    if skipped:
+    if skipped := {*tables, *others} - {*files}:
         notes.append(
             f"Skipped files that are not windows of a class: {listing(sorted(skipped), 4)}."
         )
-    return sorted(files, key=lambda file: natural_key(Path(file)))
+    return files
 
 
 def _join(
