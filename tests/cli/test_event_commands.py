@@ -72,13 +72,15 @@ def test_scan_finds_what_python_does_in_any_format_and_block_size(scan, monkeypa
 
 
 def test_scan_scores_marks_as_the_test_did_and_draws_the_errors(scan, trained, tmp_path):
-    TODAYS_MARKS.to_excel("marks.xlsx", index=False)
-    record = json.loads(scan("today.csv --events marks.xlsx -o found.csv --json").out)
+    TODAYS_MARKS.to_parquet("marks.parquet")
+    record = json.loads(scan("today.csv --events marks.parquet -o found.csv --json").out)
     assert all(record[key] == value for key, value in trained[1]["test"].items() if key != "file")
 
     wrong = TODAYS_MARKS[1:].assign(label="<b>")
     pd.concat([wrong, wrong[:1].assign(start=0.5, end=0.8)]).to_csv("wrong.csv", index=False)
-    assert "not among the model's classes" in scan("today.csv --events wrong.csv --report r.html").err
+    assert (
+        "not among the model's classes" in scan("today.csv --events wrong.csv --report r.html").err
+    )
     page = (tmp_path / "r.html").read_text("utf-8")
     assert all(text in page for text in ("Worst misses", "Worst false alarms", "today at 0.5"))
     assert "&lt;b&gt;" in page

@@ -175,4 +175,6 @@ def test_windows(command):
     command("train w.npz -o m --method ho-kashyap --features bands,descriptors --channels complex")
     assert load_model("m").features_.families == ["bands", "descriptors"]
     assert "40 labelled rows: 100.0%" in command("predict m w.npz -o out.csv").out
-    assert "20 samples" in command("predict m short.npz", status=1).err
+    assert "Wrote 40 rows" in command("predict m short.npz -o out.csv").out
+    np.savez("long.npz", X=np.tile(X, 5))
+    assert "160 samples" in command("predict m long.npz", status=1).err

@@ -17,7 +17,8 @@ from marginfold.tables.text import shorten
 
 MAX_INDEX = 2**31 - 2
 _BLOCK_CHARACTERS = 1 << 23
-_START = re.compile(r"\s*([^\s:]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s*(#.*)?$)")
+_DATE = r"\s*\d+[-/.]\d+[-/.]\d"  # With its time of day, it would pass for a label and a feature.
+_START = re.compile(rf"(?!{_DATE})\s*([^\s:]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s*(#.*)?$)")
 
 
 def is_libsvm(lines: list[str]) -> bool:
