@@ -139,7 +139,7 @@ def _separator(text: str, expected: Expected) -> str:
         width = _usual_width(row_texts(text, layout.separator))[0]
         if width in expected.widths and (width > 1 or not re.search(r"[\t;|]", first_line)):
             return layout.separator
-    if len(expected.names) <= 3 and expected.count_names([[first_line]]) == [1]:
+    if len(expected.names) <= 4 and expected.count_names([[first_line]]) == [1]:
         return _SEPARATORS[0]  # A single column, whose commas are decimal marks.
     present = [s for s in _SEPARATORS if s in text]
     found = {s: _usual_width(row_texts(text, s)) for s in present}
