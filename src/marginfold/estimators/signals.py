@@ -132,7 +132,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
             One name for each column of `transform`.
         """
         n_channels, _ = self.model_.windows.lengths
-        channels = self.channel_names
+        channels = self.name_channels()
         if input_features is not None:
             if not np.array_equal(
                 getattr(self, "feature_names_in_", input_features), input_features
@@ -144,9 +144,12 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
                 )
             if len(input_features) == n_channels:
                 channels = input_features
-        if channels is None:
-            channels = [f"channel {index}" for index in range(n_channels)]
         return np.array(self.model_.names(channels), object)
+
+    def name_channels(self) -> Sequence[str]:
+        """Return `channel_names`, or else number the channels."""
+        numbered = [f"channel {index}" for index in range(self.model_.windows.n_channels)]
+        return numbered if self.channel_names is None else self.channel_names
 
     def _learn(self, windows: Array, shape: WindowShape) -> Descriptors | FamilyFeatures:
         raise NotImplementedError

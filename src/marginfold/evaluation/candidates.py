@@ -62,6 +62,8 @@ def _title(params: dict[str, Any]) -> str:
         parts.append(_LOSSES.get(params["loss"], params["loss"]))
     if params.get("multi_class") == "ovo":
         parts.append("in pairs")
+    if "view" in params:
+        return f"{parts[0]} on the {params['view']}"
     if "gamma" in params:
         parts.append(f"gamma {params['gamma']:.2g}")
     return ", ".join(parts)

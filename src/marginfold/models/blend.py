@@ -1,6 +1,7 @@
-"""Deciders made of others: on curved columns, in cells, and averaged."""
+"""Deciders made of others: on curved columns or on a view, in cells, and averaged."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from marginfold.runtime.tasks import map_tasks
 
 # Curved rows are dense, so they are made a few at a time.
 _VALUES_IN_BLOCK = 1 << 22
+# In standard deviations. One wild column must not outweigh the rest of its view.
+_CLIP = 4.0
 
 
 def _require_curves(curves: Curves, n_features: int) -> None:
@@ -52,6 +55,41 @@ class Curved:
         """Return the values of checked rows, shaped (n_samples, n_problems)."""
         blocks = _in_blocks(X, self.curves)
         return np.concatenate([self.decider.values(self.curves.apply(b), n_jobs) for b in blocks])
+
+
+class ColumnView(NamedTuple):
+    """A named run of standardised, dense columns."""
+
+    name: str
+    start: int
+    stop: int
+
+    def apply(self, X: Array, rows: Array | slice = slice(None)) -> Array:
+        """Return these columns of some rows, as float64."""
+        return X[rows, self.start : self.stop].clip(-_CLIP, _CLIP, dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Viewed:
+    """A decider that sees one view of `n_features` columns."""
+
+    n_features: int
+    view: ColumnView
+    decider: Decider
+
+    def __post_init__(self) -> None:
+        _, start, stop = self.view
+        require(0 <= start < stop <= self.n_features, "a view among its columns")
+        require(self.decider.shape[1] == stop - start, "a decider as wide as its view")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of problems and of features."""
+        return self.decider.shape[0], self.n_features
+
+    def values(self, X: Matrix, n_jobs: int | None) -> Array:
+        """Return the values of checked rows, shaped (n_samples, n_problems)."""
+        return self.decider.values(self.view.apply(X), n_jobs)
 
 
 @dataclass(frozen=True, eq=False)

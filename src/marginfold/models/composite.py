@@ -10,6 +10,7 @@ from marginfold.models.channels import Channels
 from marginfold.models.checks import require, require_indices
 from marginfold.models.columns import Columns
 from marginfold.models.familiarity import Familiarity
+from marginfold.models.views import Views
 from marginfold.runtime.arrays import Array, Matrix
 
 
@@ -53,6 +54,7 @@ class Steps:
 
     `frame` are all the columns of a training frame, and `left_out` says why some were not used.
     A numeric target has a `target_mean`. Models of format version 1 have no `familiarity`.
+    The columns of any `views` follow those of the preparation, and only the final step sees them.
     """
 
     features: Any
@@ -63,19 +65,25 @@ class Steps:
     target_mean: float | None = None
     familiarity: Familiarity | None = None
     channels: Channels | None = None
+    views: Views | None = None
 
     def __post_init__(self) -> None:
         if self.features is not None:
             fits = self.features.model_.n_outputs == self.preparation.n_features_in_
             require(fits, "its preparation to match its features")
-        fits = self.preparation.model_.n_outputs == self.final.n_features_in_
+        n_prepared = self.preparation.model_.n_outputs
+        n_viewed = 0 if self.views is None else len(self.views.mean)
+        fits = n_prepared + n_viewed == self.final.n_features_in_
         require(fits, "its last step to match its preparation")
         if self.familiarity is not None:
-            fits = len(self.familiarity.centre) == self.final.n_features_in_
+            fits = len(self.familiarity.centre) == n_prepared
             require(fits, "its prototypes to match its preparation")
         if self.channels is not None:
             fits = len(self.channels.low) == self.features.model_.windows.n_channels
             require(fits, "gauges for each channel")
+        if self.views is not None:
+            fits = len(self.views.plan.centres) == self.features.model_.windows.n_channels
+            require(fits, "views of each channel")
 
     @property
     def columns(self) -> Columns:

@@ -13,7 +13,8 @@ from sklearn.utils import Tags
 from marginfold.estimators.auto.doubts import Assessment, Prepared, familiarity_of
 from marginfold.estimators.auto.examples import Examples, examples_of
 from marginfold.estimators.auto.inputs import as_rows, frame_columns, rows_for
-from marginfold.estimators.auto.reasons import cells_of, effects_of, sources_of
+from marginfold.estimators.auto.reasons import cells_of, effects_of, names_of, sources_of
+from marginfold.estimators.auto.views import fit_views, suit_views, view_kernels
 from marginfold.estimators.familiarity import fit_channels, fit_familiarity
 from marginfold.estimators.signals import SignalFeatures, as_windows, is_ragged
 from marginfold.features.gaps import extents_of
@@ -31,7 +32,8 @@ from marginfold.tables.layout import Layout, TableLayout
 from marginfold.tables.scaler import Scaler
 from marginfold.tuning.targets import Targets
 
-_WINDOWS_IN_BLOCK = 16_384
+# Of prepared rows.
+_VALUES_IN_BLOCK = 1 << 22
 # Roughly their part of a fit's time, for the progress display.
 _SHARE_OF_FEATURES = 0.2
 
@@ -59,6 +61,11 @@ class AutoEstimator(BaseEstimator):
     left_out_ = View("left_out")
     features_ = View("features", or_none=True)
     preparation_ = View("preparation")
+
+    @property
+    def _blends_freely(self) -> bool:
+        """Whether the final step is a blend that no option ties to certain candidates."""
+        return False
 
     def _final_step(self) -> Any:
         """Check the parameters, and return the unfitted estimator of prepared rows."""
@@ -98,16 +105,32 @@ class AutoEstimator(BaseEstimator):
         share = _SHARE_OF_FEATURES * self._are_windows(X)
         with portion(share):
             features, preparation, rows = self.fit_preparation(data.X, judged.kinds)
-        channels = None if features is None else fit_channels(_by_channel(data.X))
+        n_prepared, channels, views = rows.shape[1], None, None
+        if features is not None:
+            channels = fit_channels(_by_channel(data.X))
+        if self._blends_freely and suit_views(features, len(data.y)):
+            views, rows = fit_views(
+                rows, _by_channel(data.X), features.window_shape_[1], self.n_jobs
+            )
+            final.set_params(views=view_kernels(views, rows.shape[1]))
         data = data._replace(X=rows)
         if self._tidies_rows:
             rows = data = data.in_canonical_order()  # Rebinding `rows` frees the first matrix.
         with portion(1.0 - share):
             final = self._fit_final(final, data)
         mean = float(np.average(data.y, weights=data.weights)) if is_regressor(self) else None
-        known = fit_familiarity(data.X, data.structure, data.truth if is_classifier(self) else None)
+        rows = data.X if views is None else data.X[:, :n_prepared]
+        known = fit_familiarity(rows, data.structure, data.truth if is_classifier(self) else None)
         self.model_ = Steps(
-            features, preparation, final, frame_columns(X), judged.left_out, mean, known, channels
+            features,
+            preparation,
+            final,
+            frame_columns(X),
+            judged.left_out,
+            mean,
+            known,
+            channels,
+            views,
         )
         return self
 
@@ -178,18 +201,21 @@ class AutoEstimator(BaseEstimator):
 
     def _prepared(self, X: Any, *, empty_channels: bool = False) -> Prepared:
         """With `empty_channels`, one that is mostly NaN is taken for flat, and is not refused."""
-        X, windows = rows_for(self.model_, X, type(self).__name__), None
-        if self.features_ is not None:
-            if empty_channels:
-                windows = self.features_.new_windows(X)
-                lengths, are_empty = extents_of(windows)
-                are_empty |= lengths[:, None] < self.features_.model_.windows.least
-                if are_empty.any():
-                    X, windows = (np.where(are_empty[..., None], v, windows) for v in (0, np.nan))
-            with config_context(transform_output="default"):
-                X = self._threaded(self.features_).transform(X)
-        rows, watched = self.preparation_.transform_watched(X)
-        return Prepared(rows, watched, windows)
+        X = rows_for(self.model_, X, type(self).__name__)
+        if self.features_ is None:
+            return Prepared(*self.preparation_.transform_watched(X), None)
+        given = windows = self.features_.new_windows(X)
+        if empty_channels:
+            lengths, are_empty = extents_of(windows)
+            are_empty |= lengths[:, None] < self.features_.model_.windows.least
+            if are_empty.any():
+                windows, given = (np.where(are_empty[..., None], v, given) for v in (0, np.nan))
+        with config_context(transform_output="default"):
+            features = self._threaded(self.features_).transform(windows)
+        rows, watched = self.preparation_.transform_watched(features)
+        if self.model_.views is not None:
+            rows = self.model_.views.extend(rows, windows, self.n_jobs)
+        return Prepared(rows, watched, given)
 
     def familiarity(self, X: Any) -> Array:
         """Say how like the training rows each row is.
@@ -271,8 +297,7 @@ class AutoEstimator(BaseEstimator):
 
     def feature_names(self) -> Array:
         """Return a name for each column of the prepared matrix."""
-        given = None if self.features_ is None else self.features_.get_feature_names_out()
-        return self.preparation_.get_feature_names_out(given)
+        return names_of(self.model_)
 
     def _answer(self, method: str, X: Any, *options: Any) -> Array:
         """Call a method of the final step on raw rows."""
@@ -285,9 +310,10 @@ class AutoEstimator(BaseEstimator):
 
     def _blocks(self, X: Any) -> Iterator[Any]:
         """Features are made for a block of windows at a time."""
-        if self.features_ is None or len(X) <= _WINDOWS_IN_BLOCK:
+        step = _VALUES_IN_BLOCK // self.model_.final.n_features_in_ + 1
+        if self.features_ is None or len(X) <= step:
             return iter([X])
-        return (X[i : i + _WINDOWS_IN_BLOCK] for i in range(0, len(X), _WINDOWS_IN_BLOCK))
+        return (X[i : i + step] for i in range(0, len(X), step))
 
     def _threaded(self, step: Any) -> Any:
         """Hold a step to `n_jobs` as it is now, which may have been set after the fit."""

@@ -133,6 +133,10 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         # The papers' methods see the rows as they are, so that `compare` gives the same figures.
         return self.method == "svm" and not self.select
 
+    @property
+    def _blends_freely(self) -> bool:
+        return self._tidies_rows and self.kernel == "auto" and self.taus is None
+
     def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
         targets = encode_targets(y, n_rows, sample_weight)
         check_aim(self.precision, self.recall, len(targets.classes))

@@ -36,7 +36,8 @@ def familiarity_of(steps: Steps, new: Prepared, n_jobs: int | None) -> tuple[Arr
     """Return each row's familiarity and doubt. The most telling doubt is the one that stays."""
     known = steps.familiarity
     assert known is not None
-    nearest = known.prototypes.nearest(new.rows, n_jobs)
+    rows = new.rows if steps.views is None else new.rows[:, : len(known.centre)]
+    nearest = known.prototypes.nearest(rows, n_jobs)
     doubts = np.full(len(nearest), "", object)
     doubts[nearest > known.far] = "it is far from every training row"
     cells = _lost_cells(steps.preparation, new.watched)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
+from marginfold.features.views import view_names
 from marginfold.models.composite import Steps
 from marginfold.models.deciders import Planes
 from marginfold.models.effects import Groups, linear_effects, removal_effects
@@ -20,6 +21,21 @@ from marginfold.tables.text import match_names
 _DETAILS = re.compile(r"^[\d.]+% | at .*| \d.*")
 
 
+def names_of(steps: Steps) -> Array:
+    """Name each column that the final step sees."""
+    given = None if steps.features is None else steps.features.get_feature_names_out()
+    return np.append(steps.preparation.get_feature_names_out(given), _names_of_views(steps))
+
+
+def _names_of_views(steps: Steps) -> Array:
+    if steps.views is None:
+        return np.zeros(0, object)
+    features = steps.features
+    return np.array(
+        view_names(steps.views.plan, features.model_.plan, features.name_channels()), object
+    )
+
+
 def sources_of(steps: Steps, first_index: int) -> Array:
     """Name what each prepared column was made from: a column, a word, or a kind of feature."""
     if isinstance(steps.preparation, ColumnEncoder):
@@ -27,7 +43,8 @@ def sources_of(steps: Steps, first_index: int) -> Array:
     inputs = steps.preparation.sources()
     if steps.features is None:
         return np.array([f"feature {j + first_index}" for j in inputs], object)
-    parts = (name.rpartition(": ") for name in steps.features.get_feature_names_out()[inputs])
+    names = np.append(steps.features.get_feature_names_out()[inputs], _names_of_views(steps))
+    parts = (name.rpartition(": ") for name in names)
     return np.array([f"{where}: {_DETAILS.sub('', what)}" for where, _, what in parts], object)
 
 
@@ -39,8 +56,9 @@ def effects_of(
     which, signs = scores.argmax(axis=1), np.ones(len(scores))
     if scores.shape[1] == 1 and not is_regressor(steps.final):
         signs[scores[:, 0] <= 0.0] = -1.0
-    known = steps.familiarity
-    groups = Groups(owners, np.zeros(len(owners)) if known is None else known.centre)
+    groups = Groups(owners, np.zeros(len(owners)))
+    if steps.familiarity is not None:  # The columns of any views follow, and have a mean of 0.
+        groups.neutral[: len(steps.familiarity.centre)] = steps.familiarity.centre
 
     def score(changed: Matrix, at: Array) -> Array:
         return scores_of(changed).reshape(len(at), -1)[np.arange(len(at)), which[at]]

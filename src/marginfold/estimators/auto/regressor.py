@@ -84,6 +84,10 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         self.layout = layout
         self.n_jobs = n_jobs
 
+    @property
+    def _blends_freely(self) -> bool:
+        return self.kernel == "auto"
+
     def _target(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
         return check_target(y, n_rows, sample_weight)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from marginfold.estimators.blend.candidates import Views
 from marginfold.estimators.blend.search import KERNELS, Blend, fit_blend
 from marginfold.estimators.blend.tasks import Task
 from marginfold.models.attributes import View
@@ -24,6 +25,7 @@ class Blended:
 
     kernel: str
     scoring: Any
+    views: Views
     n_jobs: int | None
 
     cv_results_ = View("search.results")
@@ -46,7 +48,7 @@ class Blended:
         if self.scoring is not None:
             judge = partial(_score, make_scorer(self.scoring, targets, None, linked=True), task)
         with at_most(n_jobs):
-            blend = fit_blend(X, task, structure, kernel, judge)
+            blend = fit_blend(X, task, structure, kernel, judge, self.views)
         return blend._replace(held=rows[blend.held])
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from marginfold.estimators.blend.tasks import LossFamily, Task
+from marginfold.estimators.blend.tasks import SQUARED, LossFamily, Task
+from marginfold.models.blend import ColumnView
 from marginfold.rows.curves import Curves
 from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
@@ -15,10 +16,18 @@ from marginfold.svm.grid import column_spreads, covering_Cs, default_Cs
 # Of sparse rows, a learnt kernel sees this many columns: the fullest.
 MOST_SPARSE_COLUMNS = 320
 _N_LINEAR_CS = 7
+# Between two typical rows, a view's kernel falls to about exp(−this).
+_FALL = 0.45
+_ROWS_FOR_WIDTH = 128
+# So many rows can tell whether noise calls for one of these larger ridges.
+_MANY_ROWS, _LARGER_RIDGES = 1000, (0.1, 1.0)
+
+# A name, a kernel, and the first column and the one after the last.
+Views = Sequence[tuple[str, str, int, int]]
 
 
 class Candidate(NamedTuple):
-    """A kernel on the rows as they are or through `curves`, with the losses and Cs to try.
+    """A kernel on the rows as they are, through `curves` or in a `view`, with losses and Cs.
 
     `n_learnt` is how many numbers the targets have set already. Columns count in the distance in
     proportion to `importances`.
@@ -32,6 +41,7 @@ class Candidate(NamedTuple):
     n_learnt: float = 0.0
     error: float = 0.0
     importances: Array | None = None
+    view: ColumnView | None = None
 
 
 def linear_candidates(X: Matrix, task: Task, alone: bool) -> list[Candidate]:
@@ -46,6 +56,21 @@ def linear_candidates(X: Matrix, task: Task, alone: bool) -> list[Candidate]:
     linear = KernelFunction("linear")
     losses = task.losses if alone or is_wide(X) else task.losses[:1]
     return [Candidate(linear, losses, Cs, paired=way) for way in ways]
+
+
+def view_candidates(X: Array, task: Task, views: Views) -> list[Candidate]:
+    """Return a least-squares SVM on each view, with a width and ridges that suit its spread."""
+    ridges = np.union1d(task.ridges_of_views, _LARGER_RIDGES * (len(X) > _MANY_ROWS))[::-1]
+    sample, found = np.random.default_rng(0).permutation(len(X))[:_ROWS_FOR_WIDTH], []
+    for name, kernel, start, stop in views:
+        view, function = ColumnView(name, start, stop), KernelFunction(kernel)
+        steps = np.abs(np.diff(view.apply(X, sample), axis=0))
+        power = 2 if function.is_linear else function.formula.measure
+        typical = float((steps**power).sum(axis=1).mean()) or 1.0
+        variance = typical / 2 if function.is_linear else 1 - np.exp(-_FALL)
+        function = function if function.is_linear else function._replace(gamma=_FALL / typical)
+        found.append(Candidate(function, [SQUARED], 0.5 / (ridges * variance), view=view))
+    return found
 
 
 def is_wide(X: Matrix) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marginfold.estimators.blend.candidates import Candidate
+from marginfold.estimators.blend.pieces import Fit
 from marginfold.estimators.blend.tasks import Task
 from marginfold.runtime.arrays import Array
 from marginfold.svm.problem import Loss
@@ -13,6 +14,8 @@ from marginfold.tuning.calibration import Calibration, Prior
 
 # In nats. It makes similar members share the weight, which a few rows cannot settle.
 _SPREAD = 4.0
+# Views err in different ways, so they gain more from sharing.
+_SPREAD_OF_VIEWS = 30.0
 # A learnt number flatters the held-out log-likelihood by about this much.
 _FLATTERY = 1.0
 # A member with less than this share is not worth its time.
@@ -33,6 +36,7 @@ class Entry(NamedTuple):
     scores: Array
     alone: Calibration
     merit: float
+    fit: Fit | None = None  # To all rows, if that is known already.
 
     @property
     def calibrated(self) -> Array:
@@ -60,15 +64,20 @@ def merit_of(values: Array, losses: Array, task: Task, held: Array, judge: Judge
 def choose(finalists: list[Entry], task: Task, held: Array, judge: Judge | None) -> Choice:
     """Average the finalists, unless one alone is as good, and above all a linear one."""
     weights, n_rows = task.weights[held], len(task.weights)
+    are_views = any(entry.candidate.view for entry in finalists)
+    spread = _SPREAD_OF_VIEWS if are_views else _SPREAD
 
     def blend(members: list[Entry]) -> tuple[Choice, Calibration, float]:
         own = np.array([member.alone.factors[0] for member in members])
         scores = np.array([member.scores for member in members]) * own[:, None, None]
         charges = np.array([_FLATTERY * m.candidate.n_learnt * len(held) / n_rows for m in members])
-        found = task.calibrate(scores, held, Prior(_SPREAD * (len(members) > 1), charges))
+        found = task.calibrate(scores, held, Prior(spread * (len(members) > 1), charges))
         shares = found.factors / (found.factors.sum() or 1.0)
         if len(members) > 1 and shares.min() < _LEAST_SHARE:
             return blend([member for k, member in enumerate(members) if k != shares.argmin()])
+        if are_views:  # So strong a prior would also shrink the whole, and with it the confidence.
+            found = task.calibrate(np.tensordot(shares, scores, 1)[None], held, Prior())
+            found = found._replace(factors=found.factors * shares)
         values = np.tensordot(found.factors, scores, 1) + found.bias
         merit = merit_of(values, found.losses, task, held, judge)
         choice = Choice(members, found.factors * own, found.bias, values, merit)
@@ -76,7 +85,7 @@ def choose(finalists: list[Entry], task: Task, held: Array, judge: Judge | None)
 
     mixed, found, flattery = blend(finalists)
     linear = [entry for entry in finalists if entry.candidate.function.is_linear]
-    if linear:
+    if linear and not are_views:
         simple, alone, _ = blend([max(linear, key=lambda entry: entry.merit)])
         gains = weights * (alone.losses - found.losses)
         if task.codes is None:  # Squared errors become nats of a normal likelihood.

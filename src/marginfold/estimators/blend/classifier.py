@@ -8,6 +8,7 @@ import numpy as np
 
 from marginfold.estimators.base import MarginClassifier
 from marginfold.estimators.blend.base import Blended
+from marginfold.estimators.blend.candidates import Views
 from marginfold.estimators.blend.tasks import Classification
 from marginfold.estimators.odds import HeldValues, tradeoff_of
 from marginfold.models.classes import Classes
@@ -28,6 +29,9 @@ class BlendClassifier(MarginClassifier, Blended):
         A factor on the weight of each class's rows, in the SVMs and in the probabilities.
     taus : array-like, default=None
         Try the pinball loss at these values, in place of the hinge and its square.
+    views : list of (str, str, int, int), default=()
+        The name, kernel, start and stop of runs of columns. If there are any, the candidates are a
+        least-squares SVM on each.
     n_jobs : int, default=None
         The number of threads. None uses every core. The result does not depend on it.
 
@@ -54,12 +58,14 @@ class BlendClassifier(MarginClassifier, Blended):
         scoring: Any = None,
         class_weight: Any = None,
         taus: Sequence[float] | None = None,
+        views: Views = (),
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
         self.scoring = scoring
         self.class_weight = class_weight
         self.taus = taus
+        self.views = views
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

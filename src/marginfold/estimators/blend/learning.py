@@ -63,11 +63,7 @@ class _Material(NamedTuple):
 
     def block(self, rows: Array, curves: Curves) -> Block:
         """Return some rows through the curves, with their targets against the rest."""
-        return Block(curves.apply(self.X[rows]), self.targets(rows), self.task.weights[rows])
-
-    def targets(self, rows: Array) -> Array:
-        """Return a column for each problem."""
-        return np.column_stack([own for _, own in self.task.problems(rows, False)])
+        return Block(curves.apply(self.X[rows]), self.task.columns(rows), self.task.weights[rows])
 
 
 def learnt_candidates(
@@ -158,7 +154,7 @@ def _neighbourhoods(material: _Material, curves: Curves) -> list[list[Array]]:
         return []
     _, cells = grow_tree(widest(curves, X).apply(X[rows]), size)
     # A cell of equal rows is not cut, however large.
-    cells, targets = [cell[:: -(-len(cell) // size)] for cell in cells], material.targets(rows)
+    cells, targets = [cell[:: -(-len(cell) // size)] for cell in cells], material.task.columns(rows)
     variation = np.cumsum([targets[cell].var(axis=0).sum() for cell in cells])
     count = n_rounds * _BLOCKS_IN_ROUND
     chosen = variation.searchsorted((np.arange(count) + 0.5) / count * variation[-1])

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from marginfold.estimators.blend.base import Blended
+from marginfold.estimators.blend.candidates import Views
 from marginfold.estimators.blend.tasks import Regression
 from marginfold.estimators.regressor import MarginRegressor
 from marginfold.models.columns import training_rows
@@ -23,6 +24,9 @@ class BlendRegressor(MarginRegressor, Blended):
         "auto" tries the linear model, RBF, and the Laplacian kernel on ranks.
     scoring : str or callable, default=None
         A scikit-learn scorer to choose by. None is the squared error.
+    views : list of (str, str, int, int), default=()
+        The name, kernel, start and stop of runs of columns. If there are any, the candidates are a
+        least-squares SVM on each.
     n_jobs : int, default=None
         The number of threads. None uses every core. The result does not depend on it.
 
@@ -40,10 +44,16 @@ class BlendRegressor(MarginRegressor, Blended):
     """
 
     def __init__(
-        self, kernel: str = "auto", *, scoring: Any = None, n_jobs: int | None = None
+        self,
+        kernel: str = "auto",
+        *,
+        scoring: Any = None,
+        views: Views = (),
+        n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
         self.scoring = scoring
+        self.views = views
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

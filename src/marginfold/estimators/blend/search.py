@@ -7,17 +7,19 @@ import numpy as np
 
 from marginfold.estimators.blend.candidates import (
     Candidate,
+    Views,
     is_wide,
     linear_candidates,
     plain_candidates,
+    view_candidates,
 )
 from marginfold.estimators.blend.choice import Choice, Entry, Judge, choose, merit_of
 from marginfold.estimators.blend.learning import LEARNT, learnt_candidates
-from marginfold.estimators.blend.pieces import Partition, Trials, partition, plan_trials
+from marginfold.estimators.blend.pieces import Held, Partition, Trials, partition, plan_trials
 from marginfold.estimators.blend.solving import KEPT, fit_piece, held_out_values
 from marginfold.estimators.blend.tasks import Task
 from marginfold.estimators.svm.options import warn_if_short
-from marginfold.models.blend import Average, Coupled, Curved
+from marginfold.models.blend import Average, Coupled, Curved, Viewed
 from marginfold.models.deciders import Decider
 from marginfold.models.fitting import Certificate, Search
 from marginfold.models.link import Link
@@ -50,16 +52,21 @@ class Blend(NamedTuple):
 
 
 def fit_blend(
-    X: Matrix, task: Task, structure: Structure, kernel: str = "auto", judge: Judge | None = None
+    X: Matrix,
+    task: Task,
+    structure: Structure,
+    kernel: str = "auto",
+    judge: Judge | None = None,
+    views: Views = (),
 ) -> Blend:
     """Tune and fit on prepared rows. With no `judge`, the task's own loss decides."""
     with portion(_SHARE_OF_LEARNING):
-        kernels = _kernel_candidates(X, task, structure, kernel)
-    linear = linear_candidates(X, task, not kernels) if kernel == "auto" or not kernels else []
-    parts = partition(X, task, kernels[0] if kernels else None)
-    trials = plan_trials(X, structure.splits(task.codes), parts, task.codes)
+        candidates = view_candidates(X, task, views) or _candidates(X, task, structure, kernel)
+    leader = candidates[0]
+    parts = partition(X, task, None if leader.function.is_linear else leader)
+    trials = plan_trials(X, structure, parts, task.codes)
     with portion(_SHARE_OF_TRIALS):
-        entries = _score(X, task, [*kernels, *linear], trials, judge)
+        entries = _score(X, task, candidates, trials, judge)
     finalists = [max(own, key=lambda entry: entry.merit) for own in entries]
     choice = choose(finalists, task, trials.held, judge)
     with portion(1.0 - _SHARE_OF_LEARNING - _SHARE_OF_TRIALS):
@@ -76,6 +83,12 @@ def fit_blend(
         trials.held,
         task.units(choice.scores),
     )
+
+
+def _candidates(X: Matrix, task: Task, structure: Structure, kernel: str) -> list[Candidate]:
+    kernels = _kernel_candidates(X, task, structure, kernel)
+    linear = linear_candidates(X, task, not kernels) if kernel == "auto" or not kernels else []
+    return [*kernels, *linear]
 
 
 def _kernel_candidates(X: Matrix, task: Task, structure: Structure, kernel: str) -> list[Candidate]:
@@ -100,27 +113,26 @@ def _score(
     found = map_tasks(held_out_values, (X, task), jobs, share=1.0)
     entries = []
     for number, candidate in enumerate(candidates):
-        rows, values = zip(
-            *(part for part, k in zip(found, owners, strict=True) if k == number), strict=True
-        )
-        in_order = np.hstack(values)[:, np.concatenate(rows).argsort()]
-        entries.append(_entries(candidate, in_order, task, trials.held, judge))
+        own = [part for part, k in zip(found, owners, strict=True) if k == number]
+        order = np.concatenate([part.rows for part in own]).argsort()
+        values = np.hstack([part.values for part in own])[:, order]
+        entries.append(_entries(candidate, Held(trials.held, values, own[0].fits), task, judge))
     return entries
 
 
-def _entries(
-    candidate: Candidate, values: Array, task: Task, held: Array, judge: Judge | None
-) -> list[Entry]:
-    function, entries = candidate.function, []
+def _entries(candidate: Candidate, found: Held, task: Task, judge: Judge | None) -> list[Entry]:
+    function, held, entries = candidate.function, found.rows, []
     settings = [(family, float(C)) for family in candidate.losses for C in candidate.Cs]
-    for (family, C), own in zip(settings, values, strict=True):
+    fits = found.fits or [None] * len(settings)
+    for (family, C), own, fit in zip(settings, found.values, fits, strict=True):
         scores = task.pairs.coupled(own) if candidate.paired and task.pairs else own
         alone = task.calibrate(scores[None], held, Prior())
         merit = merit_of(alone.factors[0] * scores + alone.bias, alone.losses, task, held, judge)
         params = {"kernel": function.kernel, **family.params, "C": C}
         params |= {"multi_class": "ovo" if candidate.paired else "ovr"} if task.pairs else {}
         params |= {"gamma": function.gamma} if function.has_gamma and not candidate.curves else {}
-        entries.append(Entry(candidate, family.at(C), params, scores, alone, merit))
+        params |= {"view": candidate.view.name} if candidate.view else {}
+        entries.append(Entry(candidate, family.at(C), params, scores, alone, merit, fit))
     return entries
 
 
@@ -129,25 +141,26 @@ def _refit(
 ) -> tuple[list[Decider], Certificate]:
     whole = [np.arange(X.shape[0])]
     cells = [whole if member.candidate.function.is_linear else parts.cells for member in members]
-    jobs = [
-        (m.candidate, rows, m.loss) for m, own in zip(members, cells, strict=True) for rows in own
-    ]
-    found = map_tasks(fit_piece, (X, task), jobs, share=1.0)
-    fits, deciders = iter(found), []
-    for member, own in zip(members, cells, strict=True):
-        curves, paired = member.candidate.curves, member.candidate.paired
-        each = [next(fits)[0] for _ in own]
-        if curves is not None:
-            each = [Curved(X.shape[1], curves, one) for one in each]
-        decider = parts.join(each)
+    due = [(m, own) for m, own in zip(members, cells, strict=True) if m.fit is None]
+    jobs = [(member.candidate, rows, member.loss) for member, own in due for rows in own]
+    found = iter(map_tasks(fit_piece, (X, task), jobs, share=1.0))
+    fits = [[m.fit or next(found) for _ in own] for m, own in zip(members, cells, strict=True)]
+    deciders: list[Decider] = []
+    for member, own in zip(members, fits, strict=True):
+        decider = parts.join([_on_all_columns(fit.decider, member.candidate, X) for fit in own])
+        paired = member.candidate.paired
         deciders.append(Coupled(decider, task.pairs) if paired and task.pairs else decider)
-    planes = [plane for _, own in found for plane in own]
-    gap = max(plane.gap for plane in planes)
+    gap, n_iter, n_passes = np.max([fit[1:] for own in fits for fit in own], axis=0).tolist()
     warn_if_short(gap, KEPT)
-    n_iter, n_passes = max(p.n_iter for p in planes), max(p.n_passes for p in planes)
     return deciders, Certificate(
         np.full(deciders[0].shape[0], gap), int(n_iter), math.ceil(n_passes)
     )
+
+
+def _on_all_columns(decider: Decider, candidate: Candidate, X: Matrix) -> Decider:
+    if candidate.view is not None:
+        return Viewed(X.shape[1], candidate.view, decider)
+    return decider if candidate.curves is None else Curved(X.shape[1], candidate.curves, decider)
 
 
 def _results(entries: list[Entry], choice: Choice, shares: Array, n_folds: int) -> Search:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.estimators.blend.candidates import Candidate
-from marginfold.estimators.blend.pieces import Piece
+from marginfold.estimators.blend.exact import fit_exactly, held_out_exactly
+from marginfold.estimators.blend.pieces import Fit, Held, Piece
 from marginfold.estimators.blend.tasks import Task
 from marginfold.estimators.svm.fit import decider_of
 from marginfold.estimators.svm.multi_class import pick
 from marginfold.estimators.svm.spaces import SpaceOptions, make_spaces
-from marginfold.models.deciders import Decider
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.path import trace
@@ -46,14 +46,16 @@ def _prepare(X: Matrix, task: Task, candidate: Candidate, rows: Array, n_each: i
 
 def held_out_values(
     data: tuple[Matrix, Task], job: tuple[Candidate, Piece, Sequence[Loss]]
-) -> tuple[Array, Array]:
-    """Return a piece's held-out rows, and their values shaped (n_losses, n_rows, n_problems)."""
+) -> Held:
+    """Return a piece's held-out rows and their values."""
     candidate, piece, losses = job
+    if candidate.view is not None:
+        return held_out_exactly(*data, candidate, piece)
     shared = _prepare(*data, candidate, piece.rows, len(piece.folds) * len(losses))
     items = [(fold, k) for fold in piece.folds for k in range(len(shared.problems))]
     parts = iter(map_tasks(_path_values, (shared, losses), items, share=1.0))
     by_fold = [np.stack([next(parts) for _ in shared.problems], axis=2) for _ in piece.folds]
-    return piece.rows[np.concatenate([test for _, test in piece.folds])], np.hstack(by_fold)
+    return Held(piece.rows[piece.tests], np.hstack(by_fold))
 
 
 def _path_values(
@@ -77,15 +79,16 @@ def _path_values(
     return np.array(values)
 
 
-def fit_piece(
-    data: tuple[Matrix, Task], job: tuple[Candidate, Array, Loss]
-) -> tuple[Decider, list[Plane]]:
+def fit_piece(data: tuple[Matrix, Task], job: tuple[Candidate, Array, Loss]) -> Fit:
     """Return a candidate's certified model of some rows, on the columns that it sees."""
     candidate, rows, loss = job
+    if candidate.view is not None:
+        return fit_exactly(*data, candidate, rows, loss.C)
     shared = _prepare(*data, candidate, rows, 1)
     planes = map_tasks(_fit_problem, (shared, loss), shared.problems, share=1.0)
     decider = decider_of(shared.X, candidate.function, [own for own, _ in shared.problems], planes)
-    return decider, [plane._replace(coef=np.zeros(0), beta=np.zeros(0)) for plane in planes]
+    gap, n_iter = max(p.gap for p in planes), max(p.n_iter for p in planes)
+    return Fit(decider, gap, int(n_iter), max(p.n_passes for p in planes))
 
 
 def _fit_problem(job: tuple[_Shared, Loss], problem: tuple[Array | None, Array]) -> Plane:

@@ -23,6 +23,9 @@ class LossFamily(NamedTuple):
     at: Callable[[float], Loss]
 
 
+SQUARED = LossFamily({"loss": "squared"}, least_squares)
+
+
 class Task(Protocol):
     """Targets for every row. `weights` have a mean of 1, and none is zero."""
 
@@ -38,6 +41,8 @@ class Task(Protocol):
     steps_of_C: Sequence[float]
     # A cell of this many rows costs about as much for each row as a boosted model does.
     rows_in_cell: int
+    # Ridges for a view of few rows, as shares of its kernel's variance.
+    ridges_of_views: Sequence[float]
 
     def kernel_losses(self, error: float) -> Sequence[LossFamily]:
         """Return the losses for a kernel whose ridge regression has this mean squared error."""
@@ -45,6 +50,10 @@ class Task(Protocol):
 
     def problems(self, rows: Array, paired: bool) -> list[tuple[Array | None, Array]]:
         """Return, for each problem, which of the rows take part (None: all), and their targets."""
+
+    def columns(self, rows: Array) -> Array:
+        """Return the targets of some rows, with a column for each problem against the rest."""
+        return np.column_stack([own for _, own in self.problems(rows, False)])
 
     def calibrate(self, scores: Array, rows: Array, prior: Prior) -> Calibration:
         """Fit held-out scores of these rows to their truth."""
@@ -58,6 +67,7 @@ class Classification(Task):
     steps_of_C = ()
     units = Link(1.0, np.zeros(1))
     rows_in_cell = 3300
+    ridges_of_views = (0.01,)  # A choice among several, on few rows, was worse than none.
     # The squared hinge gives better probabilities than the hinge, but costs several times as much
     # if many rows are inside the margins: more than about this number.
     _FEW_INSIDE = 2500
@@ -95,11 +105,12 @@ class Regression(Task):
     """A number, in units of its own spread about its mean."""
 
     codes = pairs = None
-    losses = (LossFamily({"loss": "squared"}, least_squares),)
+    losses = (SQUARED,)
     # Enough for a factorisation to be accurate, and for SMO to converge.
     least_ridge = 2e-3
     steps_of_C = (0.4, 1.0, 2.5)
     rows_in_cell = 330  # Every row is a support vector.
+    ridges_of_views = (1e-4, 0.01, 0.1, 1.0)
 
     def __init__(self, targets: Targets) -> None:
         y, weights = targets.labels, targets.weights()
