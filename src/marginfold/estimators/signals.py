@@ -11,7 +11,7 @@ from marginfold.features.family import FeaturePlan
 from marginfold.features.family_names import FAMILY_NAMES
 from marginfold.features.fourier import DescriptorPlan
 from marginfold.features.gaps import Extents, extents_of, padded
-from marginfold.features.signal_features import check_size, feature_names, learn_layout
+from marginfold.features.signal_features import check_size, count_features, learn_layout
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import columns_of
 from marginfold.models.features import Descriptors, FamilyFeatures, WindowShape
@@ -307,7 +307,7 @@ class SignalFeatures(_WindowTransformer):
                 f"Windows with {plan.n_channels} channel(s) of {plan.n_times} samples are too "
                 f"short, or have too few channels, for the families {families}."
             )
-        return FamilyFeatures(shape, plan, len(feature_names(plan, [""] * plan.n_channels)))
+        return FamilyFeatures(shape, plan, count_features(plan))
 
     def _chosen_families(self) -> list[str]:
         chosen = FAMILY_NAMES if self.families is None else self.families

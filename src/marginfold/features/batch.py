@@ -121,7 +121,7 @@ def map_blocks(
         runs = np.split(windows[rows], range(step, len(windows[rows]), step))
         parts = map_tasks(_map_run, (function, plan, size), runs, n_jobs)
         if first == 0:
-            result = np.empty((len(windows), parts[0].shape[1]))
+            result = np.empty((len(windows), parts[0].shape[1]), parts[0].dtype)
         np.concatenate(parts, out=result[rows])
         del parts
     return result
@@ -144,7 +144,7 @@ def _map_run(job: tuple[Callable[[Plan, Array], Array], Plan, int], windows: Arr
         check_stop()
         part = function(plan, windows[first : first + size])
         if first == 0:
-            result = np.empty((len(windows), part.shape[1]))
+            result = np.empty((len(windows), part.shape[1]), part.dtype)
         result[first : first + size] = part
     return result
 

@@ -1,6 +1,7 @@
 """What a family of signal features is."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class FeaturePlan(NamedTuple):
         return f"{'-'.join(dict.fromkeys(ends))} {unit}"
 
 
+@lru_cache(maxsize=256)
 def _rounded(value: float, digits: int) -> str:
     return np.format_float_positional(value, digits, fractional=False, trim="-")
 

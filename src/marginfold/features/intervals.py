@@ -5,32 +5,22 @@ length. The stretches are the whole, its halves, quarters and eighths, and those
 """
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from marginfold.features.gaps import stretched
 from marginfold.runtime.arrays import Array
 
 SERIES = ("signal", "slope", "curvature", "spectrum")
-_CUTS = (1, 2, 4, 8)
-_MOST_SAMPLES, _MOST_QUANTILES = 256, 6
+CUTS = (1, 2, 4, 8)
+_MOST_SAMPLES, _MOST_STRETCHES, _MOST_QUANTILES = 256, 160, 6
 # A slope over a few samples is less noisy, where the window has enough of them.
 _SLOPE_LAG = 4
 
 
-class Quantile(NamedTuple):
-    """Which quantile of which stretch, all as shares."""
-
-    level: float
-    start: float
-    end: float
-
-
 def _common_length(n_times: int) -> int:
     """Half of the shortest stretch must be whole."""
-    step = 2 * _CUTS[-1]
+    step = 2 * CUTS[-1]
     return min(-(-n_times // step) * step, _MOST_SAMPLES)
 
 
@@ -40,26 +30,43 @@ def _ranks(size: int) -> Array:
     return np.linspace(0, size - 1, count).round().astype(int) if count > 1 else np.r_[size // 2]
 
 
-def quantiles_of(n_times: int) -> list[Quantile]:
-    """List what `local_quantiles` measures of each series."""
-    length = _common_length(n_times)
-    return [
-        Quantile(rank / (length // cuts - 1), half / cuts / 2, (half + 2) / cuts / 2)
-        for cuts in _CUTS
-        for half in range(2 * cuts - 1)
-        for rank in _ranks(length // cuts).tolist()
-    ]
+def choose_stretches(n_channels: int, rng: np.random.Generator) -> Array:
+    """Return the stretches to measure: all those of one channel, or a sample of those of several.
+
+    A row holds one of `CUTS`, the channel, the series, and the start in halves of the stretch.
+    """
+    every = np.vstack(
+        [
+            np.insert(
+                np.argwhere(np.ones((n_channels, len(SERIES), 2 * cuts - 1))), 0, cuts, axis=1
+            )
+            for cuts in CUTS
+        ]
+    )
+    return every[np.sort(rng.permutation(len(every))[:_MOST_STRETCHES])]
 
 
-def local_quantiles(signals: Array) -> Array:
-    """Return (windows, channels, series, quantiles). Every other is less its stretch's mean."""
+def levels_of(n_times: int, cuts: int) -> Array:
+    """Return the quantiles that are measured in a stretch, as shares."""
+    size = _common_length(n_times) // cuts
+    return _ranks(size) / (size - 1)
+
+
+def local_quantiles(signals: Array, stretches: Array) -> Array:
+    """Return the quantiles of each stretch in turn. Every other one is less the stretch's mean."""
     series, parts = _series(signals), []
-    for size in (series.shape[3] // cuts for cuts in _CUTS):
-        ordered = np.sort(sliding_window_view(series, size, axis=3)[..., :: size // 2, :])
-        values = ordered[..., _ranks(size)]
-        values[..., 1::2] -= np.einsum("...t->...", ordered)[..., None] / size
-        parts.append(values.reshape(*series.shape[:3], -1))
-    return np.concatenate(parts, axis=3)
+    for cuts in CUTS:
+        _, channels, kinds, halves = stretches[stretches[:, 0] == cuts].T[:, :, None]
+        size = series.shape[3] // cuts
+        in_halves = series.reshape(len(series), -1, size // 2)
+        places = (channels * len(SERIES) + kinds) * 2 * cuts + halves + np.arange(2)
+        ordered = in_halves.take(places, axis=1).reshape(len(series), -1, size)
+        means = np.einsum("wst->ws", ordered)[:, :, None] / size
+        ordered.sort()
+        values = ordered.take(_ranks(size), axis=2)
+        values[:, :, 1::2] -= means
+        parts.append(values.reshape(len(series), -1))
+    return np.hstack(parts)
 
 
 def _series(signals: Array) -> Array:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import finite_jit, inner_jit
+from marginfold.runtime.jit import in_place_jit, inner_jit
 
 N_TAPS, N_LEVELS, N_MIXED = 9, 3, 3
 # Filters run within the window, or on beyond its ends, where they also learn of position. Shapelets
@@ -22,12 +22,13 @@ N_TAPS, N_LEVELS, N_MIXED = 9, 3, 3
 FILTER, OVERHANGING, SHAPELET, CENTRED, SCALED = range(N_FORMS := 5)
 # The columns of `Banks.settings`. There are `STRIDES` patches in a lag.
 FORM, LAG, STRIDES = range(3)
-# A chunk of patches stays in the fastest cache, and is a whole number of unrolled vector steps.
-_CHUNK, _STEP = 256, 32
+# A chunk of patches stays in the fastest cache, and is a whole number of vector steps.
+# It holds their first taps, then their second, and so on, at offsets that the compiler knows.
+_CHUNK, _STEP = 384, 16
 _NEVER = np.float32(-1e30)
 # Shares are smooth enough with this many patches in a window.
 _ENOUGH_PATCHES = 128
-_DRAWS_IN_WINDOW = 16
+_DRAWS_FOR_PATTERN = 12
 # A patch with less than this share of a lively one's energy is mostly noise, and is scaled less.
 _QUIET = 0.02
 # A shapelet occurs where it is nearer than all but this share of the training patches.
@@ -56,21 +57,25 @@ def learn_banks(
     strides = np.minimum(lags, np.maximum(2, np.rint(lags * _ENOUGH_PATCHES / n_times)))
     settings = np.column_stack([forms, lags, strides]).astype(np.int64)
     channels, signs = _mixes(n_banks, windows.shape[1], rng)
-    order = rng.permutation(len(windows))
-    rows = np.resize(order, (n_banks, n_patterns)).repeat(_DRAWS_IN_WINDOW, axis=1)
-    places, floors = rng.random(rows.shape), np.full(n_banks, -1.0, np.float32)
-    draws = np.empty((n_banks, N_TAPS + 1, rows.shape[1]), np.float32)
-    _draw(sums, lengths, settings, channels, signs, floors, rows, places, draws)
-    floors = (_QUIET * np.sort(-2 * draws[:, -1])[:, rows.shape[1] * 3 // 4] + 1e-8).astype("f4")
-    _draw(sums, lengths, settings, channels, signs, floors, rows, places, draws)
+    n_draws = min(_CHUNK, _DRAWS_FOR_PATTERN * n_patterns)
+    # The shapelets, which are the first draws of each bank, come from every window in turn.
+    rows = np.resize(rng.permutation(len(windows)), (n_draws, n_banks)).T.copy()
+    rows[:, n_patterns:] = rng.integers(len(windows), size=(n_banks, n_draws - n_patterns))
+    chunks = np.zeros((n_banks, (N_TAPS + 1) * _CHUNK), np.float32)
+    _draw(sums, lengths, settings, channels, signs, rows, rng.random(rows.shape), chunks)
+    draws = chunks.reshape(n_banks, N_TAPS + 1, _CHUNK)[:, :, :n_draws]
+    lively = np.sort(N_TAPS * draws[:, :-1].var(axis=1))[:, n_draws * 3 // 4]
+    floors = _QUIET * lively + np.float32(1e-8)
+    for chunk, form, floor in zip(chunks, forms, floors, strict=True):
+        _shape(chunk, n_draws, form, floor)
 
     are_filters = (forms < SHAPELET)[:, None, None]
     filters = _FILTERS[rng.random((n_banks, len(_FILTERS))).argsort()[:, :n_patterns]]
-    shapelets = draws[:, :-1, ::_DRAWS_IN_WINDOW].swapaxes(1, 2)
+    shapelets = draws[:, :-1, :n_patterns].swapaxes(1, 2)
     weights = np.ascontiguousarray(np.where(are_filters, filters, shapelets), np.float32)
     evenly = (rng.random((n_banks, n_patterns, 1)) + np.arange(N_LEVELS)) / N_LEVELS
     responses = np.sort(weights @ draws[:, :-1] + draws[:, -1:])
-    ranks = np.where(are_filters, evenly, 1 - _NEAR) * rows.shape[1]
+    ranks = np.where(are_filters, evenly, 1 - _NEAR) * n_draws
     # Flat or quantised readings tie with a level. A nudge keeps rounding from deciding their side.
     nudges = 1e-4 * (responses[:, :, -1:] - responses[:, :, :1]).clip(1e-3, 1.0)
     nudges = np.where(are_filters, nudges, -nudges)
@@ -94,7 +99,10 @@ def pooled(windows: Array, lengths: Array, banks: Banks) -> Array:
     """Return (windows, banks, patterns, 4): the shares above the levels, and the top response."""
     out = np.zeros((len(windows), *banks.levels.shape[:2], N_LEVELS + 1), np.float32)
     # Copies are writable even if the model is memory-mapped, so the loop compiles once.
-    _pool(_running_sums(windows), lengths, *(part.copy() for part in banks), out)
+    copies = (part.copy() for part in banks)
+    series = np.empty(_CHUNK + (N_TAPS - 1) * banks.settings[:, STRIDES].max(), np.float32)
+    chunk = np.zeros((N_TAPS + 1) * _CHUNK, np.float32)
+    _pool(_running_sums(windows), lengths, *copies, series, chunk, out)
     return out
 
 
@@ -124,66 +132,59 @@ def _read(
     """Write the smoothed mix at each stride from the `first` on. Overhangs read 0."""
     width, margin = (3 * setting[LAG] + 2) // 4, _margin(length, setting)
     stride, overhangs = setting[LAG] / setting[STRIDES], setting[FORM] == OVERHANGING
+    one, two, three = sums[channels[0]], sums[channels[1]], sums[channels[2]]
     for j in range(len(out)):
         t = int((first + j) * stride + 1e-6) - margin
         start = np.uint64(min(max(t - width // 2, 0), length - 1))
         end = np.uint64(min(max(t - width // 2 + width, 1), length))
-        total = 0.0
-        for k in range(N_MIXED):
-            if signs[k]:
-                c = np.uint64(channels[k])
-                total += signs[k] * (sums[c, end] - sums[c, start])
-        out[j] = 0.0 if overhangs and not 0 <= t < length else total / (end - start)
+        total = one[end] - one[start]
+        if signs[1]:
+            total += signs[1] * (two[end] - two[start]) + signs[2] * (three[end] - three[start])
+        out[j] = 0.0 if overhangs and not 0 <= t < length else total / np.int64(end - start)
 
 
-@inner_jit
-def _shape(patches: Array, count: int, form: int, floor: float) -> None:
-    """Put the first patches, one in each column, in a form. Write the rest of the response below.
-
-    A negative `floor` leaves them unscaled.
-    """
+@in_place_jit
+def _shape(chunk: Array, count: int, form: int, floor: float) -> None:
+    """Put the first patches in a form, and write the rest of their response as a further tap."""
+    centring, squaring = (
+        np.float32((form >= CENTRED) / N_TAPS),
+        np.float32(-0.5 * (form >= SHAPELET)),
+    )
     for t in range(count):
         mean = energy = np.float32(0.0)
         for k in range(N_TAPS):
-            mean += patches[k, t]
-        mean *= np.float32((form >= CENTRED) / N_TAPS)
+            mean += centring * chunk[k * _CHUNK + t]
         for k in range(N_TAPS):
-            energy += (patches[k, t] - mean) * (patches[k, t] - mean)
-        gain = np.float32(1.0)
-        if form == SCALED and floor > 0.0:
-            gain /= np.sqrt(energy + floor)
+            energy += (chunk[k * _CHUNK + t] - mean) * (chunk[k * _CHUNK + t] - mean)
+        gain = np.float32(1.0) / np.sqrt(energy + floor) if form == SCALED else np.float32(1.0)
         for k in range(N_TAPS):
-            patches[k, t] = (patches[k, t] - mean) * gain
-        patches[N_TAPS, t] = np.float32(-0.5 * (form >= SHAPELET)) * energy * gain * gain
+            chunk[k * _CHUNK + t] = (chunk[k * _CHUNK + t] - mean) * gain
+        chunk[N_TAPS * _CHUNK + t] = squaring * energy * gain * gain
 
 
-@finite_jit
+@in_place_jit
 def _draw(
     sums: Array,
     lengths: Array,
     settings: Array,
     channels: Array,
     signs: Array,
-    floors: Array,
     rows: Array,
     places: Array,
-    out: Array,
+    chunks: Array,
 ) -> None:
     """Write each bank's patches at some `places`, from 0 to 1, in the windows `rows`."""
-    value = np.empty(1, np.float32)
-    for b in range(len(out)):
+    for b in range(len(chunks)):
         setting = settings[b]
-        for j in range(out.shape[2]):
+        for j in range(rows.shape[1]):
             i = rows[b, j]
             first = int(places[b, j] * _count(lengths[i], setting))
             for k in range(N_TAPS):
-                at = first + k * setting[STRIDES]
-                _read(sums[i], lengths[i], setting, channels[b], signs[b], at, value)
-                out[b, k, j] = value[0]
-        _shape(out[b], out.shape[2], setting[FORM], floors[b])
+                at, tap = first + k * setting[STRIDES], chunks[b, k * _CHUNK + j :][:1]
+                _read(sums[i], lengths[i], setting, channels[b], signs[b], at, tap)
 
 
-@finite_jit
+@in_place_jit
 def _pool(
     sums: Array,
     lengths: Array,
@@ -193,45 +194,55 @@ def _pool(
     floors: Array,
     weights: Array,
     levels: Array,
+    series: Array,
+    chunk: Array,
     out: Array,
 ) -> None:
-    patches = np.zeros((N_TAPS + 1, _CHUNK), np.float32)
-    for b in range(len(settings)):
-        setting, strides = settings[b], settings[b, STRIDES]
-        series = np.empty(_CHUNK + (N_TAPS - 1) * strides, np.float32)
-        for i in range(len(out)):
+    """`series` and `chunk` are scratch space."""
+    for i in range(len(out)):
+        for b in range(len(settings)):
+            setting, strides = settings[b], settings[b, STRIDES]
             total = _count(lengths[i], setting)
+            for p in range(weights.shape[1]):
+                out[i, b, p, N_LEVELS] = _NEVER
             for first in range(0, total, _CHUNK):
                 count = min(_CHUNK, total - first)
                 read = series[: count + (N_TAPS - 1) * strides]
                 _read(sums[i], lengths[i], setting, channels[b], signs[b], first, read)
                 for k in range(N_TAPS):
-                    later = series[k * strides :]
+                    later, taps = series[k * strides :], chunk[k * _CHUNK :]
                     for t in range(count):
-                        patches[k, t] = later[t]
-                _shape(patches, count, setting[FORM], floors[b])
+                        taps[t] = later[t]
                 whole = -(-count // _STEP) * _STEP
+                _shape(chunk, whole, setting[FORM], floors[b])
                 for t in range(count, whole):
-                    patches[N_TAPS, t] = _NEVER
-                for p in range(weights.shape[1]):
-                    a, c, d, top = _respond(patches, whole, weights[b, p], levels[b, p])
-                    out[i, b, p, 0] += a / total
-                    out[i, b, p, 1] += c / total
-                    out[i, b, p, 2] += d / total
-                    out[i, b, p, 3] = max(top, out[i, b, p, 3]) if first else top
+                    chunk[N_TAPS * _CHUNK + t] = _NEVER
+                _respond(chunk, whole, weights[b], levels[b], np.float32(1 / total), out[i, b])
 
 
-@finite_jit
-def _respond(patches: Array, count: int, weights: Array, levels: Array) -> tuple[float, ...]:
-    """Count the responses above each level, and find the greatest."""
-    low = middle = high = np.float32(0.0)
-    top = _NEVER
-    for t in range(count):
-        response = patches[N_TAPS, t]
-        for k in range(N_TAPS):
-            response += weights[k] * patches[k, t]
-        low += np.float32(response > levels[0])
-        middle += np.float32(response > levels[1])
-        high += np.float32(response > levels[2])
-        top = response if response > top else top
-    return low, middle, high, top
+@inner_jit
+def _respond(
+    chunk: Array, count: int, weights: Array, levels: Array, share: float, out: Array
+) -> None:
+    """Add a `share` for each response above each level, and keep the greatest response."""
+    for p in range(len(weights)):
+        low = middle = high = np.float32(0.0)
+        top = _ordered(np.float32(out[p, N_LEVELS]).view(np.int32))
+        for t in range(count):
+            response = chunk[N_TAPS * _CHUNK + t]
+            for k in range(N_TAPS):
+                response += weights[p, k] * chunk[k * _CHUNK + t]
+            low += np.float32(response > levels[p, 0])
+            middle += np.float32(response > levels[p, 1])
+            high += np.float32(response > levels[p, 2])
+            top = max(top, _ordered(np.float32(response).view(np.int32)))
+        out[p, 0] += share * low
+        out[p, 1] += share * middle
+        out[p, 2] += share * high
+        out[p, N_LEVELS] = np.int32(_ordered(top)).view(np.float32)
+
+
+@inner_jit
+def _ordered(bits: np.int32) -> np.int32:
+    """Turn a float's bits into an integer of the same order, or back. Their maximum vectorises."""
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))

@@ -46,7 +46,7 @@ def learn_layout(windows: Array, wanted: FeaturePlan) -> FeaturePlan:
     return wanted._replace(families=[name for name in families if widths[name]], levels=levels)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def _widths(
     families: tuple[str, ...], n_channels: int, n_times: int, paired: bool, unequal: bool
 ) -> list[int]:
@@ -54,6 +54,11 @@ def _widths(
     no_levels = np.empty((n_channels, count_series(n_times), 0))
     layout = FeaturePlan(families, n_channels, n_times, paired, no_levels, unequal)
     return [len(FAMILIES[name].names(layout, [""] * n_channels)) for name in families]
+
+
+def count_features(layout: FeaturePlan) -> int:
+    counts = _widths(tuple(layout.families), *layout[1:4], layout.unequal)
+    return sum(counts) + layout.levels.size * ("levels" in layout.families)
 
 
 def feature_names(layout: FeaturePlan, channels: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from marginfold.features import patches
 from marginfold.features.batch import map_blocks
 from marginfold.features.family import FeaturePlan
 from marginfold.features.gaps import filled, stretched
-from marginfold.features.intervals import SERIES, local_quantiles, quantiles_of
+from marginfold.features.intervals import CUTS, SERIES, choose_stretches, levels_of, local_quantiles
 from marginfold.features.patches import LAG, N_LEVELS, Banks, learn_banks, pooled
 from marginfold.runtime.arrays import Array
 
@@ -17,7 +17,7 @@ from marginfold.runtime.arrays import Array
 _N_BANKS, _N_PATTERNS = 12, 32
 _FILTER_FORMS = (patches.OVERHANGING, patches.FILTER)
 _SHAPELET_FORMS = (patches.SHAPELET, patches.CENTRED, patches.SCALED, patches.SCALED)
-# Of the quantiles, and of the samples, in all channels together.
+# Of the samples: in all channels together, and in one.
 _MOST_COLUMNS, _MOST_SAMPLES = 768, 256
 # In units of a channel's spread. Its square must fit single precision.
 _WILDEST = 1e9
@@ -26,7 +26,7 @@ _WILDEST = 1e9
 class ViewPlan(NamedTuple):
     """Channels are measured from `centres` in units of `spreads`.
 
-    `quantiles` numbers those that are kept, and `n_times` is the length that they are read at.
+    `stretches` are from `choose_stretches`, and are cut from windows brought to `n_times` samples.
     """
 
     n_times: int
@@ -34,7 +34,7 @@ class ViewPlan(NamedTuple):
     spreads: Array
     filters: Banks
     shapelets: Banks
-    quantiles: Array
+    stretches: Array
 
     @property
     def n_samples(self) -> int:
@@ -47,7 +47,10 @@ class ViewPlan(NamedTuple):
         return {
             "filters": self.filters.levels[..., 0].size * (N_LEVELS + 1),
             "shapelets": self.shapelets.levels[..., 0].size * 2,
-            "stretches": len(self.quantiles),
+            "stretches": sum(
+                len(levels_of(self.n_times, cuts)) * int(np.sum(self.stretches[:, 0] == cuts))
+                for cuts in CUTS
+            ),
             "samples": self.n_samples * len(self.centres),
         }
 
@@ -63,12 +66,9 @@ def learn_views(sample: Array, n_times: int) -> ViewPlan:
         learn_banks(windows, lengths, np.resize(forms, _N_BANKS * split), _N_PATTERNS // split, rng)
         for forms in (_FILTER_FORMS, _SHAPELET_FORMS)
     )
-    quantiles = np.sort(rng.permutation(count_quantiles(len(centres), n_times))[:_MOST_COLUMNS])
-    return ViewPlan(n_times, centres, spreads, filters, shapelets, quantiles)
-
-
-def count_quantiles(n_channels: int, n_times: int) -> int:
-    return n_channels * len(SERIES) * len(quantiles_of(n_times))
+    return ViewPlan(
+        n_times, centres, spreads, filters, shapelets, choose_stretches(len(centres), rng)
+    )
 
 
 def _scales(windows: Array) -> tuple[Array, Array]:
@@ -96,26 +96,27 @@ def _views_of_block(plan: ViewPlan, block: Array) -> Array:
     _rescale(windows, plan.centres, plan.spreads)
     found = pooled(windows, lengths, plan.shapelets)
     squares = np.square(plan.shapelets.weights).sum(axis=2) - 2 * found[..., -1]
-    quantiles = local_quantiles(stretched(windows, lengths, plan.n_times))
     parts = (
         pooled(windows, lengths, plan.filters),
         np.sqrt(np.stack([squares.clip(0), found[..., 0]], axis=3)),
-        quantiles.reshape(len(block), -1)[:, plan.quantiles],
+        local_quantiles(stretched(windows, lengths, plan.n_times), plan.stretches),
         stretched(windows, lengths, plan.n_samples),
     )
-    return np.concatenate([part.reshape(len(block), -1) for part in parts], axis=1, dtype=float)
+    return np.concatenate(
+        [part.reshape(len(block), -1) for part in parts], axis=1, dtype=np.float32
+    )
 
 
 def view_names(plan: ViewPlan, units: FeaturePlan, channels: Sequence[str]) -> list[str]:
     """Name each column, with lags in the `units` of the signal features."""
     of_filter = [*(f"share above level {k + 1}" for k in range(N_LEVELS)), "top response"]
     of_shapelet = ["least distance", "share of near patches"]
-    quantiles = [
-        f"{channel}: {level:.0%} local quantile of {series} at {100 * start:g}-{100 * end:g}%"
-        for channel in channels
-        for series in SERIES
-        for level, start, end in quantiles_of(plan.n_times)
-    ]
+    quantiles = (
+        f"{channels[channel]}: {level:.0%} local quantile of {SERIES[series]} "
+        f"at {50 * half / cuts:g}-{50 * (half + 2) / cuts:g}%"
+        for cuts, channel, series, half in plan.stretches.tolist()
+        for level in levels_of(plan.n_times, cuts)
+    )
     places = (np.arange(plan.n_samples) + 0.5) * 100 / plan.n_samples
     return [
         *(
@@ -128,7 +129,7 @@ def view_names(plan: ViewPlan, units: FeaturePlan, channels: Sequence[str]) -> l
             for one in _patterns("shapelet", plan.shapelets, units, channels)
             for of in of_shapelet
         ),
-        *(quantiles[k] for k in plan.quantiles),
+        *quantiles,
         *(f"{channel}: value at {place:.1f}%" for channel in channels for place in places),
     ]
 

@@ -66,7 +66,7 @@ class ColumnView(NamedTuple):
 
     def apply(self, X: Array, rows: Array | slice = slice(None)) -> Array:
         """Return these columns of some rows, as float64."""
-        return X[rows, self.start : self.stop].clip(-_CLIP, _CLIP, dtype=float)
+        return X[rows, self.start : self.stop].clip(-_CLIP, _CLIP).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,12 @@ import numpy as np
 from marginfold.features.differences import count_series
 from marginfold.features.family import FeaturePlan
 from marginfold.features.fourier import DescriptorPlan, descriptor_names, fourier_descriptors
-from marginfold.features.signal_features import FAMILIES, feature_names, signal_features
+from marginfold.features.signal_features import (
+    FAMILIES,
+    count_features,
+    feature_names,
+    signal_features,
+)
 from marginfold.models.checks import (
     require,
     require_array,
@@ -111,7 +116,7 @@ class FamilyFeatures:
         require(not (plan.paired and plan.n_channels % 2), "channels in pairs")
         shape = plan.n_channels, count_series(plan.n_times), None
         require_finite("the levels", plan.levels, shape)
-        require(len(self.names([""] * plan.n_channels)) == self.n_outputs, "all its features")
+        require(count_features(plan) == self.n_outputs, "all its features")
 
     def features(self, windows: Array, n_jobs: int | None) -> Array:
         """Return a row for each checked window."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marginfold.features.intervals import CUTS, SERIES
 from marginfold.features.patches import (
     FORM,
     LAG,
@@ -14,15 +15,17 @@ from marginfold.features.patches import (
     STRIDES,
     Banks,
 )
-from marginfold.features.views import ViewPlan, count_quantiles, view_columns
+from marginfold.features.views import ViewPlan, view_columns
 from marginfold.models.checks import (
     require,
     require_array,
     require_count,
     require_finite,
-    require_indices,
 )
 from marginfold.runtime.arrays import Array
+
+# Its square fits single precision.
+_LARGEST = 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +44,14 @@ class Views:
         require((plan.spreads > 0.0).all(), "positive spreads")
         for banks in (plan.filters, plan.shapelets):
             _require_banks(banks, len(plan.centres), plan.n_times)
-        n_quantiles = count_quantiles(len(plan.centres), plan.n_times)
-        require_indices("the kept quantiles", plan.quantiles, n_quantiles)
-        require_finite("the views' means", self.mean, (sum(plan.widths.values()),))
-        require_finite("the views' factors", self.factor, self.mean.shape)
+        _require_stretches(plan.stretches, len(plan.centres))
+        require_finite("the views' means", self.mean, (sum(plan.widths.values()),), single=True)
+        require_finite("the views' factors", self.factor, self.mean.shape, single=True)
 
     def after(self, rows: Array, columns: Array) -> Array:
         """Return prepared rows, followed by the plan's `columns` of their windows, standardised."""
-        out = np.empty((len(rows), rows.shape[1] + len(self.mean)))
-        out[:, : rows.shape[1]], own = rows, out[:, rows.shape[1] :]
+        out = np.empty((len(rows), rows.shape[1] + len(self.mean)), np.float32)
+        out[:, : rows.shape[1]], own = rows.clip(-_LARGEST, _LARGEST), out[:, rows.shape[1] :]
         np.subtract(columns, self.mean, out=own)
         own *= self.factor
         return out
@@ -57,6 +59,13 @@ class Views:
     def extend(self, rows: Array, windows: Array, n_jobs: int | None) -> Array:
         """Return prepared rows, followed by the views of their checked windows."""
         return self.after(rows, view_columns(windows, self.plan, n_jobs))
+
+
+def _require_stretches(stretches: Array, n_channels: int) -> None:
+    require_array("the stretches", stretches, (None, 4), "i")
+    cuts, channels, series, halves = stretches.T
+    within = (channels < n_channels) & (series < len(SERIES)) & (halves < 2 * cuts - 1)
+    require((stretches >= 0).all() and (within & np.isin(cuts, CUTS)).all(), "known stretches")
 
 
 def _require_banks(banks: Banks, n_channels: int, n_times: int) -> None:

@@ -67,11 +67,6 @@ def fast_jit(function: Function) -> Function:
     return _compile(function, fastmath=REORDER)
 
 
-def finite_jit(function: Function) -> Function:
-    """Like `fast_jit`, for finite values only, which lets a running maximum vectorise too."""
-    return _compile(function, fastmath=REORDER | {"nnan", "ninf"})
-
-
 def inner_jit(function: Function) -> Function:
     """Like `fast_jit`, for a function that allocates nothing and that Python never calls.
 

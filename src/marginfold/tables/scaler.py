@@ -56,6 +56,11 @@ class Scaler(TransformerMixin, BaseEstimator):
     other rows a stray value counts as none, and each cluster of them adds an indicator at the end.
     In a dense matrix NaN becomes the mean, with an indicator if training had any.
 
+    Parameters
+    ----------
+    codes : bool, default=True
+        Whether a value that recurs beyond a gap may stand for no value. In computed columns none does.
+
     Attributes
     ----------
     n_features_in_ : int
@@ -79,6 +84,9 @@ class Scaler(TransformerMixin, BaseEstimator):
     factor_ = View("factor")
     ranges_ = View("ranges")
 
+    def __init__(self, codes: bool = True) -> None:
+        self.codes = codes
+
     def fit(self, X: Matrix, y: Any = None) -> Self:
         """Measure the columns.
 
@@ -93,7 +101,7 @@ class Scaler(TransformerMixin, BaseEstimator):
         kept = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
         X = _select(X, kept)
         mode = _mode(X)
-        ranges = _ranges(X, mode)
+        ranges = _ranges(X, mode, self.codes)
         has_gaps = (ranges.gaps > 0) & (ranges.gaps < 1) & isinstance(X, np.ndarray)
         X = ranges.tamed(_as_scaled(X, mode))
         if mode == "standard":
@@ -178,10 +186,10 @@ def _as_scaled(X: Matrix, mode: str) -> Matrix:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def _ranges(X: Matrix, mode: str) -> Ranges:
+def _ranges(X: Matrix, mode: str, codes: bool) -> Ranges:
     if mode in ("counts", "unit"):  # Rows of length 1 cannot be wild.
         return Ranges.unbounded(X.shape[1])
-    ranges = find_ranges(_as_scaled(X, mode))
+    ranges = find_ranges(_as_scaled(X, mode), codes)
     if not sparse.issparse(X):
         return ranges
     # A zero that is not stored shows a missing feature only where training always had it.

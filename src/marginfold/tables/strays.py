@@ -30,13 +30,16 @@ _MOST_SKEW = 16
 _ROWS_SCREENED = 1_000
 
 
-def find_ranges(X: Matrix) -> Ranges:
-    """Measure the columns of an array with NaN for empty cells, or of a CSR matrix."""
+def find_ranges(X: Matrix, codes: bool = True) -> Ranges:
+    """Measure the columns of an array with NaN for empty cells, or of a CSR matrix.
+
+    Without `codes`, a dense column is searched only if it has wild cells.
+    """
     if sparse.issparse(X):
         X = sparse.csc_array(X)
         ranges, suspects = _screen_sparse(X)
     else:
-        ranges, suspects = _screen_dense(X)
+        ranges, suspects = _screen_dense(X, codes)
     clustered, clusters = [], []
     for j in np.flatnonzero(suspects).tolist():
         levels, counts = _levels(X, j)
@@ -86,7 +89,7 @@ def _plain_ranges(low: Array, middle: Array, high: Array, count: Array) -> Range
     return replace(Ranges.unbounded(len(low)), low=low, high=high, floor=floor, ceiling=ceiling)
 
 
-def _screen_dense(X: Array) -> tuple[Ranges, Array]:
+def _screen_dense(X: Array, codes: bool) -> tuple[Ranges, Array]:
     """Mark the columns that may have strays. A sample with both extremes shows any wide gap."""
     extremes = (pick.reduce(X, initial=np.nan) for pick in (np.fmin, np.fmax))
     low, high = (np.nan_to_num(values).astype(float) for values in extremes)
@@ -99,7 +102,7 @@ def _screen_dense(X: Array) -> tuple[Ranges, Array]:
     widest, narrowest = gaps.max(axis=1), gaps.min(axis=1, initial=np.inf, where=gaps > 0)
     # Wild cells lie in the outer tenths. A code may reach further in, but it recurs.
     suspects = widest > REACH * (upper - lower)
-    suspects |= _may_have_code(sample, gaps > (upper - lower)[:, None] / 3, middle)
+    suspects |= codes and _may_have_code(sample, gaps > (upper - lower)[:, None] / 3, middle)
     # Even steps hide no stray, unless the sample missed a rare value between them.
     is_indicator = (low == 0) & (high == 1)
     suspects &= (widest > REACH * narrowest) | (~is_indicator & (len(X) >= _ROWS_SCREENED))

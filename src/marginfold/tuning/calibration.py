@@ -50,9 +50,10 @@ def calibrate(scores: Array, codes: Array, weights: Array, prior: Prior = Prior(
     truth[codes, rows] = 1.0 - doubts
     truth = truth[-n_scores:]  # The first of two classes has a score of 0.
     scores = np.ascontiguousarray(scores.transpose(0, 2, 1))
+    flat = scores.reshape(n_models, -1)
 
     def evaluate(numbers: Array) -> tuple[float, Array, Array]:
-        odds = np.tensordot(numbers[:n_models], scores, 1) + numbers[n_models:, None]
+        odds = (numbers[:n_models] @ flat).reshape(n_scores, -1) + numbers[n_models:, None]
         top = np.maximum(odds.max(axis=0), 0.0 if n_scores == 1 else -np.inf)
         totals = top + np.log(
             np.exp(odds - top).sum(axis=0) + (np.exp(-top) if n_scores == 1 else 0)
@@ -64,11 +65,11 @@ def calibrate(scores: Array, codes: Array, weights: Array, prior: Prior = Prior(
         excess, weighted = (shares - truth) * weights, shares * weights
         tilted, means = scores * weighted, np.vstack([(scores * shares).sum(axis=1), shares])
         hessian = -(means * weights) @ means.T
-        hessian[:n_models, :n_models] += np.tensordot(tilted, scores, ((1, 2), (1, 2)))
+        hessian[:n_models, :n_models] += tilted.reshape(n_models, -1) @ flat.T
         hessian[:n_models, n_models:] += tilted.sum(axis=2)
         hessian[n_models:, :n_models] = hessian[:n_models, n_models:].T
         hessian[n_models:, n_models:] += np.diag(weighted.sum(axis=1))
-        return np.append(np.tensordot(scores, excess, 2), excess.sum(axis=1)), hessian
+        return np.append(flat @ excess.ravel(), excess.sum(axis=1)), hessian
 
     numbers = np.zeros(n_models + n_scores)
     ridges, charges = np.full(len(numbers), _TINY_RIDGE), np.zeros(len(numbers))

@@ -180,7 +180,7 @@ class AutoEstimator(BaseEstimator):
             features = self._threaded(features).fit(X)
         with config_context(transform_output="default"):  # Steps hand on plain matrices.
             X = X if features is None else features.transform(X)
-            preparation: Any = Scaler()
+            preparation: Any = Scaler(codes=features is None)
             if isinstance(X, pd.DataFrame):
                 spelling = getattr(self.layout, "spelling", None)
                 preparation = ColumnEncoder(kinds or self.columns, spelling)  # type: ignore[arg-type]

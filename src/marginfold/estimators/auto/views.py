@@ -18,7 +18,7 @@ _KERNELS = {
     "stretches": "laplacian",
     "samples": "linear",
 }
-# The views take 30 kB for each window. With more windows, kernels learn enough from the features.
+# The views take 15 kB for each window. With more windows, kernels learn enough from the features.
 _MOST_WINDOWS = 20_000
 # Patterns and scales are learnt from at most this many windows, and fewer if they are long.
 _WINDOWS_SAMPLED, _VALUES_SAMPLED, _LEAST_SAMPLED = 384, 1 << 22, 8
@@ -45,12 +45,12 @@ def fit_views(rows: Array, windows: Array, n_times: int, n_jobs: int | None) -> 
 
 def _scaling(columns: Array, sample: Array) -> tuple[Array, Array]:
     """Return each column's mean and factor, with its extremes held near to its other values."""
-    ordered = np.sort(np.ascontiguousarray(columns[sample].T, np.float32))
+    ordered = np.sort(np.ascontiguousarray(columns[sample].T))
     n_wild = int(np.ceil(_WILD * len(sample))) if len(sample) > 3 else 0
     low, high = ordered[:, [n_wild]], ordered[:, [-1 - n_wild]]
     reach = np.where(high > low, high - low, np.inf)
     ordered.clip(low - reach, high + reach, out=ordered)
-    mean, deviation = ordered.mean(axis=1, dtype=float), ordered.std(axis=1).astype(float)
+    mean, deviation = ordered.mean(axis=1), ordered.std(axis=1)
     # Less than this is the rounding of single precision.
     return mean, 1 / np.where(deviation > 1e-6 * np.maximum(np.abs(mean), 1), deviation, np.inf)
 

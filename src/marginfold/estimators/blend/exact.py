@@ -46,7 +46,8 @@ class _System(NamedTuple):
         if self.function.is_linear:
             planes = Planes(coef if self.K is None else coef @ self.points, found.intercept)
             return Fit(planes, found.gap)
-        vectors, support = self.points.astype(np.float32), Support(n_rows, np.arange(n_rows), coef)
+        vectors = self.points.astype(np.float32)  # Which is what the views were.
+        support = Support(n_rows, np.arange(n_rows), coef)
         return Fit(Expansion(self.function, vectors, support, found.intercept), found.gap)
 
 
@@ -54,7 +55,6 @@ def _system(X: Matrix, task: Task, candidate: Candidate, rows: Array) -> _System
     assert candidate.view is not None
     function, points, K = candidate.function, candidate.view.apply(X, rows), None
     if not function.is_linear:
-        points = points.astype(np.float32).astype(float)  # As the model will hold them.
         [kernel] = training_kernels([function], points, 0, 1)
         K = kernel.square(kernel.every_row)[:, : len(rows)]
     elif len(rows) <= points.shape[1] + _FEW_ROWS:
