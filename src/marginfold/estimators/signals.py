@@ -83,6 +83,10 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_windows, n_features)
         """
+        return self.model_.features(self.whole_windows(X), self.n_jobs)
+
+    def whole_windows(self, X: Any) -> Array:
+        """Return what `new_windows` does, if none of them is mostly empty."""
         windows, shape = self.new_windows(X), self.model_.windows
         lengths = self._whole(extents_of(windows))
         if lengths.min() < shape.least:
@@ -90,7 +94,7 @@ class _WindowTransformer(TransformerMixin, BaseEstimator):
                 f"Window {lengths.argmin()} (counted from 0) has only {lengths.min()} sample(s), "
                 f"but the model was fitted on windows of about {shape.n_times}."
             )
-        return self.model_.features(windows, self.n_jobs)
+        return windows
 
     def new_windows(self, X: Any) -> Array:
         """Return X as an array of three axes, if it has the channels seen in `fit`."""

@@ -99,10 +99,10 @@ def pooled(windows: Array, lengths: Array, banks: Banks) -> Array:
     """Return (windows, banks, patterns, 4): the shares above the levels, and the top response."""
     out = np.zeros((len(windows), *banks.levels.shape[:2], N_LEVELS + 1), np.float32)
     # Copies are writable even if the model is memory-mapped, so the loop compiles once.
-    copies = (part.copy() for part in banks)
+    own = Banks(*(part.copy() for part in banks))
     series = np.empty(_CHUNK + (N_TAPS - 1) * banks.settings[:, STRIDES].max(), np.float32)
     chunk = np.zeros((N_TAPS + 1) * _CHUNK, np.float32)
-    _pool(_running_sums(windows), lengths, *copies, series, chunk, out)
+    _pool(_running_sums(windows), lengths, *own, series, chunk, out)
     return out
 
 
@@ -222,7 +222,7 @@ def _pool(
 
 @inner_jit
 def _respond(
-    chunk: Array, count: int, weights: Array, levels: Array, share: float, out: Array
+    chunk: Array, count: int, weights: Array, levels: Array, share: np.float32, out: Array
 ) -> None:
     """Add a `share` for each response above each level, and keep the greatest response."""
     for p in range(len(weights)):

@@ -75,8 +75,9 @@ def _scales(windows: Array) -> tuple[Array, Array]:
     """Medians over the windows, so that a wild one does not count."""
     centres = np.median(windows.mean(axis=2), axis=0)
     sizes = np.abs(windows - centres[:, None]).mean(axis=2)
-    usual, largest = np.median(sizes, axis=0), sizes.max(axis=0)
-    return centres, np.where(usual > 1e-6 * largest, usual, np.where(largest > 0, largest, 1.0))
+    # Where most windows are flat, the others give the scale.
+    lively = [own[own > 1e-12 * abs(centre)] for own, centre in zip(sizes.T, centres, strict=True)]
+    return centres, np.array([np.median(own) if len(own) else 1.0 for own in lively])
 
 
 def _rescale(windows: Array, centres: Array, spreads: Array) -> None:

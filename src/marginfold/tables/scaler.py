@@ -59,7 +59,7 @@ class Scaler(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     codes : bool, default=True
-        Whether a value that recurs beyond a gap may stand for no value. In computed columns none does.
+        Whether a value that recurs beyond a gap may stand for none, as it cannot if it is computed.
 
     Attributes
     ----------

@@ -203,7 +203,7 @@ class AutoEstimator(BaseEstimator):
         """With `empty_channels`, one that is mostly NaN is taken for flat, and is not refused."""
         X = rows_for(self.model_, X, type(self).__name__)
         if self.features_ is None:
-            return Prepared(*self.preparation_.transform_watched(X), None)
+            return Prepared(*self.preparation_.transform_watched(X))
         given = windows = self.features_.new_windows(X)
         if empty_channels:
             lengths, are_empty = extents_of(windows)
@@ -302,6 +302,8 @@ class AutoEstimator(BaseEstimator):
     def _answer(self, method: str, X: Any, *options: Any) -> Array:
         """Call a method of the final step on raw rows."""
         answer = getattr(self._threaded(self.model_.final), method)
+        if self.features_ is not None:  # So that an error counts the windows of X, not of a block.
+            X = self.features_.whole_windows(X)
         return np.concatenate([answer(self.prepare(block), *options) for block in self._blocks(X)])
 
     def _scores(self, rows: Matrix) -> Array:

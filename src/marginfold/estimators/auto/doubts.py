@@ -18,7 +18,7 @@ class Prepared(NamedTuple):
 
     rows: Matrix
     watched: Matrix
-    windows: Array | None
+    windows: Array | None = None
 
 
 class Assessment(NamedTuple):

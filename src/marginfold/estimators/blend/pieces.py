@@ -102,7 +102,7 @@ def partition(X: Matrix, task: Task, leader: Candidate | None) -> Partition:
 
 
 def _as_they_are(X: Matrix, view: ColumnView | None) -> Curves:
-    sample = X[:: X.shape[0] // 1000]
+    sample = X[:: max(1, X.shape[0] // 1000)]
     spreads = column_spreads(sample, np.ones(sample.shape[0]), True)
     if view is not None:
         spreads[: view.start] = spreads[view.stop :] = 0.0

@@ -1,6 +1,7 @@
 """The whole search: learn the kernels, score the candidates on held-out rows, choose and refit."""
 
 import math
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,9 @@ def fit_blend(
 ) -> Blend:
     """Tune and fit on prepared rows. With no `judge`, the task's own loss decides."""
     with portion(_SHARE_OF_LEARNING):
-        candidates = view_candidates(X, task, views) or _candidates(X, task, structure, kernel)
+        candidates = (
+            view_candidates(X, task, views) if views else _candidates(X, task, structure, kernel)
+        )
     leader = candidates[0]
     parts = partition(X, task, None if leader.function.is_linear else leader)
     trials = plan_trials(X, structure, parts, task.codes)
@@ -123,8 +126,7 @@ def _score(
 def _entries(candidate: Candidate, found: Held, task: Task, judge: Judge | None) -> list[Entry]:
     function, held, entries = candidate.function, found.rows, []
     settings = [(family, float(C)) for family in candidate.losses for C in candidate.Cs]
-    fits = found.fits or [None] * len(settings)
-    for (family, C), own, fit in zip(settings, found.values, fits, strict=True):
+    for (family, C), own, fit in zip_longest(settings, found.values, found.fits):
         scores = task.pairs.coupled(own) if candidate.paired and task.pairs else own
         alone = task.calibrate(scores[None], held, Prior())
         merit = merit_of(alone.factors[0] * scores + alone.bias, alone.losses, task, held, judge)
