@@ -28,6 +28,7 @@ def marks(tmp_path):
     "text",
     [
         "recording,start,end,label\n007,1.5,2,N\n8,3,4.25,V\n",
+        "recording,start,end,label\n,-,-,\n007,1.5,2,N\n8,3,4.25,V\n",
         "Marks\n\nLabel;Start;End;Recording;Note\nN;1,5;2;007;sure\nV;3;4,25; 8;\n\n",
         "file\tonset\tstop\ttype\n007\t00:00:01.5\t00:00:02\tN\n8\t00:00:03\t00:00:04.25\tV\n",
     ],

@@ -323,6 +323,7 @@ def test_a_total_below_a_longer_file_is_no_sample(folder):
     [
         ("time", np.arange(60) / 50, 50),
         ("Time (ms)", np.arange(60) * 4, 250),
+        ("time", np.where(np.arange(60) == 13, np.nan, np.arange(60) / 50), 50),
         ("t", np.tile(np.arange(10) / 8, 6), 8),
         ("when", MOMENTS, 3.3333),
         ("clock", MOMENTS.strftime("%H:%M:%S.%f"), 3.3333),

@@ -6,6 +6,7 @@ from typing import Any
 
 from marginfold.cli.figures import CLASSES_SHOWN, share_with_interval
 from marginfold.evaluation.events import EventEstimate
+from marginfold.events.marks import UNNAMED
 from marginfold.events.scan import Scan
 from marginfold.io.marks import spelled
 from marginfold.tables.text import counted, rounded, shorten
@@ -75,7 +76,8 @@ def count_lines(counts: Counter[Any], scans: Sequence[Scan]) -> list[str]:
         searched = sum(scan.n_searched for scan in scans) / sum(s.last - s.first + 1 for s in scans)
         where = f"the {min(searched, 0.999):.1%} of {where} that could be searched"
     classes = ", ".join(f"{shorten(str(k))} {n:,}" for k, n in counts.most_common(CLASSES_SHOWN))
-    return [f"Found {counted(counts.total(), 'event')} in {where}{f': {classes}' * bool(counts)}."]
+    are_named = bool(counts.keys() - {UNNAMED})
+    return [f"Found {counted(counts.total(), 'event')} in {where}{f': {classes}' * are_named}."]
 
 
 def unsearched_notes(scans: Sequence[Scan]) -> list[str]:

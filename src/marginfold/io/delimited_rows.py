@@ -19,6 +19,8 @@ SPACES = " "
 NOT_DATA = re.compile(r"[\s,;|\x1a]*|\s*(#\s|```).*")
 _BLOCK_BYTES = 1 << 22
 _SMALL_BYTES = 1 << 18
+# Short rows take many times their bytes once they are read, and Arrow reads 32 blocks ahead.
+ROWS_IN_BLOCK = 1 << 16
 
 # These match a column's first cells, joined by newlines.
 _WHOLE_NUMBERS = re.compile(r"(?:(?:0|-?[1-9]\d{0,14})?\n)*+")
@@ -161,7 +163,9 @@ def _parse(
 ) -> Iterator[pa.Table]:
     size = path.stat().st_size
     # A file of a few megabytes is cut finer, so that every core gets some of it.
-    usual = min(_BLOCK_BYTES, max(1 << 20, size // 8)) if whole else _BLOCK_BYTES
+    usual = min(
+        _BLOCK_BYTES, max(1 << 20, size // 8) if whole else ROWS_IN_BLOCK * dialect.line_length
+    )
     options = arrow_csv.ReadOptions(
         column_names=[str(j) for j in range(dialect.width)],
         block_size=min(1 << 30, max(usual, 256 * dialect.line_length)),

@@ -189,6 +189,8 @@ class _View:
             return self._cannot_be_data(i)
         if self.values[i].any():
             return False
+        if set(self.cells[i]) - {""} == {"-"}:
+            return True
         return bool(self.words[i, self.numeric].any()) or self._is_unlike_the_rest(i)
 
     def _cannot_be_data(self, i: int) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from marginfold.io.cells import Cells
+from marginfold.io.delimited_rows import ROWS_IN_BLOCK
 from marginfold.io.header import column_names
 from marginfold.io.text import reading
 
@@ -82,9 +83,9 @@ def read_parquet(path: Path) -> Cells:
     }
 
     def blocks() -> Iterator[pa.Table]:
-        n_rows = 0
+        n_rows, fitting = 0, _CELLS_IN_BLOCK // max(1, len(stored))
         with open_parquet(path) as source:
-            for batch in source.iter_batches(max(256, _CELLS_IN_BLOCK // max(1, len(stored)))):
+            for batch in source.iter_batches(np.clip(fitting, 256, ROWS_IN_BLOCK)):
                 block, rows = pa.table(batch), np.arange(n_rows, n_rows := n_rows + len(batch))
                 for name, index in ranges.items():
                     block = block.append_column(name, [index["start"] + index["step"] * rows])

@@ -56,8 +56,7 @@ def windows_of(
         roles={"order": order, "n_columns": len(table.names), "positions": positions},
         notes=table.notes,
     )
-    usable = (pair for pair in clocks.items() if pair[1].is_in_order and pair[1].is_complete)
-    by_clock = [timed(found, name, times, options) for name, times in usable]
+    by_clock = [timed(found, name, own, options) for name, own in clocks.items() if own.is_in_order]
     # Seconds say more than a count of the samples.
     return max(by_clock, key=lambda own: bool(own.clock and own.clock.rate), default=found)
 

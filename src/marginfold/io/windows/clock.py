@@ -35,7 +35,7 @@ def seconds_in_unit(name: str, series: Series, step: float) -> float | None:
     """Return the unit of a clock in seconds, or None if it is not known to keep time."""
     if series.in_seconds:
         return 1.0
-    unit = unit_of(name, series.values[0])
+    unit = unit_of(name, np.nanmax(series.values))
     quantity, seconds, _ = UNITS[unit]
     # Whole steps under a bare "time" are as often samples or milliseconds.
     is_vague = unit == "s" and step >= 1 and not re.search(r"(?i)(\b|_)s(ec|econd)?s?\b", name)

@@ -65,7 +65,10 @@ def _with_gaps(found: FoundWindows, times: Series, skipped: Array) -> FoundWindo
     if skipped.any():
         joined = np.full((len(X[0]), slots[-1] + 1), np.nan)
         joined[:, slots] = np.hstack(X)
-        X, values = np.split(joined, ends, axis=1), np.interp(range(slots[-1] + 1), slots, values)
+        X = np.split(joined, ends, axis=1)
+    if skipped.any() or not times.is_complete:
+        known = ~np.isnan(values)
+        values = np.interp(np.arange(slots[-1] + 1), slots[known], values[known])
     if times.origin is not None:
         values = times.origin + np.rint(values * 1e6).astype("timedelta64[us]")
     return replace(found, X=X, times=np.split(values, ends))
