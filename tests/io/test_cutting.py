@@ -39,8 +39,10 @@ def files(tmp_path):
 
 
 def test_every_form_of_a_recording_for_each_class_gives_the_same_windows(tmp_path, files):
+    (tmp_path / "typed").mkdir()
     for k, name in enumerate(["good", "worn"]):
         save(tmp_path / "folders" / name / "monday.csv", recording(k))
+        recording(k).to_parquet(tmp_path / "typed" / f"{name}.parquet")
     np.savez(tmp_path / "both.npz", X=SIGNALS, y=["good", "worn"], fs=100)
     sources = [
         (files, {}),
@@ -50,7 +52,7 @@ def test_every_form_of_a_recording_for_each_class_gives_the_same_windows(tmp_pat
         (save(tmp_path / "named.csv", table().assign(run=table().state)), {"window": "run"}),
         (save(tmp_path / "bare.csv", table()[["x", "state"]]), {"rate": 100.0}),
         (tmp_path / "timed.csv", {"window": "0.32s"}),
-        (files, {"window": "32"}),
+        (tmp_path / "typed", {"window": "32"}),
     ]
     for path, options in sources:
         data = read(path, **options)

@@ -32,7 +32,7 @@ from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_number
 from marginfold.tables.dataset import Dataset
 from marginfold.tables.inspection import Findings
-from marginfold.tables.layout import TableLayout
+from marginfold.tables.layout import TableLayout, WindowsLayout
 from marginfold.tables.numbers import as_numbers
 from marginfold.tuning.held_out import winners
 
@@ -66,7 +66,7 @@ def answers_for(
 ) -> Generator[Answers, None, None]:
     """Yield the answers in the order of the rows. `notes` is complete after the last."""
     wishes = _wishes(args, model)
-    if needs_cluster(args.data, args.scheduler):
+    if needs_cluster(args.data, args.scheduler, isinstance(model.layout, WindowsLayout)):
         yield from _folder_answers(args, model, wishes, notes)
     else:
         for block in read_new_data(args.data, read_options(args), model, notes):

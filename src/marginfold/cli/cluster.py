@@ -7,9 +7,9 @@ from marginfold.io.parquet_folder import is_parquet_folder
 from marginfold.runtime.errors import InputError
 
 
-def needs_cluster(data: Path, scheduler: str | None) -> bool:
+def needs_cluster(data: Path, scheduler: str | None, are_signals: bool) -> bool:
     """Say whether the data are to be read by Dask, which must then be installed."""
-    if not is_parquet_folder(data):
+    if are_signals or not is_parquet_folder(data):
         if scheduler is not None:
             raise InputError(f"--scheduler needs a folder of Parquet files, which {data} is not.")
         return False

@@ -12,7 +12,7 @@ from marginfold.cli.answers import answers_for
 from marginfold.cli.arguments import build_parser
 from marginfold.cli.cluster import needs_cluster
 from marginfold.cli.figures import Tally
-from marginfold.cli.inputs import load_data
+from marginfold.cli.inputs import load_data, read_options
 from marginfold.cli.progress import progress
 from marginfold.cli.summary import Trained, summary_lines, summary_record
 from marginfold.cli.tasks import asked_task, check_event_options, make_model
@@ -22,6 +22,7 @@ from marginfold.evaluation.outer_folds import outer_folds
 from marginfold.evaluation.sole_column import find_sole_column
 from marginfold.io.atomic import check_outputs
 from marginfold.io.model_file import save_model
+from marginfold.io.windows.reader import holds_windows
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_numbers
 from marginfold.tables.dataset import CLASSIFY
@@ -42,7 +43,7 @@ def _train_on_rows(args: Namespace) -> None:
     start = time.perf_counter()
     args.task = asked_task(args)
     with noting_warnings() as warned, progress("Training"):
-        if needs_cluster(args.data, args.scheduler):
+        if needs_cluster(args.data, args.scheduler, holds_windows(args.data, read_options(args))):
             from marginfold.cli.folder_train import train_on_folder  # Dask is optional.
 
             trained = train_on_folder(args)

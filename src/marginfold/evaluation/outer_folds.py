@@ -50,7 +50,8 @@ def outer_folds(data: Dataset) -> OuterFolds:
     """Deal seeded folds that follow the rows' structure."""
     numeric = data.task == REGRESS
     structure = find_structure(data.X, data.y, data.groups, data.order, numeric=numeric)
-    if data.in_sequence:
+    is_unseen_sequence = data.in_sequence and structure.places is None
+    if is_unseen_sequence:
         structure = structure.in_sequence()
     classes = (
         data.y if data.task == CLASSIFY else np.zeros(len(data.y)) if numeric else ~data.are_normal
@@ -60,6 +61,8 @@ def outer_folds(data: Dataset) -> OuterFolds:
     group = f"{data.group_name!r}" if data.group_name else ""
     group += f" ({data.group_reason})" if data.group_reason else ""
     kind = structure.describe(group, repr(data.order_name))
+    if is_unseen_sequence:
+        kind = "contiguous blocks with gaps, as the windows follow each other in their recordings"
     return OuterFolds(structure, dealt[: _n_needed(structure, dealt, codes)], len(dealt), kind)
 
 

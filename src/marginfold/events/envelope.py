@@ -8,7 +8,7 @@ import numpy as np
 from marginfold.events.grid import Samples
 
 # More channels than this cannot be read in one figure.
-MOST_CHANNELS = 6
+MOST_CHANNELS = 8
 
 
 class Envelope:

@@ -44,6 +44,11 @@ class ReadOptions:
         return None if str(self.group).lower() == "none" else self.group
 
     @property
+    def may_cut(self) -> bool:
+        """Whether long recordings may be cut into windows."""
+        return self.window == self.window_column
+
+    @property
     def old_encoding(self) -> str | None:
         """The given encoding, unless it is Unicode, which a file shows by itself."""
         return None if "utf" in str(self.encoding).lower() else self.encoding

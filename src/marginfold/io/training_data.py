@@ -15,7 +15,8 @@ from marginfold.io.tables import Table, read_table
 from marginfold.io.targets import Target, column_of, no_target, read_target
 from marginfold.io.text import encoding_of
 from marginfold.io.windows.long import is_recording, windows_in
-from marginfold.io.windows.reader import holds_windows, read_windows, training_windows
+from marginfold.io.windows.reader import holds_windows, read_windows
+from marginfold.io.windows.training import training_windows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.tables.dataset import Dataset

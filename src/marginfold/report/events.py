@@ -187,7 +187,7 @@ def _picks(searched: list[_Searched]) -> dict[str, list[_Pick]]:
     """Choose the close-ups, under the titles of `_GALLERIES`."""
     misses, alarms, clearest, doubtful = _GALLERIES
     found = [(one, one.scan.events) for one in searched]
-    picks = {clearest: _first([(one, own, _turns(own) - own.probability) for one, own in found])}
+    picks = {clearest: _clearest(found)}
     if not any(one.errors for one in searched):
         return picks | {doubtful: _first([(one, own, own.probability) for one, own in found])}
     missed, false = ([(one, one.errors[kind]) for one in searched] for kind in searched[0].errors)
@@ -207,12 +207,19 @@ def _first(ranked: list[tuple[_Searched, Events, Array]]) -> list[_Pick]:
     return [pick for _, pick in sorted(picks, key=lambda pair: pair[0])[:_N_CLOSE_UPS]]
 
 
-def _turns(events: Events) -> Array:
-    """Count the surer events of each one's class."""
+def _clearest(found: list[tuple[_Searched, Events]]) -> list[_Pick]:
+    """Choose within each recording, and then among those."""
+    picks = [pick for one, own in found for pick in _first([(one, own, _in_turns(own))])]
+    ranks = _in_turns(all_events([pick.event for pick in picks])) if picks else np.zeros(0)
+    return [picks[k] for k in np.argsort(ranks)[:_N_CLOSE_UPS]]
+
+
+def _in_turns(events: Events) -> Array:
+    """Rank the surest of each class first, then the second surest of each, and so on."""
     order = np.lexsort((-events.probability, events.label))
     labels, turns = events.label[order], np.empty(len(order))
     turns[order] = np.arange(len(order)) - labels.searchsorted(labels)
-    return turns
+    return turns - events.probability
 
 
 def _distances(marks: Events, events: Events) -> Array:
@@ -237,6 +244,7 @@ def _unsearched(scans: Sequence[Scan]) -> Markup:
         [scan.name, *map(spelled, scan.axis.positions([start, end]).tolist()), reason]
         for scan, (start, end, reason) in longest
     )
-    hint = f"Nothing is known of events in these stretches: the longest {len(longest)} of "
+    hint = "Nothing is known of events in these stretches."
+    hint += f" They are the longest of {len(doubts):,}." * (len(doubts) > len(longest))
     stretches = table(["Recording", "From", "To", "Why"], rows)
-    return section("Not searched", f"{hint}{len(doubts):,}.", stretches) if doubts else NOTHING
+    return section("Not searched", hint, stretches) if doubts else NOTHING

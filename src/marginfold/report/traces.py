@@ -124,13 +124,14 @@ def draw_close_ups(close_ups: Sequence[CloseUp], channels: Sequence[str], ax: Ax
 
 def _draw_close_up(ax: Axes, one: CloseUp, n_channels: int) -> None:
     axis, middle = one.scan.axis, (one.first + one.last) / 2
+    first, last = max(one.first, one.scan.first - 1), min(one.last, one.scan.last + 1)
     line, edge = one.envelope.line(), 0.07 * max(n_channels, 2)
 
     def across(places: Any) -> Array:
         return (np.asarray(places) - middle) * axis.step
 
     def shade(start: Array, end: Array, top: float, height: float, colour: str) -> None:
-        near, least = (end >= one.first) & (start <= one.last), (one.last - one.first) / 120
+        near, least = (end >= first) & (start <= last), (last - first) / 120
         bars = zip(across(start[near] - least), across(end[near] + least), strict=True)
         ax.broken_barh([(a, b - a) for a, b in bars], (top, height), color=colour, lw=0)
 
@@ -140,7 +141,7 @@ def _draw_close_up(ax: Axes, one: CloseUp, n_channels: int) -> None:
     if one.marks is not None:
         shade(one.marks.start, one.marks.end, n_channels, edge, ORANGE)
     shade(*_ends(one.scan.doubts), 0, n_channels, _GREY)
-    ax.set(xlim=across([one.first, one.last]), ylim=(n_channels + edge, -edge), facecolor="#f3f5f7")
+    ax.set(xlim=across([first, last]), ylim=(n_channels + edge, -edge), facecolor="#f3f5f7")
     ax.locator_params(axis="x", nbins=4)
     ax.tick_params(labelsize=8)
     ax.set_title(one.title, size=8.5, loc="left", **as_text([one.title]))

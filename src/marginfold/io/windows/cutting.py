@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.events.axis import Axis
+from marginfold.io.options import ReadOptions
 from marginfold.io.windows.found import FoundWindows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
@@ -32,14 +33,22 @@ class Cut(NamedTuple):
     start: Array
     end: Array
 
+    @property
+    def names(self) -> Array:
+        """How a person finds each window."""
+        pairs = zip(self.found.names, self.start, strict=True)
+        return np.array([f"{name} at {start}" for name, start in pairs], object)
+
 
 def is_length(text: str | None) -> bool:
     """Whether `--window` is a number of samples or a duration."""
     return bool(text and _LENGTH.fullmatch(text))
 
 
-def asked_length(text: str, rate: float | None) -> int:
-    """Return the samples in a window such as 256 or 0.5s."""
+def asked_length(found: FoundWindows, options: ReadOptions, rate: float | None) -> int | None:
+    """Return the samples in a `--window` such as 256 or 0.5s, unless it named a column."""
+    if (text := options.window_column) is None or found.roles.get("window"):
+        return None
     length = round(Axis(rate=rate).read_length(text, "window"))
     if length < 2:
         raise InputError(f"--window {text} is {counted(length, 'sample')}; it needs at least two.")

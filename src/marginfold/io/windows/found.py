@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from marginfold.features.gaps import padded
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.layout import Clock
@@ -41,6 +42,22 @@ class FoundWindows:
     def lengths(self) -> Array:
         """The number of samples of each window, with any padding."""
         return np.array([window.shape[1] for window in self.X])
+
+    def channel(self, position: int) -> str:
+        """Name a channel in a message."""
+        return f"channel {repr(self.channels[position]) if self.channels else position}"
+
+    def stacked(self) -> Self:
+        """Pad the shorter windows with NaN, and name any infinite value."""
+        X = self.X if isinstance(self.X, np.ndarray) else padded(self.X)
+        # Extremes show one without a working copy of the windows.
+        if np.isinf([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)]).any():
+            window, channel, sample = np.argwhere(np.isinf(X))[0]
+            raise InputError(
+                f"Window {listing([self.names[window]])} is infinite in {self.channel(channel)} at "
+                f"sample {sample + 1}; write NaN for a missing value."
+            )
+        return replace(self, X=X)
 
     def take(self, rows: Array) -> Self:
         """Return some of the windows, given by position."""
