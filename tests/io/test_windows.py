@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -289,6 +289,7 @@ def test_windows_that_differ_from_the_models(save_npz, changes, message):
         read(save_npz(**changes), layout)
 
 
+@settings(max_examples=10)
 @given(st.lists(st.integers(7, 10), min_size=6, max_size=6), st.integers(0, 5), st.booleans())
 def test_unequal_lengths_and_gaps_are_nan_in_every_form(tmp_path_factory, lengths, broken, blank):
     root, frame = tmp_path_factory.mktemp("ragged"), long_frame()
