@@ -14,7 +14,7 @@ from marginfold.runtime.arrays import Array
 # About the number of dots across the figure.
 _POINTS_PER_ROW = 1200
 # A line that runs its full height this often across the figure is a solid block. At the second
-# figure, each stroke stands apart.
+# figure, each stroke stands apart, if no other line lies over it.
 _SOLID, _CLEAR = 130, 50
 _SHORTEST_CLOSE_UP = 32
 
@@ -59,11 +59,13 @@ def plot_windows(
     turns = np.concatenate([np.arange(len(own)) for own in examples])
     windows = grid.windows[np.concatenate(examples)].astype(float)
     n_times = int(extents_of(windows).lengths.max())
-    span = _readable_span(windows := windows[:, :, :n_times])
+    strokes = _strokes(windows := windows[:, :, :n_times])
+    close_up = min(n_times, max(_SHORTEST_CLOSE_UP, round(n_times * _CLEAR / max(strokes, 1))))
+    span = n_times if strokes < _SOLID else close_up
 
     points = _POINTS_PER_ROW // len(grid.channels)
     heights = on_one_scale(_outline(_close_ups(windows, span), points))
-    if span < n_times:  # Waves out of step would hide each other.
+    if strokes > _CLEAR:  # Waves out of step would hide each other.
         heights = (turns.max() - turns[:, None, None] + heights) / (turns.max() + 1)
     ax = grid.axes(ax)
     grid.draw(ax, rows, heights, [COLOURS[turn % len(COLOURS)] for turn in turns])
@@ -73,15 +75,11 @@ def plot_windows(
     return ax
 
 
-def _readable_span(windows: Array) -> int:
-    """Return how many samples a cell can show."""
-    _, n_channels, n_times = windows.shape
+def _strokes(windows: Array) -> float:
+    """Return how often a window's lines run their full height, across the figure."""
     ranges = np.fmax.reduce(windows, axis=2) - np.fmin.reduce(windows, axis=2)
     paths = np.nansum(np.abs(np.diff(windows)), axis=2)
-    strokes = n_channels * np.median(paths / np.where(ranges > 0, ranges, np.inf))
-    if strokes < _SOLID:
-        return n_times
-    return min(n_times, max(_SHORTEST_CLOSE_UP, round(n_times * _CLEAR / strokes)))
+    return float(windows.shape[1] * np.median(paths / np.where(ranges > 0, ranges, np.inf)))
 
 
 def _close_ups(windows: Array, span: int) -> Array:
