@@ -12,6 +12,8 @@ from marginfold.runtime.jit import jit
 
 # The margin on the side of the background. Lower peaks are no candidates.
 _FLOOR = -1.0
+# An event may go on after a gap of up to so many frames.
+_BRIDGED = 6
 
 
 class Scores(NamedTuple):
@@ -25,8 +27,8 @@ class Scores(NamedTuple):
         return Scores(self.places[which], self.values[which])
 
     def runs(self, hop: int) -> list[slice]:
-        """Return the runs of frames between gaps."""
-        return runs_of(self.places, 2 * hop - 1)
+        """Return the runs of frames between the gaps that end an event."""
+        return runs_of(self.places, _BRIDGED * hop)
 
 
 class Candidates(NamedTuple):
@@ -99,7 +101,7 @@ class Path:
             stops.append(np.flatnonzero(edges < 0) + run.start)
         first, stop = np.concatenate(firsts), np.concatenate(stops)
         sums = np.append(0.0, scores.values.cumsum(dtype=float))
-        length = (stop - first) * hop
+        length = scores.places[stop - 1] - scores.places[first] + hop
         evidence = [
             (sums[stop] - sums[first]) / (stop - first),
             np.log(np.minimum(length / self.short, 1.0)),

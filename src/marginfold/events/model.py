@@ -20,9 +20,12 @@ from marginfold.features.traces import (
     traces_of,
 )
 from marginfold.models.channels import Channels
-from marginfold.models.checks import require, require_finite
+from marginfold.models.checks import require, require_finite, require_indices
 from marginfold.runtime.arrays import Array
 
+# A frame whose linear value is lower is surely background.
+GATE = -0.5
+_ROWS_AT_ONCE = 2048
 # With fewer events in a block, their median is no guide to what is usual there.
 _ENOUGH_EVENTS = 9
 # Neighbours further than so many frames away are all just far.
@@ -55,24 +58,55 @@ class Reference:
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """A linear SVM on the features of a frame, whose score is positive at an event."""
+    """A linear SVM on the features of a frame, whose value is positive at an event."""
 
     weights: Array
     intercept: float
 
-    def scores(self, tape: Tape, traces: list[Trace]) -> Scores:
-        """Score every frame, and smooth the scores a little."""
-        raw, at = convolve(traces, self.weights), tape.frames
-        return Scores(tape.places, (raw[at - 1] + 2 * raw[at] + raw[at + 1]) / 4 + self.intercept)
+    def values(self, tape: Tape, traces: list[Trace]) -> Array:
+        """Return the value of every frame."""
+        return convolve(traces, self.weights)[tape.frames] + np.float32(self.intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Verifier:
+    """A kernel SVM on some `columns` of the features, each multiplied by its factor."""
+
+    columns: Array
+    factors: Array
+    classifier: Any
+
+    def __post_init__(self) -> None:
+        require_finite("the verifier's factors", self.factors, self.columns.shape)
+
+    def values(self, traces: list[Trace], frames: Array, linear: Array) -> Array:
+        """Judge the frames that the plane does not rule out. The others keep their value."""
+        values, doubtful = linear.copy(), np.flatnonzero(linear > GATE)
+        for at in range(0, len(doubtful), _ROWS_AT_ONCE):
+            own = doubtful[at : at + _ROWS_AT_ONCE]
+            rows = features_at(traces, frames[own])[:, self.columns] * self.factors
+            values[own] = self.classifier.decision_function(rows)
+        return values
+
+
+def mixed(linear: Array, verified: Array, share: float) -> Array:
+    """Return the scores of frames: the two values in their shares, smoothed a little."""
+    values = np.pad(linear + np.float32(share) * (verified - linear), 1, "edge")
+    return (values[:-2] + 2 * values[1:-1] + values[2:]) / 4
 
 
 @dataclass(frozen=True, eq=False)
 class Finder:
-    """Says where events are. `factors` × evidence + `bias` are the log-odds of a candidate."""
+    """Says where events are. `factors` × evidence + `bias` are the log-odds of a candidate.
+
+    The verifier has a `share` of each score. There is none where the plane is as good alone.
+    """
 
     framing: Framing
     reference: Reference
     plane: Plane
+    verifier: Verifier | None
+    share: float
     rule: Peaks | Path
     factors: Array
     bias: float
@@ -83,6 +117,15 @@ class Finder:
         require(self.reference.power.shape == (n_bands(hop), n_channels), "a power for each band")
         require_finite("the finder's weights", self.plane.weights, (n_features(hop, n_channels),))
         require_finite("the factors of the evidence", self.factors, (self.rule.n_measures,))
+        if self.verifier is not None:
+            require_indices("the verifier's columns", self.verifier.columns, len(self.plane.weights))
+
+    def scores(self, tape: Tape, traces: list[Trace]) -> Scores:
+        """Score every frame."""
+        linear = verified = self.plane.values(tape, traces)
+        if self.verifier is not None:
+            verified = self.verifier.values(traces, tape.frames, linear)
+        return Scores(tape.places, mixed(linear, verified, self.share))
 
     def probabilities(self, candidates: Candidates) -> Array:
         """Return the chance that each candidate is an event."""

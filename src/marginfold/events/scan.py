@@ -19,7 +19,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks, thread_count
 
 # Within a stretch, every so many frames vote on its class.
-VOTE_EVERY = 4
+VOTE_EVERY = 2
 # An event that has gone on for so many frames is decided in parts, which are merged again.
 _MOST_UNDECIDED = 1 << 15
 _NO_EVENTS = Events(np.zeros(0), np.zeros(0), np.zeros(0, int), np.zeros(0))
@@ -116,7 +116,7 @@ def _search(model: EventModel, block: Block) -> _Searched:
     if (tape := finder.framing.tape(sound)) is None:
         return _Searched(block, doubts)
     traces = finder.reference.traces(tape)
-    scores = finder.plane.scores(tape, traces)
+    scores = finder.scores(tape, traces)
     if isinstance(finder.rule, Path):
         return _Searched(block, doubts, votes=_votes(model, block, tape, traces, scores))
     return _Searched(block, doubts, _peaks(model, block, tape, traces, scores))

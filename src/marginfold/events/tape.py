@@ -12,7 +12,7 @@ from marginfold.models.checks import require, require_count, require_finite
 from marginfold.runtime.arrays import Array
 
 # A run between gaps needs so many frames to be searched.
-LEAST_FRAMES = FRAMES_IN_WINDOW // 2
+LEAST_FRAMES = FRAMES_IN_WINDOW // 4
 # A block sees this far into its neighbours: the features' reach, and then the events next door.
 _MARGIN_FRAMES = 256
 # A block is long enough to show what is normal, and to make Python's share of the time small.

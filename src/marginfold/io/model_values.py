@@ -90,6 +90,7 @@ RECORDS = {
     "ViewPlan": "features.views",
     "Viewed": "models.blend",
     "Views": "models.views",
+    "Verifier": "events.model",
     "Vocabulary": "tables.words",
     "WindowShape": "models.features",
     "WindowsLayout": "tables.layout",

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.events import planes
+from marginfold.estimators.events.scoring import Linear, Scoring, Verified, fit_plane, fit_verifier
 from marginfold.estimators.events.reel import Reel, wind
 from marginfold.estimators.events.rules import (
+    ADJOINING,
     Truth,
+    adjoin,
     best_of,
     odds_of,
     path_rules,
@@ -17,7 +19,7 @@ from marginfold.estimators.events.rules import (
 )
 from marginfold.events.decoding import Candidates, Path, Peaks, Scores
 from marginfold.events.marks import Events
-from marginfold.events.model import Finder, Reference
+from marginfold.events.model import Finder, mixed
 from marginfold.events.parts import Part
 from marginfold.events.tape import Framing
 from marginfold.features.traces import FRAMES_IN_WINDOW
@@ -34,6 +36,11 @@ _STRENGTHS = (150.0, 40.0, 600.0, 2400.0)
 # Frames in a usual interval, if it is found by its middle and if by a path.
 _FRAMES_AS_PEAK, _FRAMES_AS_PATH = (10, 20), (8, 16, 32)
 _MOST_HOPS = 8
+# Designs this near the best are tried with a verifier too, unless the plane alone is flawless.
+_IN_REACH, _FLAWLESS = 0.2, 0.975
+_QUICK_RULES = 3
+# The verifier's shares of the score, the likeliest first.
+_SHARES = (0.6, 0.9, 0.3, 0.0)
 
 
 class Overrules(NamedTuple):
@@ -51,7 +58,7 @@ class Design(NamedTuple):
     hop: int
     as_peaks: bool
     own_level: bool = True
-    own_power: bool = False
+    own_power: bool = True
 
 
 class Problem(NamedTuple):
@@ -94,19 +101,34 @@ def fit_finder(folds: list[list[Part]], given: Overrules) -> Found:
     n_marks = sum(len(part.marks.start) for part in parts)
 
     designs = _designs(parts, given)
-    merits = map_tasks(_merit, problem, designs, share=0.35)
-    best = best_of(merits, n_marks)
+    merits = map_tasks(_merit, (problem, False), designs, share=0.25)
+    verify = max(merits) < _FLAWLESS
+    if verify:
+        near = [k for k, merit in enumerate(merits) if merit >= max(merits) - _IN_REACH]
+        verified = map_tasks(_merit, (problem, True), [designs[k] for k in near], share=0.15)
+        merits = [dict(zip(near, verified, strict=True)).get(k, m) for k, m in enumerate(merits)]
+    best = int(np.argmax(_with_neighbours(designs, merits)))
     design = designs[best]
-    designs = [design._replace(own_power=True), design._replace(own_level=False)]
-    merits = [merits[best], *map_tasks(_merit, problem, designs, share=0.15)]
+    designs = [design._replace(own_power=False), design._replace(own_level=False)]
+    merits = [merits[best], *map_tasks(_merit, (problem, verify), designs, share=0.1)]
     design = [design, *designs][best_of(merits, n_marks)]
     if (reel := problem.reel(design, _FINAL_SERIES)) is None:
         raise InputError(
             f"A window has {design.hop * FRAMES_IN_WINDOW:,} samples, and too few marks lie in "
-            "stretches without gaps that are at least half as long."
+            "stretches without gaps that are at least a quarter as long."
         )
     with portion(0.5):
         return _fit(problem, design, reel)
+
+
+def _with_neighbours(designs: list[Design], merits: list[float]) -> Array:
+    """Let the next windows count too. Of many that tie, the middle one is the safest."""
+    kinds, own = np.array([design.as_peaks for design in designs]), np.array(merits)
+    blurred = own.copy()
+    for kind in np.unique(kinds):
+        padded = np.pad(own[kinds == kind], 1, "edge")
+        blurred[kinds == kind] = np.convolve(padded, [0.2, 0.6, 0.2], "valid")
+    return blurred
 
 
 def _spacing(parts: Sequence[Part]) -> float:
@@ -126,12 +148,15 @@ def _loosest(parts: Sequence[Part], given: Overrules) -> float:
 
 
 def _designs(parts: Sequence[Part], given: Overrules) -> list[Design]:
-    """List the quicker designs first, as they win ties."""
+    """List those of each kind in the order of their windows."""
     lengths = np.concatenate([part.marks.end - part.marks.start for part in parts])
     usual = float(np.median(lengths))
     if usual:
         designs = [Design(round(usual / n), False) for n in _FRAMES_AS_PATH]
         designs += [Design(round(usual / n), True) for n in _FRAMES_AS_PEAK]
+        finest = designs[len(_FRAMES_AS_PATH) - 1]
+        if adjoin(max(parts, key=lambda part: len(part.marks.start)).marks, finest.hop):
+            designs = [finest]  # Where the class changes matters, which no trial would see.
     else:
         shortest = np.median([len(part.samples.places) for part in parts])
         n_hops = int(np.log2(np.clip(min(_spacing(parts) / 8, shortest / 64), 2, MOST_HOP))) + 1
@@ -142,17 +167,21 @@ def _designs(parts: Sequence[Part], given: Overrules) -> list[Design]:
     return list(dict.fromkeys(d._replace(hop=min(max(d.hop, 1), MOST_HOP)) for d in designs))
 
 
-def _merit(problem: Problem, design: Design) -> float:
+def _merit(shared: tuple[Problem, bool], design: Design) -> float:
+    problem, verify = shared
     if (reel := problem.reel(design, _TRIAL_SERIES)) is None:
         return 0.0
-    reference = reel.reference(design.own_level, design.own_power)
-    scores = _first_scores(reel, reference, planes.frame_targets(reel, design.as_peaks))
-    return _decoded(problem, design, reel, scores, thorough=False).merit
+    scoring = Scoring(reel, reel.reference(design.own_level, design.own_power), design.as_peaks)
+    [linear] = scoring.linear(_STRENGTHS[:1])
+    verified = scoring.verified(linear) if verify else None
+    return _decoded(problem, design, reel, _mixes(linear, verified)[:1], thorough=False).merit
 
 
-def _first_scores(reel: Reel, reference: Reference, targets: Array) -> Array:
-    rows = planes.rows_at(reel, reference, planes.draw_frames(reel, targets))
-    return planes.held_out_scores(reel, reference, targets, rows, _STRENGTHS[:1])
+def _mixes(linear: Linear, verified: Verified | None) -> list[Array]:
+    """Return the held-out scores at each of `_SHARES`, or those of the plane alone."""
+    if verified is None:
+        return [mixed(linear.values, linear.values, 0.0)]
+    return [mixed(linear.values, verified.values, share) for share in _SHARES]
 
 
 def _truth(problem: Problem, design: Design, reel: Reel) -> Truth:
@@ -164,19 +193,19 @@ def _truth(problem: Problem, design: Design, reel: Reel) -> Truth:
 def _unions(marks: Events, hop: int) -> Events:
     marks = marks.take(marks.start.argsort())
     ends = np.maximum.accumulate(marks.end)
-    firsts = np.flatnonzero(np.append(True, marks.start[1:] - ends[:-1] > 2 * hop))
+    firsts = np.flatnonzero(np.append(True, marks.start[1:] - ends[:-1] > ADJOINING * hop))
     return marks.take(firsts)._replace(end=ends[np.append(firsts[1:], len(ends)) - 1])
 
 
 def _decoded(
-    problem: Problem, design: Design, reel: Reel, scores: Array, thorough: bool
+    problem: Problem, design: Design, reel: Reel, scores: list[Array], thorough: bool
 ) -> _Decoded:
     """Choose a row of the scores by the likeliest rule, and then the rule."""
     truth, hop = _truth(problem, design, reel), design.hop
     if design.as_peaks:
-        rules = peak_rules(truth.marks, hop, problem.given.gap, thorough)
+        rules = peak_rules(reel.marks, hop, problem.given.gap)
     else:
-        rules = path_rules(truth.marks, hop, thorough)
+        rules = path_rules(reel.marks, hop)
 
     def tried(row: int, rule: Peaks | Path) -> _Decoded:
         candidates = rule.decode(Scores(reel.places, scores[row]), hop)
@@ -186,25 +215,28 @@ def _decoded(
         return trials[best_of([trial.merit for trial in trials], len(truth.marks.start))]
 
     first = best([tried(row, rules[0]) for row in range(len(scores))])
-    return best([first, *(tried(first.row, rule) for rule in rules[1:])])
+    return best([first, *(tried(first.row, rule) for rule in rules[1 : None if thorough else _QUICK_RULES])])
 
 
 def _fit(problem: Problem, design: Design, reel: Reel) -> Found:
     reference = reel.reference(design.own_level, design.own_power)
-    targets = planes.frame_targets(reel, design.as_peaks)
+    scoring = Scoring(reel, reference, design.as_peaks)
+    with portion(0.5):
+        planes = scoring.linear(_STRENGTHS)
+    alone = _decoded(problem, design, reel, [_mixes(one, None)[0] for one in planes], False)
+    linear = planes[alone.row]
     with portion(0.3):
-        hard = _first_scores(reel, reference, targets)[0]
-    rows = planes.rows_at(reel, reference, planes.draw_frames(reel, targets, hard))
-    with portion(0.6):
-        scores = planes.held_out_scores(reel, reference, targets, rows, _STRENGTHS)
-    _, row, rule, candidates = _decoded(problem, design, reel, scores, thorough=True)
-    plane = planes.fit_plane(rows.X, targets[rows.frames] == planes.EVENT, _STRENGTHS[row])
+        verified = scoring.verified(linear) if alone.merit < _FLAWLESS else None
+    _, row, rule, candidates = _decoded(problem, design, reel, _mixes(linear, verified), True)
+    plane, verifier, share = fit_plane(scoring.rows, linear.strength), None, 0.0
+    if verified is not None and (share := _SHARES[row]):
+        verifier = fit_verifier(verified.rows, plane)
 
     truth, given = _truth(problem, design, reel), problem.given
     tolerance = given.tolerance or tolerance_of(truth, candidates, reel.framing.window)
     factors, bias, threshold = odds_of(truth, candidates, tolerance)
     threshold = threshold if given.threshold is None else given.threshold
-    finder = Finder(reel.framing, reference, plane, rule, factors, bias, threshold)
+    finder = Finder(reel.framing, reference, plane, verifier, share, rule, factors, bias, threshold)
     places = reel.marks.centre
     if design.as_peaks:
         owners = truth.hits(candidates, candidates.evidence[0], tolerance)

@@ -6,7 +6,8 @@ import numpy as np
 
 from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.estimators.events.finding import Found
-from marginfold.estimators.events.planes import rows_at
+from marginfold.estimators.events.rules import adjoin
+from marginfold.estimators.events.scoring import rows_at
 from marginfold.events.decoding import Peaks
 from marginfold.events.model import Namer, peak_rows
 from marginfold.events.scan import VOTE_EVERY
@@ -69,20 +70,19 @@ def _within_marks(found: Found) -> _Examples:
     """Take frames from all over each mark, and no more from a long one than from a usual one."""
     reel = found.reel
     firsts, stops = reel.places.searchsorted([reel.marks.start, reel.marks.end + 1])
-    count = max(3, min(np.median(stops - firsts) * 2 // VOTE_EVERY, _MOST_ROWS // len(firsts)))
+    count = max(3, min(np.median(stops - firsts) // VOTE_EVERY, _MOST_ROWS // len(firsts)))
     shares = (np.arange(count) + 0.5) / count
     drawn = (firsts[:, None] + shares * (stops - firsts)[:, None]).astype(int)
     frames, where = np.unique(drawn.clip(max=len(reel.places) - 1), return_index=True)
-    X = rows_at(reel, found.finder.reference, frames).X
+    X = rows_at(reel, found.finder.reference, frames)
     return _Examples(X, where // len(shares), reel.folds[frames])
 
 
 def _patience(found: Found) -> float:
     """Split a stretch by its classes only if marks of different classes adjoin."""
     marks, hop = found.reel.marks, found.finder.framing.hop
-    adjoin = (marks.start[1:] - marks.end[:-1] < 4 * hop) & (np.diff(marks.label) != 0)
     short = np.quantile(marks.end - marks.start, 0.25) / hop
-    return float(_LASTING * max(short, VOTE_EVERY)) if adjoin.mean() > 0.05 else np.inf
+    return float(_LASTING * max(short, VOTE_EVERY)) if adjoin(marks, hop) else np.inf
 
 
 def _classifier(examples: _Examples, labels: Array) -> Any:

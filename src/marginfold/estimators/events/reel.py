@@ -33,6 +33,11 @@ class Strip(NamedTuple):
         """Which frames the block answers for."""
         return self.span.holds(self.tape.places)
 
+    @property
+    def frames(self) -> Array:
+        """The numbers of those frames on the tape."""
+        return self.tape.frames[self.own]
+
 
 class Reel(NamedTuple):
     """`places` and `folds` are those of all the strips' own frames.

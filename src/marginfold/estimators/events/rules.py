@@ -9,17 +9,18 @@ from scipy.special import expit
 from marginfold.events.decoding import Candidates, Path, Peaks
 from marginfold.events.marks import Events
 from marginfold.events.matching import OVERLAP, match
+from marginfold.features.traces import FRAMES_IN_WINDOW
 from marginfold.runtime.arrays import Array
 from marginfold.tuning.calibration import Prior, calibrate
 
-# Gaps between peaks, in frames.
-_GAPS = (3, 5, 8, 12, 16, 24, 32, 48, 64)
+# In frames: the least and the greatest gap between peaks, and a pause that a path cannot see.
+_GAPS, ADJOINING = (4.0, 64.0), 2
 # A path's levels, and its costs for a switch as shares of the frames in a usual event.
 _LEVELS, _COSTS = (0.0, -0.3, 0.3), (0.06, 0.02, 0.15)
 # Looser and tighter overlaps count too, so that a few marks can tell rules apart.
 _OVERLAPS = (0.25, 0.5, 0.7)
 # The same for points: each tolerance is half the last, and counts this much less.
-_TIGHTER, _LEAST_TOLERANCE = 0.5, 3.0
+_TIGHTER, _LEAST_TOLERANCE = 0.6, 6.0
 # In log-odds. Counts are blurred by this, which centres the threshold in any empty range.
 _BLUR = 0.5
 
@@ -48,44 +49,45 @@ class Truth(NamedTuple):
         return match(events, self.marks, tolerance, overlap)
 
     def merit(self, found: Candidates) -> float:
-        """Return the average precision, over looser and tighter matches."""
-        ranks = found.evidence.sum(axis=0)
-        if self.length:
-            tests = [(self.tolerance, overlap) for overlap in _OVERLAPS]
-            weights: Array = np.ones(len(tests))
-        else:
+        """Return the mean of the average precision and the best F1, in loose and tight matches."""
+        tests = [(self.tolerance, overlap) for overlap in _OVERLAPS]
+        if not self.length:
             halvings = np.arange(max(1, np.log2(self.tolerance / _LEAST_TOLERANCE)))
-            tests, weights = (
-                [(self.tolerance / 2**k, OVERLAP) for k in halvings],
-                _TIGHTER**halvings,
-            )
-        order, precisions = np.argsort(-ranks, kind="stable"), []
+            tests = [(self.tolerance / 2**k, OVERLAP) for k in halvings]
+        ranks, n_marks, merits = found.evidence.sum(axis=0), len(self.marks.start), []
         for test in tests:
-            hits = self.hits(found, ranks, *test)[order] >= 0
-            right, wrong = hits.cumsum(), self.weight * (~hits).cumsum()
-            precisions.append((right / (right + wrong))[hits].sum() / len(self.marks.start))
-        return float(np.average(precisions, weights=weights))
+            hits = self.hits(found, ranks, *test)[np.argsort(-ranks, kind="stable")] >= 0
+            right = hits.cumsum()
+            called = right + self.weight * (~hits).cumsum()
+            f1 = np.max(2 * right / (called + n_marks), initial=0.0)
+            merits.append(((right / called)[hits].sum() / n_marks + f1) / 2)
+        weights = None if self.length else _TIGHTER ** np.arange(len(tests))
+        return float(np.average(merits, weights=weights))
 
 
-def peak_rules(marks: Events, hop: int, gap: float | None, thorough: bool) -> list[Peaks | Path]:
-    """Return the gaps worth trying, the likeliest first: a little under that of close marks."""
+def peak_rules(marks: Events, hop: int, gap: float | None) -> list[Peaks | Path]:
+    """Return the gaps worth trying. First is a window, or a little under that of close marks."""
     if gap is not None:
         return [Peaks(gap)]
-    length = np.median(marks.end - marks.start)
-    close = 0.7 * np.quantile(np.diff(marks.centre), 0.05) if len(marks.start) > 1 else np.inf
-    likeliest = float(np.clip(close, _GAPS[0] * hop, max(16 * hop, length)))
-    others = sorted((float(n * hop) for n in _GAPS), key=lambda gap: abs(np.log(gap / likeliest)))
-    return [Peaks(gap) for gap in [likeliest, *others[: 4 * thorough]]]
+    close = 0.7 * np.quantile(np.diff(marks.centre), 0.05)
+    usual = min(close, max(FRAMES_IN_WINDOW * hop, np.median(marks.end - marks.start)))
+    gaps = np.clip([usual, close, 1.5 * usual, usual / 1.5, 2.5 * usual], *np.multiply(_GAPS, hop))
+    return [Peaks(gap) for gap in dict.fromkeys(gaps.tolist())]
 
 
-def path_rules(marks: Events, hop: int, thorough: bool) -> list[Peaks | Path]:
+def path_rules(marks: Events, hop: int) -> list[Peaks | Path]:
     """Return the levels and costs worth trying, the likeliest first."""
-    short, usual, long = np.quantile(np.maximum(marks.end - marks.start, hop), [0.1, 0.4, 0.9])
-    return [
-        Path(level, float(cost * usual / hop), float(short), float(long))
-        for level in _LEVELS
-        for cost in _COSTS[: 3 if thorough else 1]
-    ]
+    lengths, pauses = np.maximum(marks.end - marks.start, hop), marks.start[1:] - marks.end[:-1]
+    short, usual, long = np.quantile(lengths, [0.1, 0.4, 0.9]).tolist()
+    usual = float(np.quantile(np.append(pauses[pauses > ADJOINING * hop], usual), 0.25).clip(max=usual))
+    long = np.inf if adjoin(marks, hop) else long
+    return [Path(level, cost * usual / hop, short, long) for cost in _COSTS for level in _LEVELS]
+
+
+def adjoin(marks: Events, hop: int) -> bool:
+    """Say whether one kind of event often follows another with no background between them."""
+    close = marks.start[1:] - marks.end[:-1] <= ADJOINING * hop
+    return bool(np.sum(close & (np.diff(marks.label) != 0)) > 0.05 * len(close))
 
 
 def best_of(merits: Sequence[float], n_marks: int) -> int:
@@ -116,6 +118,6 @@ def odds_of(truth: Truth, found: Candidates, tolerance: float) -> tuple[Array, f
     fit = calibrate(evidence[:, :, None], hits.astype(int), weights, Prior(ridge=0.02))
     odds, bias = fit.factors @ evidence + fit.bias[0], float(fit.bias[0])
     cuts = np.linspace(-3.0, 2.0, 51)
-    kept = [expit((odds - cut) / _BLUR * 2) * weights for cut in cuts]
+    kept = [expit((odds - cut) / _BLUR) * weights for cut in cuts]
     f1 = [own[hits].sum() / (own.sum() + len(truth.marks.start)) for own in kept]
     return fit.factors, bias, float(expit(cuts[np.argmax(f1)]))
