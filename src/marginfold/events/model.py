@@ -1,4 +1,4 @@
-"""A fitted event detector: a linear finder, a rule that decodes its scores, and a namer."""
+"""A fitted event detector: the finder that scores frames and decodes the scores, and the namer."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from marginfold.events.decoding import Candidates, Path, Peaks, Scores
+from marginfold.events.namer import Namer, Sighting
 from marginfold.events.sensor import Sensor
 from marginfold.events.tape import Framing, Tape
 from marginfold.features.traces import (
@@ -26,10 +27,6 @@ from marginfold.runtime.arrays import Array
 # A frame whose linear value is lower is surely background.
 GATE = -0.5
 _ROWS_AT_ONCE = 2048
-# With fewer events in a block, their median is no guide to what is usual there.
-_ENOUGH_EVENTS = 9
-# Neighbours further than so many frames away are all just far.
-_FAR_FRAMES = 180
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +46,15 @@ class Reference:
         require_finite("the normal powers", self.power, (None, len(self.level)))
         require(self.power.min() > 0.0, "normal powers above 0")
 
-    def traces(self, tape: Tape) -> list[Trace]:
-        """Return the traces of a block."""
+    def normal(self, tape: Tape) -> Normal:
+        """Return what a block is compared with."""
         own = normal_of(tape.bands, tape.frames)
         power = np.maximum(own.power, self.power) if self.own_power else self.power
-        return traces_of(tape.bands, Normal(own.level if self.own_level else self.level, power))
+        return Normal(own.level if self.own_level else self.level, power)
+
+    def traces(self, tape: Tape) -> list[Trace]:
+        """Return the traces of a block."""
+        return traces_of(tape.bands, self.normal(tape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +121,14 @@ class Finder:
         if self.verifier is not None:
             require_indices("the verifier's columns", self.verifier.columns, len(self.plane.weights))
 
-    def scores(self, tape: Tape, traces: list[Trace]) -> Scores:
+    def sight(self, tape: Tape) -> Sighting:
+        """Return the traces of a block, with all its frames as the places."""
+        normal, are_peaks = self.reference.normal(tape), isinstance(self.rule, Peaks)
+        return Sighting(tape, traces_of(tape.bands, normal), normal.level, tape.places, are_peaks)
+
+    def scores(self, sighting: Sighting) -> Scores:
         """Score every frame."""
+        tape, traces = sighting.tape, sighting.traces
         linear = verified = self.plane.values(tape, traces)
         if self.verifier is not None:
             verified = self.verifier.values(traces, tape.frames, linear)
@@ -130,51 +137,6 @@ class Finder:
     def probabilities(self, candidates: Candidates) -> Array:
         """Return the chance that each candidate is an event."""
         return expit(self.factors @ candidates.evidence + self.bias)
-
-
-@dataclass(frozen=True, eq=False)
-class Namer:
-    """Says which of `classes` an event is. One class needs no `classifier`.
-
-    If `relative`, an event is also compared with the median event of its block. `lengths` are the
-    classes' usual ones, in samples. A stretch is split where its class changes for longer than
-    `patience` frames.
-    """
-
-    classes: Array
-    lengths: Array
-    classifier: Any = None
-    relative: bool = False
-    patience: float = np.inf
-
-    def __post_init__(self) -> None:
-        require_finite("the classes' lengths", self.lengths, self.classes.shape)
-        known = [0] if self.classifier is None else self.classifier.classes_.tolist()
-        require(set(known) <= set(range(len(self.classes))), "a classifier of its classes")
-
-    def chances(self, rows: Array) -> Array:
-        """Return the probability of each class for some rows of features."""
-        chances = np.zeros((len(rows), len(self.classes)))
-        if self.classifier is None:
-            chances[:, 0] = 1.0
-        elif len(rows):
-            chances[:, self.classifier.classes_] = self.classifier.predict_proba(rows)
-        return chances
-
-
-def peak_rows(tape: Tape, traces: list[Trace], places: Array, hop: int, relative: bool) -> Array:
-    """Describe all the events of a block: their features, and their distances from each other."""
-    nearest = (tape.places + hop / 2).searchsorted(places).clip(max=len(tape.frames) - 1)
-    rows = features_at(traces, tape.frames[nearest])
-    far = _FAR_FRAMES * hop
-    steps = np.diff(places, prepend=-np.inf, append=np.inf).clip(1, far)
-    if len(places) >= _ENOUGH_EVENTS:
-        steps[[0, -1]] = np.median(steps)
-    steps = np.log(steps)
-    rows = np.column_stack([rows, steps[:-1], steps[1:], np.diff(steps)])
-    if relative and len(places) >= _ENOUGH_EVENTS:
-        rows -= np.median(rows, axis=0)
-    return rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from marginfold.events.decoding import Path, Scores, best_path
 from marginfold.events.grid import Samples
 from marginfold.events.health import Doubt, examine, joined_doubts
 from marginfold.events.marks import Events, all_events
-from marginfold.events.model import EventModel, peak_rows
-from marginfold.events.tape import Block, Tape
-from marginfold.features.traces import Trace, features_at
+from marginfold.events.model import EventModel
+from marginfold.events.namer import Namer, Sighting
+from marginfold.events.tape import Block, Span
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks, thread_count
 
@@ -115,40 +115,32 @@ def _search(model: EventModel, block: Block) -> _Searched:
     sound, doubts = examine(block, finder.framing, model.health, model.sensor.channels)
     if (tape := finder.framing.tape(sound)) is None:
         return _Searched(block, doubts)
-    traces = finder.reference.traces(tape)
-    scores = finder.scores(tape, traces)
+    sighting = finder.sight(tape)
+    scores = finder.scores(sighting)
     if isinstance(finder.rule, Path):
-        return _Searched(block, doubts, votes=_votes(model, block, tape, traces, scores))
-    return _Searched(block, doubts, _peaks(model, block, tape, traces, scores))
+        votes = _votes(model.namer, sighting, scores, finder.rule.level, block.span)
+        return _Searched(block, doubts, votes=votes)
+    return _Searched(block, doubts, _peaks(model, sighting, scores, block.span))
 
 
-def _peaks(
-    model: EventModel, block: Block, tape: Tape, traces: list[Trace], scores: Scores
-) -> Events:
-    finder, namer, hop = model.finder, model.namer, model.finder.framing.hop
-    candidates = finder.rule.decode(scores, hop)
+def _peaks(model: EventModel, sighting: Sighting, scores: Scores, span: Span) -> Events:
+    finder, namer = model.finder, model.namer
+    candidates = finder.rule.decode(scores, finder.framing.hop)
     chances = finder.probabilities(candidates)
     places, chances = (part[chances >= finder.threshold] for part in (candidates.start, chances))
-    own = block.span.holds(places)
-    codes = np.zeros(own.sum(), int)
-    if namer.classifier is not None and own.any():
-        rows = peak_rows(tape, traces, places, hop, namer.relative)
-        codes = namer.chances(rows[own]).argmax(axis=1)
+    own = span.holds(places)
+    codes = namer.chances(sighting._replace(places=places), own).argmax(axis=1)
     half = np.round(namer.lengths[codes] / 2)
     return Events(places[own] - half, places[own] + half, codes, chances[own])
 
 
-def _votes(
-    model: EventModel, block: Block, tape: Tape, traces: list[Trace], scores: Scores
-) -> _Votes:
-    """Peaks vote too, so that no stretch is without a vote."""
-    values, rule, own = scores.values, model.finder.rule, block.span.holds(scores.places)
-    assert isinstance(rule, Path)
-    votes = scores.places // model.finder.framing.hop % VOTE_EVERY == 0
-    votes[1:-1] |= (values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:])
-    votes &= own & (values > rule.level)
-    chances = np.zeros((len(values), len(model.namer.classes)))
-    chances[votes] = model.namer.chances(features_at(traces, tape.frames[votes]))
+def _votes(namer: Namer, sighting: Sighting, scores: Scores, level: float, span: Span) -> _Votes:
+    """The frame at which the scores rise above the level votes too, so every stretch has a vote."""
+    above, own = scores.values > level, span.holds(scores.places)
+    votes = scores.places // sighting.tape.hop % VOTE_EVERY == 0
+    votes = own & above & (votes | np.diff(above, prepend=False))
+    chances = np.zeros((len(votes), len(namer.classes)))
+    chances[votes] = namer.chances(sighting, votes)
     return _Votes(scores.take(own), chances[own])
 
 

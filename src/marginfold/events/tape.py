@@ -40,11 +40,13 @@ class Block(NamedTuple):
 
 
 class Tape(NamedTuple):
-    """The bands of a block's runs, each mirrored at its ends.
+    """A block's runs, each mirrored at its ends, as one `signal` and in `bands`.
 
     `frames` are those that are not mirror images, and `places` the samples at their middles.
     """
 
+    hop: int
+    signal: Array
     bands: Bands
     frames: Array
     places: Array
@@ -116,5 +118,5 @@ class Framing:
             n_before += len(own) + 2 * REACH
         if not pieces:
             return None
-        bands = split_bands(np.hstack(pieces), hop)
-        return Tape(bands, np.concatenate(frames), np.concatenate(places))
+        signal = np.hstack(pieces)
+        return Tape(hop, signal, split_bands(signal, hop), np.concatenate(frames), np.concatenate(places))

@@ -64,7 +64,7 @@ RECORDS = {
     "KernelFunction": "rows.kernel.functions",
     "LibsvmLayout": "tables.layout",
     "Link": "models.link",
-    "Namer": "events.model",
+    "Namer": "events.namer",
     "Neighbourhood": "models.normality",
     "Normality": "models.normality",
     "Path": "events.decoding",

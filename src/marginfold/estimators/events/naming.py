@@ -1,100 +1,107 @@
-"""Fit the classifier that says which kind of event was found."""
+"""Fit the classifiers that say which kind of event was found."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.estimators.events.finding import Found
 from marginfold.estimators.events.rules import adjoin
-from marginfold.estimators.events.scoring import rows_at
 from marginfold.events.decoding import Peaks
-from marginfold.events.model import Namer, peak_rows
+from marginfold.events.namer import FEATURES, RELATIVE, SAMPLES, Namer
 from marginfold.events.scan import VOTE_EVERY
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.progress import portion
+from marginfold.runtime.tasks import map_tasks
 
-# The classifier trains on about so many rows at most, and the rarer classes keep all of theirs.
-_MOST_ROWS = 2400
+# A classifier trains on about so many examples at most, and the rarer classes keep all of theirs.
+_MOST_EXAMPLES = 1200
+# A description's share falls by this power of its held-out loss. A small one is not worth its time.
+_POWER, _LEAST_SHARE = 4, 0.2
+# Losses below this differ by chance.
+_SMALL_LOSS = 0.03
 # Where marks adjoin, a change of class must last this share of a short mark.
 _LASTING = 0.4
 
 
 class _Examples(NamedTuple):
-    X: Array
+    """Places on the reel, in order, with the number of each one's mark. Not all are `used`."""
+
+    places: Array
     marks: Array
-    folds: Array
+    used: Array
 
 
 def fit_namer(found: Found, classes: Array) -> Namer:
-    """Learn the classes from the features that the finder has made already."""
+    """Fit the default classifier to each description, and weigh them by their held-out loss."""
+    marks, hop = found.reel.marks, found.finder.framing.hop
+    sizes, counts = marks.end - marks.start, np.bincount(marks.label, minlength=len(classes))
+    lengths = [np.median(sizes[marks.label == k] if n else sizes) for k, n in enumerate(counts)]
+    namer = Namer(classes, counts / counts.sum(), np.array(lengths))
+    if np.count_nonzero(counts) == 1:
+        return namer
+
+    are_peaks = isinstance(found.finder.rule, Peaks)
+    places, owners = _at_peaks(found) if are_peaks else _within_marks(found)
+    examples = _Examples(places, owners, _thinned(marks.label[owners]))
+    has_usual = are_peaks and counts.max() > counts.sum() / 2
+    descriptions = [SAMPLES, FEATURES, RELATIVE][: 2 + has_usual]
+    fitted = map_tasks(_classifier, (found, examples), descriptions, share=1.0)
+    merits = np.array([_SMALL_LOSS - classifier.best_score_ for classifier in fitted]) ** -_POWER
+    kept = np.flatnonzero(merits >= _LEAST_SHARE * merits.sum())
+    short = max(np.quantile(sizes, 0.25) / hop, VOTE_EVERY)
+    return replace(
+        namer,
+        classifiers={descriptions[k]: fitted[k] for k in kept},
+        shares={descriptions[k]: float(merits[k] / merits[kept].sum()) for k in kept},
+        patience=float(_LASTING * short) if adjoin(marks, hop) else np.inf,
+    )
+
+
+def _at_peaks(found: Found) -> tuple[Array, Array]:
+    order = found.places.argsort(kind="stable")
+    return found.places[order], order
+
+
+def _within_marks(found: Found) -> tuple[Array, Array]:
+    """Take places from all over each mark, and no more from a long one than from a usual one."""
     marks = found.reel.marks
     sizes = marks.end - marks.start
-    lengths = np.array(
-        [
-            np.median(sizes[own] if (own := marks.label == k).any() else sizes)
-            for k in range(len(classes))
-        ]
-    )
-    if len(classes) == 1:
-        return Namer(classes, lengths)
-    if not isinstance(found.finder.rule, Peaks):
-        classifier = _classifier(_within_marks(found), marks.label)
-        return Namer(classes, lengths, classifier, patience=_patience(found))
-    counts = np.bincount(marks.label)
-    has_usual = counts.max() > counts.sum() / 2
-    namers = []
-    for relative in (False, True)[: 1 + has_usual]:
-        with portion(1 / (1 + has_usual)):
-            classifier = _classifier(_at_peaks(found, relative), marks.label)
-        namers.append(Namer(classes, lengths, classifier, relative))
-    return max(namers, key=lambda namer: namer.classifier.best_score_)
+    n_votes = np.median(sizes) / found.finder.framing.hop / VOTE_EVERY
+    count = max(3, round(min(n_votes, _MOST_EXAMPLES / len(sizes))))
+    places = marks.start[:, None] + (np.arange(count) + 0.5) / count * sizes[:, None]
+    order = places.argsort(axis=None, kind="stable")
+    return places.ravel()[order].round(), order // count
 
 
-def _at_peaks(found: Found, relative: bool) -> _Examples:
-    parts, order = [], found.places.argsort(kind="stable")
+def _thinned(y: Array) -> Array:
+    """Say which examples to keep, so that no class has more than any other needs to lose."""
+    counts, used = np.bincount(y), np.zeros(len(y), bool)
+    caps = np.arange(1, min(counts.max(), _MOST_EXAMPLES) + 1)
+    cap = caps[np.minimum(counts, caps[:, None]).sum(axis=1) <= _MOST_EXAMPLES][-1]
+    for k in np.flatnonzero(counts):
+        used[np.random.default_rng(k).permutation(np.flatnonzero(y == k))[:cap]] = True
+    return used
+
+
+def _described(found: Found, examples: _Examples, description: str) -> Iterator[tuple[Array, ...]]:
+    """Yield for each block its used examples' descriptions, marks and folds."""
     for strip in found.reel.strips:
-        tape, places = strip.tape, found.places[order] - strip.shift
-        seen = slice(
-            places.searchsorted(tape.places[0] - found.finder.framing.hop),
-            places.searchsorted(tape.places[-1] + found.finder.framing.hop),
-        )
-        if (own := strip.span.holds(places[seen])).any():
-            traces = found.finder.reference.traces(tape)
-            rows = peak_rows(tape, traces, places[seen], found.finder.framing.hop, relative)
-            parts.append((rows[own], order[seen][own], np.full(own.sum(), strip.fold)))
-    return _Examples(*map(np.concatenate, zip(*parts, strict=True)))
+        places, hop = examples.places - strip.shift, strip.tape.hop
+        seen = slice(*places.searchsorted(strip.tape.places[[0, -1]] + [-hop, hop]))
+        if (own := strip.span.holds(places[seen]) & examples.used[seen]).any():
+            sighting = found.finder.sight(strip.tape)._replace(places=places[seen])
+            marks = examples.marks[seen][own]
+            yield sighting.describe(description, own), marks, np.full(len(marks), strip.fold)
 
 
-def _within_marks(found: Found) -> _Examples:
-    """Take frames from all over each mark, and no more from a long one than from a usual one."""
-    reel = found.reel
-    firsts, stops = reel.places.searchsorted([reel.marks.start, reel.marks.end + 1])
-    count = max(3, min(np.median(stops - firsts) // VOTE_EVERY, _MOST_ROWS // len(firsts)))
-    shares = (np.arange(count) + 0.5) / count
-    drawn = (firsts[:, None] + shares * (stops - firsts)[:, None]).astype(int)
-    frames, where = np.unique(drawn.clip(max=len(reel.places) - 1), return_index=True)
-    X = rows_at(reel, found.finder.reference, frames)
-    return _Examples(X, where // len(shares), reel.folds[frames])
-
-
-def _patience(found: Found) -> float:
-    """Split a stretch by its classes only if marks of different classes adjoin."""
-    marks, hop = found.reel.marks, found.finder.framing.hop
-    short = np.quantile(marks.end - marks.start, 0.25) / hop
-    return float(_LASTING * max(short, VOTE_EVERY)) if adjoin(marks, hop) else np.inf
-
-
-def _classifier(examples: _Examples, labels: Array) -> Any:
+def _classifier(shared: tuple[Found, _Examples], description: str) -> AutoClassifier:
     """Hold out whole folds, but mark by mark for a class that only one fold has."""
-    y = labels[examples.marks]
-    counts, rng = np.bincount(y), np.random.default_rng(0)
-    caps = np.arange(1, counts.max() + 1)
-    cap = caps[np.minimum(counts, caps[:, None]).sum(axis=1) <= max(_MOST_ROWS, len(counts))][-1]
-    kept = np.sort(
-        np.concatenate([rng.permutation(np.flatnonzero(y == k))[:cap] for k in np.unique(y)])
-    )
-    weights = (counts / np.maximum(np.minimum(counts, cap), 1))[y]
-    is_spread = np.array([len(np.unique(examples.folds[y == k])) > 1 for k in range(len(counts))])
-    groups = np.where(is_spread[y], -1 - examples.folds, examples.marks)
-    return AutoClassifier().fit(examples.X[kept], y[kept], weights[kept], groups[kept])
+    found, examples = shared
+    X, marks, folds = map(np.concatenate, zip(*_described(*shared, description), strict=True))
+    labels = found.reel.marks.label
+    y = labels[marks]
+    weights = np.bincount(labels[examples.marks])[y] / np.bincount(y)[y]
+    is_spread = np.array([len(np.unique(folds[y == k])) > 1 for k in range(y.max() + 1)])
+    return AutoClassifier().fit(X, y, weights, np.where(is_spread[y], -1 - folds, marks))

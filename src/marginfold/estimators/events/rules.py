@@ -71,7 +71,8 @@ def peak_rules(marks: Events, hop: int, gap: float | None) -> list[Peaks | Path]
         return [Peaks(gap)]
     close = 0.7 * np.quantile(np.diff(marks.centre), 0.05)
     usual = min(close, max(FRAMES_IN_WINDOW * hop, np.median(marks.end - marks.start)))
-    gaps = np.clip([usual, close, 1.5 * usual, usual / 1.5, 2.5 * usual], *np.multiply(_GAPS, hop))
+    wide = min(close, (1.5 if np.median(marks.end - marks.start) else 4) * usual)
+    gaps = np.clip([usual, wide, 1.5 * usual, usual / 1.5], *np.multiply(_GAPS, hop))
     return [Peaks(gap) for gap in dict.fromkeys(gaps.tolist())]
 
 
