@@ -10,7 +10,7 @@ from scipy.special import gammaincinv
 from marginfold.estimators.events.detector import EventDetector
 from marginfold.estimators.events.reading import Marked
 from marginfold.evaluation.estimate import Estimate
-from marginfold.evaluation.interval import scatter_of_units, shared_training_factor
+from marginfold.evaluation.interval import scatter_of_units, shared_training_factor, wilson
 from marginfold.events.axis import DISTANCE, TIME
 from marginfold.events.marks import Events, marks_by_recording, place_marks
 from marginfold.events.matching import match
@@ -25,6 +25,8 @@ from marginfold.tuning.structure import Units
 _N_FOLDS = 5
 # A single recording counts as so many stretches, in each of which errors may go together.
 _N_STRETCHES = 10
+# Until some errors have been seen, they are taken to come in so many at a time.
+_USUAL_CLUMP = 2.0
 # What false alarms are counted for, and its size in seconds, metres or samples.
 _PER = {TIME: ("hour", 3600.0), DISTANCE: ("kilometre", 1000.0)}
 _PER_SAMPLES = "million samples", 1e6
@@ -67,6 +69,29 @@ class AlarmRate(NamedTuple):
     interval: tuple[float, float]
 
 
+class Recall(Estimate):
+    """The share of marks that were found.
+
+    An accuracy's interval imagines a group that is wholly wrong. With hundreds of marks in each of
+    a few recordings that would say nothing, so here only the misses that were seen widen it.
+    """
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        found, sizes = self.pools[:, self.pools[1] > 0]
+        variance = self.n_rows * self.accuracy * (1 - self.accuracy)
+        n = self.n_rows / _clump(found, sizes, variance, self.in_sequence)
+        if self.cross_validated:
+            n /= shared_training_factor(n, self.in_sequence)
+        return wilson(self.accuracy, n)
+
+
+def _clump(counts: Array, sizes: Array, variance: float, in_sequence: bool) -> float:
+    """Return how many errors come together: the variance between units over that by chance."""
+    scatter = scatter_of_units(counts - counts.sum() * sizes / sizes.sum(), in_sequence)
+    return max(1.0, (scatter + _USUAL_CLUMP) / (variance + 1.0))
+
+
 @dataclass(frozen=True)
 class EventEstimate:
     """Figures for events. Their intervals allow for errors that go together within a recording.
@@ -90,7 +115,7 @@ class EventEstimate:
         """The marks. Its "accuracy" is the share found."""
         are_found = np.concatenate([outcome.are_found for outcome in self.outcomes])
         verdicts, units = np.array(["missed", "found"]), self._units(lambda one: one.marks)
-        return Estimate.of(verdicts, np.ones(len(are_found)), are_found, units, bool(self.folds))
+        return Recall.of(verdicts, np.ones(len(are_found)), are_found, units, bool(self.folds))
 
     @property
     def naming(self) -> Estimate:
@@ -135,14 +160,13 @@ class EventEstimate:
         shares = np.ones(_N_STRETCHES) if len(searched) == 1 else searched + 1e-9
         counts = np.bincount(units.numbers, minlength=len(shares))
         n = int(counts.sum())
-        scatter = scatter_of_units(counts - n * shares / shares.sum(), units.in_sequence)
-        clump = max(1.0, scatter / max(n, 1))
-        clump *= (
-            shared_training_factor(max(self.n_marks, 1), units.in_sequence) if self.folds else 1
-        )
+        clump = _clump(counts, shares, n, units.in_sequence) * self._shared_training(units)
         low = gammaincinv(n / clump, 0.025) if n else 0.0
         high = gammaincinv(n / clump + 1, 0.975)
         return AlarmRate(n, unit, n / extent, (low * clump / extent, high * clump / extent))
+
+    def _shared_training(self, units: Units) -> float:
+        return shared_training_factor(self.n_marks, units.in_sequence) if self.folds else 1.0
 
     def _codes(self, part: Callable[[Outcome], Events]) -> Array:
         labels = [str(label) for outcome in self.outcomes for label in part(outcome).label]

@@ -1,17 +1,25 @@
 """Find the stretches of a recording in which nothing can be said, and why."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import binary_dilation, binary_erosion
 
 from marginfold.events.grid import Samples
 from marginfold.events.tape import Block, Framing
-from marginfold.models.channels import FAULTS, Channels
+from marginfold.models.channels import FAULTS, PATTERN, SWING, Channels, gauges
+from marginfold.models.checks import require_finite
 from marginfold.runtime.arrays import Array
 
 _NO_SAMPLES, _TOO_SHORT = "there are no samples", "too few samples lie between gaps"
+_TOO_ROUGH = "the signal is far rougher than any in training"
+# So many times the roughest stretch of training, in most channels and in three stretches running.
+_ROUGHER = 3.0
+# If no channel moves in more of the training stretches than this, stillness is normal.
+_MOST_DEAD = 0.2
 
 
 class Doubt(NamedTuple):
@@ -22,7 +30,35 @@ class Doubt(NamedTuple):
     reason: str
 
 
-def stretches(values: Array, length: int) -> Array:
+@dataclass(frozen=True, eq=False)
+class Health:
+    """The gauges of a working sensor, and each channel's largest mean step within a stretch."""
+
+    channels: Channels
+    roughest: Array
+
+    def __post_init__(self) -> None:
+        require_finite("the channels' roughness", self.roughest, (len(self.channels.low),))
+
+
+def learn_health(recordings: Sequence[Samples], length: int) -> Health:
+    """Every stretch counts, however wild, since events are the wild ones."""
+    cut = (_stretches(samples.values, length) for samples in recordings)
+    measures = [(gauges(own), _roughness(own)) for own in cut]
+    found, roughness = map(np.concatenate, zip(*measures, strict=True))
+    swings = found[:, :, SWING].max(axis=1)
+    if np.mean(swings == 0.0) < _MOST_DEAD:
+        found, swings = found[swings > 0.0], swings[swings > 0.0]
+    plainest = float(found[:, :, PATTERN:].sum(axis=(1, 2)).min())
+    channels = Channels(found.min(axis=0), found.max(axis=0), plainest, float(swings.min()))
+    return Health(channels, roughness.max(axis=0))
+
+
+def _roughness(stretches: Array) -> Array:
+    return np.abs(np.diff(stretches)).sum(axis=2) / stretches.shape[2]
+
+
+def _stretches(values: Array, length: int) -> Array:
     """Return centred stretches shaped (n, n_channels, length). The last may overlap."""
     length = min(length, values.shape[1])
     starts = np.arange(0, values.shape[1], length).clip(max=values.shape[1] - length)
@@ -31,7 +67,7 @@ def stretches(values: Array, length: int) -> Array:
 
 
 def examine(
-    block: Block, framing: Framing, known: Channels, names: Sequence[str]
+    block: Block, framing: Framing, health: Health, names: Sequence[str]
 ) -> tuple[Samples, list[Doubt]]:
     """Return the block's sound samples, and the doubts among those that it answers for."""
     samples, reasons = block.samples, {"": 0}
@@ -40,13 +76,19 @@ def examine(
     def blame(which: Array, reason: str) -> None:
         verdicts[which] = reasons.setdefault(reason, len(reasons))
 
-    faults = known.faults(stretches(samples.values, framing.stretch))
+    def around(which: Array, reach: int) -> Array:
+        """A fault begins and ends within the stretches next to those that it fills."""
+        return binary_dilation(which, iterations=reach).repeat(framing.stretch)[: len(verdicts)]
+
+    stretches = _stretches(samples.values, framing.stretch)
+    are_rough = np.mean(_roughness(stretches) > _ROUGHER * health.roughest, axis=1) > 0.5
+    if (lasting := binary_erosion(are_rough)).any():
+        blame(around(lasting, 2), _TOO_ROUGH)
+    faults = health.channels.faults(stretches)
     faults[faults[:, 0].any(axis=1)] = False  # What is empty is found sample by sample.
     for fault in np.flatnonzero(faults.any(axis=(0, 2)))[::-1]:
         for which, subject in _subjects(faults[:, fault].T, names):
-            # A fault begins and ends within the stretches next to those that it fills.
-            wider = np.convolve(which, np.ones(3, bool))[1:-1]
-            blame(wider.repeat(framing.stretch)[: len(verdicts)], f"{subject} {FAULTS[fault]}")
+            blame(around(which, 1), f"{subject} {FAULTS[fault]}")
     for which, subject in _subjects(np.isnan(samples.values), names):
         blame(which, f"{subject} {FAULTS[0]}")
 

@@ -40,6 +40,11 @@ class Events(NamedTuple):
         """Return some of the events."""
         return Events(*(part[which] for part in self))
 
+    def cover(self, places: Array, reach: float = 0.0) -> Array:
+        """Say which places are in an event, or within `reach` of one."""
+        begun = np.sort(self.start - reach).searchsorted(places, "right")
+        return begun > np.sort(self.end + reach).searchsorted(places)
+
     def frame(self, name: Any, axis: Axis) -> pd.DataFrame:
         """Return the events in the recording's own positions."""
         start, end = (self.start, self.end) if axis.step > 0 else (self.end, self.start)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from marginfold.events.decoding import Candidates, Path, Peaks, Scores
+from marginfold.events.health import Health
 from marginfold.events.namer import Namer, Sighting
 from marginfold.events.sensor import Sensor
 from marginfold.events.tape import Framing, Tape
@@ -20,7 +21,6 @@ from marginfold.features.traces import (
     normal_of,
     traces_of,
 )
-from marginfold.models.channels import Channels
 from marginfold.models.checks import require, require_finite, require_indices
 from marginfold.runtime.arrays import Array
 
@@ -119,7 +119,9 @@ class Finder:
         require_finite("the finder's weights", self.plane.weights, (n_features(hop, n_channels),))
         require_finite("the factors of the evidence", self.factors, (self.rule.n_measures,))
         if self.verifier is not None:
-            require_indices("the verifier's columns", self.verifier.columns, len(self.plane.weights))
+            require_indices(
+                "the verifier's columns", self.verifier.columns, len(self.plane.weights)
+            )
 
     def sight(self, tape: Tape) -> Sighting:
         """Return the traces of a block, with all its frames as the places."""
@@ -144,14 +146,18 @@ class EventModel:
     """`gap` and `tolerance` are in samples: what is merged, and how near to its mark a find is."""
 
     sensor: Sensor
-    health: Channels
+    health: Health
     finder: Finder
     namer: Namer
     gap: float
     tolerance: float
 
     def __post_init__(self) -> None:
-        counts = len(self.sensor.channels), len(self.health.low), len(self.finder.framing.centre)
+        counts = (
+            len(self.sensor.channels),
+            len(self.health.roughest),
+            len(self.finder.framing.centre),
+        )
         require(len(set(counts)) == 1, "its parts to agree on the channels")
 
     @property

@@ -16,7 +16,7 @@ SAMPLES, FEATURES, RELATIVE = DESCRIPTIONS = "samples", "features", "relative"
 # With fewer events in a block, their median is no guide to what is usual there.
 _ENOUGH_EVENTS = 9
 # Neighbours further than so many frames away are all just far.
-_FAR_FRAMES = 180
+_FAR_FRAMES = 170
 _LEAST_CHANCE = 1e-4
 
 
@@ -34,7 +34,9 @@ class Sighting(NamedTuple):
         tape, hop = self.tape, self.tape.hop
         nearest = (tape.places + hop / 2).searchsorted(self.places).clip(max=len(tape.frames) - 1)
         if description == SAMPLES:
-            middles = tape.frames[nearest] * hop + (self.places - tape.places[nearest]).clip(-hop, hop)
+            middles = tape.frames[nearest] * hop + (self.places - tape.places[nearest]).clip(
+                -hop, hop
+            )
             length = FRAMES_IN_WINDOW * hop
             at = middles[which, None].astype(int) + np.arange(length) + (hop - length) // 2
             return tape.signal[:, at].transpose(1, 0, 2) - self.level[:, None]
@@ -46,7 +48,7 @@ class Sighting(NamedTuple):
         return rows[which]
 
     def _rhythm(self) -> Array:
-        """Return the logarithms of the distances to the last and the next event, and of their ratio."""
+        """Return the distances to the last and the next event and their ratio, as logarithms."""
         steps = np.diff(self.places, prepend=-np.inf, append=np.inf)
         steps = np.log(steps.clip(1, _FAR_FRAMES * self.tape.hop))
         if len(self.places) >= _ENOUGH_EVENTS:
@@ -58,8 +60,8 @@ class Sighting(NamedTuple):
 class Namer:
     """A classifier for each description that is used, and its share. One class needs none.
 
-    `priors` and `lengths` are the classes' shares of the marks and usual samples. A stretch is split where its class changes
-    for longer than `patience` frames.
+    `priors` and `lengths` are the classes' shares of the marks, and their usual lengths in samples.
+    A stretch is split where its class changes for longer than `patience` frames.
     """
 
     classes: Array
@@ -72,7 +74,9 @@ class Namer:
     def __post_init__(self) -> None:
         require_finite("the classes' priors", self.priors, self.classes.shape)
         require_finite("the classes' lengths", self.lengths, self.classes.shape)
-        require(set(self.classifiers) == set(self.shares) <= set(DESCRIPTIONS), "known descriptions")
+        require(
+            set(self.classifiers) == set(self.shares) <= set(DESCRIPTIONS), "known descriptions"
+        )
         for classifier in self.classifiers.values():
             known = set(classifier.classes_.tolist()) <= set(range(len(self.classes)))
             require(known, "classifiers of its classes")
@@ -84,6 +88,8 @@ class Namer:
             return odds + self.priors
         for description, classifier in self.classifiers.items():
             own = np.zeros_like(odds)
-            own[:, classifier.classes_] = classifier.predict_proba(sighting.describe(description, which))
+            own[:, classifier.classes_] = classifier.predict_proba(
+                sighting.describe(description, which)
+            )
             odds += self.shares[description] * np.log(own + _LEAST_CHANCE)
         return softmax(odds, axis=1)

@@ -101,13 +101,16 @@ def scan_samples(
         events = current.peaks
         if isinstance(model.finder.rule, Path):
             events = stretches.add(current.votes, is_last=following is None)
-        events = events._replace(
-            start=events.start.clip(min=0.0),
-            end=events.end.clip(max=samples.places[-1]),
-            label=model.namer.classes[events.label],
-        )
+        events = _as_marked(events, model.namer, samples.places[-1])
         own = samples.take(slice(*samples.places.searchsorted([first, stop])))
         yield Scan(name, axis, first, stop - 1, events, current.doubts), own
+
+
+def _as_marked(events: Events, namer: Namer, last: int) -> Events:
+    """Give events their labels, and make points of those whose class is marked with points."""
+    are_points, middles = namer.lengths[events.label] == 0.0, events.centre.round()
+    start, end = (np.where(are_points, middles, side).clip(0, last) for side in events[:2])
+    return Events(start, end, namer.classes[events.label], events.probability)
 
 
 def _search(model: EventModel, block: Block) -> _Searched:

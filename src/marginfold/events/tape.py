@@ -119,4 +119,6 @@ class Framing:
         if not pieces:
             return None
         signal = np.hstack(pieces)
-        return Tape(hop, signal, split_bands(signal, hop), np.concatenate(frames), np.concatenate(places))
+        return Tape(
+            hop, signal, split_bands(signal, hop), np.concatenate(frames), np.concatenate(places)
+        )

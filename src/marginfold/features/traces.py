@@ -13,7 +13,7 @@ import numpy as np
 from marginfold.runtime.arrays import Array
 
 # A window is this many frames. Coarser taps see the context, up to `REACH` frames to each side.
-FRAMES_IN_WINDOW, REACH = 16, 66
+FRAMES_IN_WINDOW, REACH = 16, 80
 _N_LEVELS = 5
 # The levels at which powers and the signal's own level are tapped.
 _TAPPED = (0, 2, 4)

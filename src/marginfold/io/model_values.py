@@ -60,6 +60,7 @@ RECORDS = {
     "FeaturePlan": "features.family",
     "Finder": "events.model",
     "Framing": "events.tape",
+    "Health": "events.health",
     "Iterations": "models.fitting",
     "KernelFunction": "rows.kernel.functions",
     "LibsvmLayout": "tables.layout",

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.events.scoring import Linear, Scoring, Verified, fit_plane, fit_verifier
 from marginfold.estimators.events.reel import Reel, wind
 from marginfold.estimators.events.rules import (
     ADJOINING,
@@ -17,6 +16,7 @@ from marginfold.estimators.events.rules import (
     peak_rules,
     tolerance_of,
 )
+from marginfold.estimators.events.scoring import Linear, Scoring, Verified, fit_plane, fit_verifier
 from marginfold.events.decoding import Candidates, Path, Peaks, Scores
 from marginfold.events.marks import Events
 from marginfold.events.model import Finder, mixed
@@ -39,6 +39,8 @@ _MOST_HOPS = 8
 # Designs this near the best are tried with a verifier too, unless the plane alone is flawless.
 _IN_REACH, _FLAWLESS = 0.2, 0.975
 _QUICK_RULES = 3
+# Peaks give every interval of a class one length, so they must beat a path by this much.
+_HANDICAP = 0.02
 # The verifier's shares of the score, the likeliest first.
 _SHARES = (0.6, 0.9, 0.3, 0.0)
 
@@ -128,7 +130,7 @@ def _with_neighbours(designs: list[Design], merits: list[float]) -> Array:
     for kind in np.unique(kinds):
         padded = np.pad(own[kinds == kind], 1, "edge")
         blurred[kinds == kind] = np.convolve(padded, [0.2, 0.6, 0.2], "valid")
-    return blurred
+    return blurred - _HANDICAP * (kinds & ~kinds.all())
 
 
 def _spacing(parts: Sequence[Part]) -> float:
@@ -215,7 +217,9 @@ def _decoded(
         return trials[best_of([trial.merit for trial in trials], len(truth.marks.start))]
 
     first = best([tried(row, rules[0]) for row in range(len(scores))])
-    return best([first, *(tried(first.row, rule) for rule in rules[1 : None if thorough else _QUICK_RULES])])
+    return best(
+        [first, *(tried(first.row, rule) for rule in rules[1 : None if thorough else _QUICK_RULES])]
+    )
 
 
 def _fit(problem: Problem, design: Design, reel: Reel) -> Found:

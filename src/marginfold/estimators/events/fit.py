@@ -6,16 +6,13 @@ from marginfold.estimators.events.finding import Overrules, fit_finder
 from marginfold.estimators.events.naming import fit_namer
 from marginfold.estimators.events.reading import Marked
 from marginfold.events.decoding import Peaks
-from marginfold.events.health import stretches
+from marginfold.events.health import learn_health
 from marginfold.events.model import EventModel
-from marginfold.events.parts import Part, deal
-from marginfold.models.channels import PATTERN, SWING, Channels, gauges
+from marginfold.events.parts import deal
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.progress import portion
 
-_N_FOLDS = 3
-# If no channel moves in more of the training stretches than this, stillness is normal.
-_MOST_DEAD = 0.2
+_N_FOLDS = 5
 
 
 def fit_events(marked: Marked, given: Overrules) -> EventModel:
@@ -31,17 +28,11 @@ def fit_events(marked: Marked, given: Overrules) -> EventModel:
         namer = fit_namer(found, marked.classes)
     finder = found.finder
     gap = finder.rule.gap if isinstance(finder.rule, Peaks) else given.gap or 0.0
-    health = _health(parts, finder.framing.stretch)
+    # The background counts by itself too, as a recording with no events is not a faulty one.
+    quiet = [
+        part.samples.take(~part.marks.cover(part.samples.places, finder.framing.window / 4))
+        for part in parts
+    ]
+    quiet = [samples for samples in quiet if len(samples.places) >= finder.framing.stretch]
+    health = learn_health([*(part.samples for part in parts), *quiet], finder.framing.stretch)
     return EventModel(marked.sensor, health, finder, namer, gap, found.tolerance)
-
-
-def _health(parts: list[Part], length: int) -> Channels:
-    """Every stretch counts, however wild, since events are the wild ones."""
-    found = np.concatenate([gauges(stretches(part.samples.values, length)) for part in parts])
-    swings = found[:, :, SWING].max(axis=1)
-    if np.mean(swings == 0.0) < _MOST_DEAD:
-        found, swings = found[swings > 0.0], swings[swings > 0.0]
-    patterns = found[:, :, PATTERN:].sum(axis=(1, 2))
-    return Channels(
-        found.min(axis=0), found.max(axis=0), float(patterns.min()), float(swings.min())
-    )

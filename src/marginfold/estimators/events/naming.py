@@ -22,7 +22,7 @@ _POWER, _LEAST_SHARE = 4, 0.2
 # Losses below this differ by chance.
 _SMALL_LOSS = 0.03
 # Where marks adjoin, a change of class must last this share of a short mark.
-_LASTING = 0.4
+_LASTING = 0.2
 
 
 class _Examples(NamedTuple):

@@ -154,10 +154,8 @@ def _useless(parts: list[Part], channels: list[str]) -> dict[str, str]:
     )
     reasons = {channels[j]: "never changes within a recording" for j in np.flatnonzero(~varies)}
     part = max(parts, key=lambda part: len(part.marks.start))
-    places, (start, end, _, _) = part.samples.places, part.marks
-    inside = np.sort(start - 1).searchsorted(places, "right") > np.sort(end + 1).searchsorted(
-        places
-    )
+    places = part.samples.places
+    inside = part.marks.cover(places, 1.0)
     middles = places.searchsorted(part.marks.centre.round()).clip(max=len(places) - 1)
     copies = {}
     for name, values in zip(channels, part.samples.values, strict=True):

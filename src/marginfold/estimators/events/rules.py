@@ -18,9 +18,11 @@ _GAPS, ADJOINING = (4.0, 64.0), 2
 # A path's levels, and its costs for a switch as shares of the frames in a usual event.
 _LEVELS, _COSTS = (0.0, -0.3, 0.3), (0.06, 0.02, 0.15)
 # Looser and tighter overlaps count too, so that a few marks can tell rules apart.
-_OVERLAPS = (0.25, 0.5, 0.7)
+_OVERLAPS = (0.25, 0.5, 0.7, 0.9)
 # The same for points: each tolerance is half the last, and counts this much less.
 _TIGHTER, _LEAST_TOLERANCE = 0.6, 6.0
+# Three quarters of random guesses lie within about this share of the loosest tolerance, or more.
+_BY_CHANCE = 0.5
 # In log-odds. Counts are blurred by this, which centres the threshold in any empty range.
 _BLUR = 0.5
 
@@ -80,7 +82,9 @@ def path_rules(marks: Events, hop: int) -> list[Peaks | Path]:
     """Return the levels and costs worth trying, the likeliest first."""
     lengths, pauses = np.maximum(marks.end - marks.start, hop), marks.start[1:] - marks.end[:-1]
     short, usual, long = np.quantile(lengths, [0.1, 0.4, 0.9]).tolist()
-    usual = float(np.quantile(np.append(pauses[pauses > ADJOINING * hop], usual), 0.25).clip(max=usual))
+    usual = float(
+        np.quantile(np.append(pauses[pauses > ADJOINING * hop], usual), 0.25).clip(max=usual)
+    )
     long = np.inf if adjoin(marks, hop) else long
     return [Path(level, cost * usual / hop, short, long) for cost in _COSTS for level in _LEVELS]
 
@@ -104,8 +108,10 @@ def tolerance_of(truth: Truth, found: Candidates, window: int) -> float:
         return truth.tolerance
     owners = truth.hits(found, found.evidence[0], truth.tolerance)
     misses = np.abs(found.start - truth.marks.start[owners])[owners >= 0]
-    stray = 3.0 * np.quantile(misses, 0.75) if len(misses) else 0.0
-    return float(min(truth.tolerance, max(window / 2, stray)))
+    stray = np.quantile(misses, 0.75) if len(misses) else np.inf
+    if stray > _BY_CHANCE * truth.tolerance:  # Under a loose tolerance, guesses would look good.
+        return min(truth.tolerance / 10, window / 2)
+    return float(min(truth.tolerance, max(window / 2, 3.0 * stray)))
 
 
 def odds_of(truth: Truth, found: Candidates, tolerance: float) -> tuple[Array, float, float]:

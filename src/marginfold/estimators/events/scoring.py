@@ -14,7 +14,7 @@ from marginfold.runtime.tasks import map_tasks
 
 EVENT, BACKGROUND, UNCLEAR = 1, 0, -1
 # In frames: so near to a point is the event, and from so far on the background.
-_AT, _AWAY = 1.0, 4.0
+_AT, _AWAY = 1.5, 3.5
 # The SVM trains on so many values, and between so many rows.
 _VALUES, _LEAST_ROWS, _MOST_ROWS = 1 << 21, 2000, 8000
 # The verifier's rows and columns, which bound its time. A little blur lets in easier background.
@@ -60,17 +60,13 @@ class Verified(NamedTuple):
 def frame_targets(reel: Reel, as_peaks: bool) -> Array:
     """Say of each frame whether it is at a mark's middle or, unless `as_peaks`, within a mark."""
     hop, marks = reel.framing.hop, reel.marks
-
-    def within(start: Array, end: Array) -> Array:
-        return np.sort(start).searchsorted(reel.places, "right") > np.sort(end).searchsorted(
-            reel.places
-        )
-
-    at = within(marks.centre - _AT * hop, marks.centre + _AT * hop)
+    middles = marks._replace(start=marks.centre, end=marks.centre)
+    at = middles.cover(reel.places, _AT * hop)
     if not as_peaks:
-        return np.where(at | within(marks.start, marks.end), EVENT, BACKGROUND)
-    near = within(marks.centre - _AWAY * hop, marks.centre + _AWAY * hop)
-    return np.where(at, EVENT, np.where(near, UNCLEAR, BACKGROUND))
+        return np.where(at | marks.cover(reel.places), EVENT, BACKGROUND)
+    return np.where(
+        at, EVENT, np.where(middles.cover(reel.places, _AWAY * hop), UNCLEAR, BACKGROUND)
+    )
 
 
 def rows_at(reel: Reel, reference: Reference, frames: Array) -> Array:
@@ -107,7 +103,9 @@ class Scoring:
         jobs = [(fold, strength) for strength in strengths for fold in self.folds]
         fitted = iter(map_tasks(_plane_without, self.rows, jobs, share=0.7))
         found = [
-            Linear(strength, {k: next(fitted) for k in self.folds}, np.empty(len(self.targets), "f"))
+            Linear(
+                strength, {k: next(fitted) for k in self.folds}, np.empty(len(self.targets), "f")
+            )
             for strength in strengths
         ]
         for strip, span in self.reel.numbered():
@@ -148,7 +146,12 @@ def fit_verifier(rows: Rows, plane: Plane) -> Verifier:
     X = rows.X[:, columns] * factors
     gamma = _GAMMA / (np.abs(X - X.mean(axis=0)).sum(axis=1).mean() or 1.0)
     svm = SVMClassifier(
-        C=_C, loss="squared_hinge", kernel="laplacian", gamma=gamma, class_weight="balanced", tol=_TOL
+        C=_C,
+        loss="squared_hinge",
+        kernel="laplacian",
+        gamma=gamma,
+        class_weight="balanced",
+        tol=_TOL,
     )
     return Verifier(columns, factors, svm.fit(X, rows.is_event))
 
