@@ -150,7 +150,7 @@ def test_a_faulty_stretch_is_reported(points, damage, reason):
     with pytest.warns(UserWarning, match=f"recording 0 was not searched.*({reason})"):
         found = points.predict(recording)
     doubts = points.scan(recording)[0].unsearched()
-    assert 3600 < doubts.start.min() <= 4000 and 7199 <= doubts.end.max() < 7600
+    assert 3600 < doubts.start.min() <= 4000 and 7190 <= doubts.end.max() < 7600 and len(doubts) == 1
     assert not found.start.between(4000, 7200).any()
     assert len(found) <= np.sum(~TRUTH.start.between(4000, 7200))
     assert len(found) >= np.sum(~TRUTH.start.between(3600, 7600))

@@ -24,6 +24,8 @@ def test_a_convolution_is_a_linear_model_of_the_features(hop, n_channels):
     X = features_at(traces, frames)
     weights = np.random.default_rng(1).normal(size=n_features(hop, n_channels))
     np.testing.assert_allclose(convolve(traces, weights)[frames], X @ weights, atol=1e-3)
+    some = np.flatnonzero(weights > 0.5)
+    np.testing.assert_array_equal(features_at(traces, frames, some), X[:, some])
 
 
 def test_the_bands_are_those_of_plain_filters():

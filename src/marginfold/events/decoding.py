@@ -45,7 +45,8 @@ class Peaks:
 
     gap: float
 
-    n_measures = 1
+    # The evidence of a candidate that is surely no event.
+    failures = np.array([[_FLOOR]])
 
     def __post_init__(self) -> None:
         require(self.gap >= 0.0, "a gap that is not negative")
@@ -81,7 +82,10 @@ class Path:
     short: float
     long: float
 
-    n_measures = 3
+    @property
+    def failures(self) -> Array:
+        """The evidence of candidates that are surely no events: a faint one, and a short one."""
+        return np.array([[self.level, 0.0, 0.0], [self.level + 0.3, -1.0, 0.0]]).T
 
     def __post_init__(self) -> None:
         require_finite("the path's settings", np.array([self.level, self.cost]), (2,))

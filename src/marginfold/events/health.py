@@ -1,5 +1,6 @@
 """Find the stretches of a recording in which nothing can be said, and why."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,8 @@ _NO_SAMPLES, _TOO_SHORT = "there are no samples", "too few samples lie between g
 _TOO_ROUGH = "the signal is far rougher than any in training"
 # So many times the roughest stretch of training, in most channels and in three stretches running.
 _ROUGHER = 3.0
+# So many samples beside an empty stretch may be wild, or lie on a line to a wild one.
+_SUSPECT = 12
 # If no channel moves in more of the training stretches than this, stillness is normal.
 _MOST_DEAD = 0.2
 
@@ -90,7 +93,8 @@ def examine(
         for which, subject in _subjects(faults[:, fault].T, names):
             blame(around(which, 1), f"{subject} {FAULTS[fault]}")
     for which, subject in _subjects(np.isnan(samples.values), names):
-        blame(which, f"{subject} {FAULTS[0]}")
+        which = binary_dilation(which, iterations=_SUSPECT)
+        blame(which, f"{subject} {FAULTS[0]}, or far outside its range")
 
     sound = np.flatnonzero(verdicts == 0)
     blame(sound, _TOO_SHORT)
@@ -101,13 +105,20 @@ def examine(
 
 
 def joined_doubts(doubts: Sequence[Doubt]) -> list[Doubt]:
-    """Join each doubt to the one before, if it goes on from there for the same reason."""
-    kept: list[Doubt] = []
+    """Join the doubts that touch, under the reason that holds longest."""
+    groups: list[list[Doubt]] = []
     for doubt in doubts:
-        if kept and (kept[-1].end + 1, kept[-1].reason) == (doubt.start, doubt.reason):
-            doubt = doubt._replace(start=kept.pop().start)
-        kept.append(doubt)
-    return kept
+        if not groups or groups[-1][-1].end + 1 < doubt.start:
+            groups.append([])
+        groups[-1].append(doubt)
+
+    def reason_of(group: list[Doubt]) -> str:
+        lengths: Counter[str] = Counter()
+        for start, end, reason in group:
+            lengths[reason] += (end - start + 1) * (reason != _TOO_SHORT)
+        return lengths.most_common(1)[0][0]
+
+    return [Doubt(group[0].start, group[-1].end, reason_of(group)) for group in groups]
 
 
 def _subjects(marks: Array, names: Sequence[str]) -> list[tuple[Array, str]]:
@@ -131,4 +142,4 @@ def _doubts(block: Block, verdicts: Array, reasons: list[str]) -> list[Doubt]:
         for a, b in zip(starts, ends, strict=True)
         if verdicts[a]
     ]
-    return sorted(doubts)
+    return joined_doubts(sorted(doubts))

@@ -21,36 +21,48 @@ from marginfold.features.traces import (
     normal_of,
     traces_of,
 )
-from marginfold.models.checks import require, require_finite, require_indices
+from marginfold.models.checks import require, require_count, require_finite, require_indices
 from marginfold.runtime.arrays import Array
 
 # A frame whose linear value is lower is surely background.
-GATE = -0.5
+_GATE = -0.5
 _ROWS_AT_ONCE = 2048
+# Quiet moments are judged on so many frames, and have at least this share of the usual power.
+_FRAMES_FOR_QUIET, _LEAST_QUIET = 1024, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
     """What counts as normal: the training recordings' `level` and `power`, or each block's own.
 
-    A block's own power is at least `power`, or the noise of a quiet recording would be magnified.
+    A block's power includes its events. With no limit, the noise of one that has none would be
+    magnified until it looked like them. So its own power is held between the two `ratios` to its
+    quiet moments that training showed.
     """
 
     level: Array
     power: Array
     own_level: bool
-    own_power: bool
+    ratios: Array | None = None
 
     def __post_init__(self) -> None:
         require_finite("the normal levels", self.level, (None,))
         require_finite("the normal powers", self.power, (None, len(self.level)))
         require(self.power.min() > 0.0, "normal powers above 0")
+        if self.ratios is not None:
+            require_finite("the ratios of the powers", self.ratios, (2, *self.power.shape))
+
+    def quiet(self, tape: Tape) -> Array:
+        """Return the power of a block's quiet moments, in each band of each channel."""
+        some = tape.bands.powers[:, :, tape.frames[:: len(tape.frames) // _FRAMES_FOR_QUIET + 1]]
+        rank = some.shape[2] * 2 // 5
+        return np.partition(some, rank)[:, :, rank] + _LEAST_QUIET * self.power
 
     def normal(self, tape: Tape) -> Normal:
         """Return what a block is compared with."""
-        own = normal_of(tape.bands, tape.frames)
-        power = np.maximum(own.power, self.power) if self.own_power else self.power
-        return Normal(own.level if self.own_level else self.level, power)
+        level, power = normal_of(tape.bands, tape.frames)
+        power = self.power if self.ratios is None else power.clip(*self.ratios * self.quiet(tape))
+        return Normal(level if self.own_level else self.level, power)
 
     def traces(self, tape: Tape) -> list[Trace]:
         """Return the traces of a block."""
@@ -71,22 +83,35 @@ class Plane:
 
 @dataclass(frozen=True, eq=False)
 class Verifier:
-    """A kernel SVM on some `columns` of the features, each multiplied by its factor."""
+    """A kernel SVM on some `columns` of the features, each multiplied by its factor.
+
+    It looks at the peaks of the linear values and at one frame in `every`, and what it adds there
+    is interpolated.
+    """
 
     columns: Array
     factors: Array
     classifier: Any
+    every: int
 
     def __post_init__(self) -> None:
         require_finite("the verifier's factors", self.factors, self.columns.shape)
+        require_count("the verifier's stride", self.every, 1)
 
-    def values(self, traces: list[Trace], frames: Array, linear: Array) -> Array:
+    def values(self, tape: Tape, traces: list[Trace], linear: Array) -> Array:
         """Judge the frames that the plane does not rule out. The others keep their value."""
-        values, doubtful = linear.copy(), np.flatnonzero(linear > GATE)
-        for at in range(0, len(doubtful), _ROWS_AT_ONCE):
-            own = doubtful[at : at + _ROWS_AT_ONCE]
-            rows = features_at(traces, frames[own])[:, self.columns] * self.factors
-            values[own] = self.classifier.decision_function(rows)
+        doubtful, rises = linear > _GATE, np.diff(linear, prepend=-np.inf, append=-np.inf) > 0
+        are_peaks = rises[:-1] & ~rises[1:]
+        seen = np.flatnonzero(doubtful & (are_peaks | (tape.places // tape.hop % self.every == 0)))
+        if not len(seen):
+            return linear
+        parts = np.array_split(tape.frames[seen], len(seen) // _ROWS_AT_ONCE + 1)
+        rows = (features_at(traces, frames, self.columns) * self.factors for frames in parts)
+        added = np.concatenate([self.classifier.decision_function(X) for X in rows]) - linear[seen]
+        values, frames = linear.copy(), np.flatnonzero(doubtful)
+        # Frames of different hills are moved far apart, so that each follows its own.
+        apart = np.cumsum(np.where(doubtful, 1, len(linear)))
+        values[frames] += np.interp(apart[frames], apart[seen], added)
         return values
 
 
@@ -117,7 +142,7 @@ class Finder:
         hop, n_channels = self.framing.hop, len(self.framing.centre)
         require(self.reference.power.shape == (n_bands(hop), n_channels), "a power for each band")
         require_finite("the finder's weights", self.plane.weights, (n_features(hop, n_channels),))
-        require_finite("the factors of the evidence", self.factors, (self.rule.n_measures,))
+        require_finite("the factors of the evidence", self.factors, self.rule.failures.shape[:1])
         if self.verifier is not None:
             require_indices(
                 "the verifier's columns", self.verifier.columns, len(self.plane.weights)
@@ -133,7 +158,7 @@ class Finder:
         tape, traces = sighting.tape, sighting.traces
         linear = verified = self.plane.values(tape, traces)
         if self.verifier is not None:
-            verified = self.verifier.values(traces, tape.frames, linear)
+            verified = self.verifier.values(tape, traces, linear)
         return Scores(tape.places, mixed(linear, verified, self.share))
 
     def probabilities(self, candidates: Candidates) -> Array:

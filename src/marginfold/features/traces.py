@@ -100,9 +100,17 @@ def traces_of(bands: Bands, normal: Normal) -> list[Trace]:
     return traces
 
 
-def features_at(traces: list[Trace], frames: Array) -> Array:
-    """Return a row of features for each frame."""
-    return np.vstack([series[:, frames + tap] for series, taps in traces for tap in taps]).T
+def features_at(traces: list[Trace], frames: Array, columns: Array | None = None) -> Array:
+    """Return for each frame a row of all features, or of some `columns`, given in order."""
+    widths = [len(series) * len(taps) for series, taps in traces]
+    columns = np.arange(sum(widths)) if columns is None else columns
+    X, first = np.empty((len(frames), len(columns)), np.float32), 0
+    for (series, taps), width in zip(traces, widths, strict=True):
+        own = slice(*columns.searchsorted([first, first + width]))
+        tap, row = np.divmod(columns[own] - first, len(series))
+        X[:, own] = series.take(frames[:, None] + (row * series.shape[1] + taps[tap]))
+        first += width
+    return X
 
 
 def convolve(traces: list[Trace], weights: Array) -> Array:

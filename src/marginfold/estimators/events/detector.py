@@ -18,8 +18,7 @@ from marginfold.features.traces import FRAMES_IN_WINDOW
 from marginfold.models.attributes import Fitted, View
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_n_jobs, check_number
-from marginfold.runtime.progress import portion
-from marginfold.runtime.tasks import at_most
+from marginfold.runtime.tasks import at_most, map_tasks
 from marginfold.tables.layout import Layout
 
 
@@ -176,11 +175,11 @@ class EventDetector(BaseEstimator):
             Each has `found()`, a frame of its events, and `unsearched()`, a frame of the stretches
             that were empty, dead or unfamiliar, with the reasons.
         """
-        scans, given = [], as_recordings(recordings)
-        for recording in given:
-            with portion(1.0 / len(given)):
-                scans.append(Scan.of([part for part, _ in self.stream(recording, rate)]))
-        return scans
+        given = as_recordings(recordings)
+        return map_tasks(self._scan_one, rate, given, self.n_jobs, share=1.0, local=True)
+
+    def _scan_one(self, rate: float | None, recording: Recording) -> Scan:
+        return Scan.of([part for part, _ in self.stream(recording, rate)])
 
     def stream(
         self, recording: Recording, rate: float | None = None

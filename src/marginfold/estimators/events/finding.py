@@ -230,15 +230,15 @@ def _fit(problem: Problem, design: Design, reel: Reel) -> Found:
     alone = _decoded(problem, design, reel, [_mixes(one, None)[0] for one in planes], False)
     linear = planes[alone.row]
     with portion(0.3):
-        verified = scoring.verified(linear) if alone.merit < _FLAWLESS else None
+        verified = scoring.verified(linear) if alone.merit < 1.0 else None
     _, row, rule, candidates = _decoded(problem, design, reel, _mixes(linear, verified), True)
     plane, verifier, share = fit_plane(scoring.rows, linear.strength), None, 0.0
     if verified is not None and (share := _SHARES[row]):
-        verifier = fit_verifier(verified.rows, plane)
+        verifier = fit_verifier(verified.rows, plane, scoring.every)
 
     truth, given = _truth(problem, design, reel), problem.given
     tolerance = given.tolerance or tolerance_of(truth, candidates, reel.framing.window)
-    factors, bias, threshold = odds_of(truth, candidates, tolerance)
+    factors, bias, threshold = odds_of(truth, candidates, rule.failures, tolerance)
     threshold = threshold if given.threshold is None else given.threshold
     finder = Finder(reel.framing, reference, plane, verifier, share, rule, factors, bias, threshold)
     places = reel.marks.centre

@@ -18,7 +18,9 @@ from marginfold.runtime.tasks import map_tasks
 # A classifier trains on about so many examples at most, and the rarer classes keep all of theirs.
 _MOST_EXAMPLES = 1200
 # A description's share falls by this power of its held-out loss. A small one is not worth its time.
-_POWER, _LEAST_SHARE = 4, 0.2
+_POWER, _LEAST_SHARE = 4, 0.3
+# Weights only partly undo that thinning, as the rare classes tend to be those that matter.
+_RESTORED = 0.5
 # Losses below this differ by chance.
 _SMALL_LOSS = 0.03
 # Where marks adjoin, a change of class must last this share of a short mark.
@@ -49,6 +51,8 @@ def fit_namer(found: Found, classes: Array) -> Namer:
     descriptions = [SAMPLES, FEATURES, RELATIVE][: 2 + has_usual]
     fitted = map_tasks(_classifier, (found, examples), descriptions, share=1.0)
     merits = np.array([_SMALL_LOSS - classifier.best_score_ for classifier in fitted]) ** -_POWER
+    if has_usual:  # The two rows of features say much the same.
+        merits[1 + merits[1:].argmin()] = 0.0
     kept = np.flatnonzero(merits >= _LEAST_SHARE * merits.sum())
     short = max(np.quantile(sizes, 0.25) / hop, VOTE_EVERY)
     return replace(
@@ -102,6 +106,6 @@ def _classifier(shared: tuple[Found, _Examples], description: str) -> AutoClassi
     X, marks, folds = map(np.concatenate, zip(*_described(*shared, description), strict=True))
     labels = found.reel.marks.label
     y = labels[marks]
-    weights = np.bincount(labels[examples.marks])[y] / np.bincount(y)[y]
+    weights = (np.bincount(labels[examples.marks])[y] / np.bincount(y)[y]) ** _RESTORED
     is_spread = np.array([len(np.unique(folds[y == k])) > 1 for k in range(y.max() + 1)])
     return AutoClassifier().fit(X, y, weights, np.where(is_spread[y], -1 - folds, marks))

@@ -1,6 +1,7 @@
 """The frames of the training recordings at one hop, end to end, each block in its fold."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ _FRAMES_IN_PIECE, _LEAST_PIECES = 256, 24
 _CHEAP_HOP = 32
 # A band counts as having at least this share of a channel's variance.
 _LEAST_POWER = 1e-8
+# A block may be this many times as busy as the busiest of training, and still set its own power.
+_BUSIER = 2.0
 
 
 class Strip(NamedTuple):
@@ -60,11 +63,15 @@ class Reel(NamedTuple):
             yield strip, slice(at, at := at + int(strip.own.sum()))
 
     def reference(self, own_level: bool, own_power: bool) -> Reference:
-        """Return the median block's normal, or for `own_power` half the quietest block's power."""
+        """Return the median block's normal, and for `own_power` how far blocks differ."""
         normals = [normal_of(strip.tape.bands, strip.tape.frames) for strip in self.strips]
-        level, power = (np.array(each, float) for each in zip(*normals, strict=True))
-        power = np.quantile(power, 0.1, axis=0) / 2 if own_power else np.median(power, axis=0)
-        return Reference(np.median(level, axis=0), power + _LEAST_POWER, own_level, own_power)
+        levels, powers = (np.array(each, float) for each in zip(*normals, strict=True))
+        powers += _LEAST_POWER
+        shared = Reference(np.median(levels, axis=0), np.median(powers, axis=0), own_level)
+        if not own_power:
+            return shared
+        ratios = powers / [shared.quiet(strip.tape) for strip in self.strips]
+        return replace(shared, ratios=np.array([ratios.min(axis=0), _BUSIER * ratios.max(axis=0)]))
 
 
 def wind(folds: Sequence[Sequence[Part]], framing: Framing, n_series: int) -> Reel | None:

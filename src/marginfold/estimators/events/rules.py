@@ -23,6 +23,8 @@ _OVERLAPS = (0.25, 0.5, 0.7, 0.9)
 _TIGHTER, _LEAST_TOLERANCE = 0.6, 6.0
 # Three quarters of random guesses lie within about this share of the loosest tolerance, or more.
 _BY_CHANCE = 0.5
+# Imagined false alarms weigh this share of the events that were found.
+_IMAGINED = 0.05
 # In log-odds. Counts are blurred by this, which centres the threshold in any empty range.
 _BLUR = 0.5
 
@@ -114,14 +116,15 @@ def tolerance_of(truth: Truth, found: Candidates, window: int) -> float:
     return float(min(truth.tolerance, max(window / 2, 3.0 * stray)))
 
 
-def odds_of(truth: Truth, found: Candidates, tolerance: float) -> tuple[Array, float, float]:
+def odds_of(truth: Truth, found: Candidates, failures: Array, tolerance: float) -> tuple[Array, float, float]:
     """Return the factors and bias of a candidate's log-odds, and the threshold with the best F1."""
     hits = truth.hits(found, found.evidence.sum(axis=0), tolerance) >= 0
-    # Two imagined candidates, one on each margin, set the odds if all others are right or wrong.
-    margins = np.zeros((len(found.evidence), 2))
-    margins[0] = -1.0, 1.0
-    evidence, hits = np.hstack([found.evidence, margins]), np.append(hits, [False, True])
+    # Imagined candidates set the odds where the real ones are all right, or all wrong.
+    n_imagined, success = failures.shape[1], np.eye(len(failures), 1)
+    evidence = np.hstack([found.evidence, success, failures])
     weights = np.where(hits, 1.0, truth.weight)
+    weights = np.r_[weights, 1.0, np.full(n_imagined, max(1.0, _IMAGINED * hits.sum()))]
+    hits = np.r_[hits, True, np.zeros(n_imagined, bool)]
     fit = calibrate(evidence[:, :, None], hits.astype(int), weights, Prior(ridge=0.02))
     odds, bias = fit.factors @ evidence + fit.bias[0], float(fit.bias[0])
     cuts = np.linspace(-3.0, 2.0, 51)

@@ -19,6 +19,8 @@ _AT, _AWAY = 1.5, 3.5
 _VALUES, _LEAST_ROWS, _MOST_ROWS = 1 << 21, 2000, 8000
 # The verifier's rows and columns, which bound its time. A little blur lets in easier background.
 _HARD_ROWS, _VERIFIER_COLUMNS, _BLUR = 2000, 128, 0.3
+# Besides the peaks, it looks at one frame in so many.
+_EVERY_AT_PEAKS, _EVERY_ON_PATH = 8, 2
 # Its width over the mean distance, and its C. Tuning them gained nothing.
 _GAMMA, _C = 0.7, 2.0
 # Held-out scores hardly change below this gap.
@@ -83,6 +85,7 @@ class Scoring:
 
     def __init__(self, reel: Reel, reference: Reference, as_peaks: bool) -> None:
         self.reel, self.reference, self.targets = reel, reference, frame_targets(reel, as_peaks)
+        self.every = _EVERY_AT_PEAKS if as_peaks else _EVERY_ON_PATH
         self.folds = np.unique(reel.folds).tolist()
         width = n_features(reel.framing.hop, len(reel.framing.centre))
         n_rows = np.clip(_VALUES // width, _LEAST_ROWS, _MOST_ROWS)
@@ -119,11 +122,12 @@ class Scoring:
         rows = self._draw(_HARD_ROWS * 2 // 5, _HARD_ROWS, linear.values)
         if any(len(np.unique(rows.without(fold).is_event)) < 2 for fold in self.folds):
             return None
-        fitted = map_tasks(_verifier_without, rows, list(linear.planes.items()), share=0.4)
+        fitted = map_tasks(_verifier_without, (rows, self.every), list(linear.planes.items()), share=0.4)
         verifiers, values = dict(zip(linear.planes, fitted, strict=True)), linear.values.copy()
         for strip, span in self.reel.numbered():
-            traces = self.reference.traces(strip.tape)
-            values[span] = verifiers[strip.fold].values(traces, strip.frames, values[span])
+            tape, traces = strip.tape, self.reference.traces(strip.tape)
+            own = linear.planes[strip.fold].values(tape, traces)
+            values[span] = verifiers[strip.fold].values(tape, traces, own)[strip.own]
         return Verified(rows, values)
 
 
@@ -139,7 +143,7 @@ def fit_plane(rows: Rows, strength: float) -> Plane:
     return Plane(weights, float(svm.intercept_[0] - mean @ weights))
 
 
-def fit_verifier(rows: Rows, plane: Plane) -> Verifier:
+def fit_verifier(rows: Rows, plane: Plane, every: int) -> Verifier:
     """Let each feature count in the kernel's distance as much as it does in the plane."""
     columns = np.sort(np.argsort(-np.abs(plane.weights) * rows.spread)[:_VERIFIER_COLUMNS])
     factors = np.abs(plane.weights[columns])
@@ -153,12 +157,13 @@ def fit_verifier(rows: Rows, plane: Plane) -> Verifier:
         class_weight="balanced",
         tol=_TOL,
     )
-    return Verifier(columns, factors, svm.fit(X, rows.is_event))
+    return Verifier(columns, factors, svm.fit(X, rows.is_event), every)
 
 
 def _plane_without(rows: Rows, job: tuple[int, float]) -> Plane:
     return fit_plane(rows.without(job[0]), job[1])
 
 
-def _verifier_without(rows: Rows, job: tuple[int, Plane]) -> Verifier:
-    return fit_verifier(rows.without(job[0]), job[1])
+def _verifier_without(shared: tuple[Rows, int], job: tuple[int, Plane]) -> Verifier:
+    (rows, every), (fold, plane) = shared, job
+    return fit_verifier(rows.without(fold), plane, every)
