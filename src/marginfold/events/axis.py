@@ -37,6 +37,8 @@ UNITS = {
 _EPOCHS = {"ns": 1e17, "µs": 1e14, "ms": 1e11}
 # So many rows, whatever the blocks in which they come, settle a recording's step.
 HEAD_ROWS = 8192
+# A position that is within this share of a step from the grid may just have been rounded.
+ROUNDING = 0.4
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,14 @@ class Axis:
             raise InputError(lacking, *["rate"] * (quantity == TIME and own != DISTANCE))
         return float(match[1]) * abs(self.step) * (1 if quantity == SAMPLES else size / spacing)
 
-    def numbers(self, values: Any, name: str) -> Array:
+    def numbers(self, values: pd.Series, name: str) -> Array:
         """Return positions as floats. Numbers beside dates are seconds from the first sample."""
-        numbers, dated = as_numbers(pd.Series(values), name, self.zone)
+        numbers, dated = as_numbers(values, name, self.zone)
         if dated and not self.dated:
             raise InputError(f"{name} holds dates, but the recording's positions are numbers.")
         return numbers + self.origin if self.dated and not dated else numbers
 
-    def index_of(self, values: Any, name: str) -> Array:
+    def index_of(self, values: pd.Series, name: str) -> Array:
         """Return the places of some positions on the grid, in samples."""
         return (self.numbers(values, name) - self.origin) / self.step
 
@@ -188,6 +190,8 @@ def unit_of(column: str, first: float = 0.0) -> str:
 def _step(values: Array, n_rows: Array) -> tuple[float, bool]:
     """Return the step from row to row, leaving out gaps, and whether the rows keep to it."""
     steps = np.diff(values) / n_rows
+    if steps.min() == steps.max():
+        return float(steps[0]), True
     usual = np.abs(steps) < 1.75 * np.abs(np.quantile(steps, 0.5, method="lower"))
     step = float(np.diff(values)[usual].sum() / n_rows[usual].sum()) or float(steps[0])
     # Rounded positions give the step roughly. If it is a round number, or its rate is, they fit it.
@@ -196,7 +200,7 @@ def _step(values: Array, n_rows: Array) -> tuple[float, bool]:
             places = (values - values[0]) / guess
             if (
                 abs(guess / step - 1) < 0.02
-                and np.mean(np.abs(places - places.round()) < 0.4) > 0.99
+                and np.mean(np.abs(places - places.round()) < ROUNDING) > 0.99
             ):
                 return guess, True
     return step, False

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from marginfold.events.axis import Axis
+from marginfold.events.axis import ROUNDING, Axis
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
+from marginfold.runtime.jit import jit
 
 # Up to so many of a channel's usual steps are bridged by a line. More are a gap.
 PATIENCE = 5.5
@@ -35,6 +36,8 @@ def joined(parts: list[Samples]) -> Samples:
 
 def runs_of(places: Array, step: float = 1) -> list[slice]:
     """Return the stretches within which no place is more than `step` after the last."""
+    if step == 1 and len(places) and places[-1] - places[0] == len(places) - 1:
+        return [slice(0, len(places))]
     ends = [0, *(np.flatnonzero(np.diff(places) > step) + 1).tolist(), len(places)]
     return [slice(a, b) for a, b in pairwise(ends) if b > a]
 
@@ -49,26 +52,36 @@ class Placer:
 
     def __call__(self, frame: pd.DataFrame, values: Array) -> Samples:
         """Leave out the rows that have no position, or that do not move on."""
-        rows = np.arange(self.n_rows, self.n_rows + len(frame))
-        self.n_rows += len(frame)
-        if self.axis.column is None:
-            return Samples(rows * self.axis.stride, values)
-        places = self.axis.index_of(frame[self.axis.column], self.axis.column)
-        if self.axis.coarse:
-            is_new = places != np.append(self.stamp, places[:-1])
+        axis, before, self.n_rows = self.axis, self.n_rows, self.n_rows + len(frame)
+        if axis.column is None:
+            return Samples(np.arange(before, self.n_rows) * axis.stride, values)
+        places = axis.index_of(frame[axis.column], axis.column)
+        if axis.coarse:
+            rows, is_new = np.arange(before, self.n_rows), places != np.append(self.stamp, places[:-1])
             firsts = np.maximum.accumulate(np.where(is_new, rows, self.stamped))
             self.stamp, self.stamped = places[-1], firsts[-1]
-            places = places + (rows - firsts) * self.axis.stride
-        if self.axis.even:
-            places = np.where(np.abs(places - places.round()) < 0.4, places.round(), places)
-        furthest = np.fmax.accumulate(np.append(self.furthest, places))
-        self.furthest, lead = furthest[-1], places - furthest[:-1]
-        if (back := lead < -PATIENCE).any() and not self.axis.coarse:
+            places = places + (rows - firsts) * axis.stride
+        leads, self.furthest = _leads(places, self.furthest, ROUNDING * axis.even)
+        if leads.min() > 0.0:
+            return Samples(places, values)
+        if (back := leads < -PATIENCE).any() and not axis.coarse:
             raise InputError(
-                f"Column {self.axis.column!r} of recording {self.name} goes back in data row "
-                f"{rows[back.argmax()] + 1}. Sort the rows, or split the recording there."
+                f"Column {axis.column!r} of recording {self.name} goes back in data row "
+                f"{before + back.argmax() + 1}. Sort the rows, or split the recording there."
             )
-        return Samples(places, values).take(slice(None) if (lead > 0).all() else lead > 0)
+        return Samples(places, values).take(leads > 0.0)
+
+
+@jit
+def _leads(places: Array, furthest: float, rounding: float) -> tuple[Array, float]:
+    """Round the `places` that are nearly whole, and say how far each is beyond all before it."""
+    leads = np.empty(len(places))
+    for i in range(len(places)):
+        if abs(places[i] - np.rint(places[i])) < rounding:
+            places[i] = np.rint(places[i])
+        leads[i] = places[i] - furthest
+        furthest = places[i] if leads[i] > 0.0 else furthest
+    return leads, furthest
 
 
 def resample(rows: Iterable[Samples], patience: Array) -> Iterator[Samples]:
@@ -88,7 +101,7 @@ def resample(rows: Iterable[Samples], patience: Array) -> Iterator[Samples]:
 
 def _between(rows: Samples, after: float, until: float, patience: Array) -> Samples:
     places = rows.places
-    if places[0] % 1 == 0 and (np.diff(places) == 1).all() and not np.isnan(rows.values).any():
+    if places[0] % 1 == 0 and (np.diff(places) == 1).all() and not np.isnan(rows.values.sum()):
         own = rows.take(slice(*places.searchsorted([after, until], "right")))
         return Samples(own.places.astype(np.int64), own.values)
     breaks = np.flatnonzero(np.diff(places) > PATIENCE)

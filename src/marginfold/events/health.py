@@ -58,7 +58,8 @@ def learn_health(recordings: Sequence[Samples], length: int) -> Health:
 
 
 def _roughness(stretches: Array) -> Array:
-    return np.abs(np.diff(stretches)).sum(axis=2) / stretches.shape[2]
+    steps = np.diff(stretches)
+    return np.abs(steps, out=steps) @ np.full(steps.shape[2], 1 / stretches.shape[2])
 
 
 def _stretches(values: Array, length: int) -> Array:
@@ -66,7 +67,8 @@ def _stretches(values: Array, length: int) -> Array:
     length = min(length, values.shape[1])
     starts = np.arange(0, values.shape[1], length).clip(max=values.shape[1] - length)
     cut = sliding_window_view(values, length, axis=1)[:, starts].transpose(1, 0, 2)
-    return cut - cut.mean(axis=2, keepdims=True)
+    cut -= cut.mean(axis=2, keepdims=True)
+    return cut
 
 
 def examine(
@@ -85,8 +87,8 @@ def examine(
 
     stretches = _stretches(samples.values, framing.stretch)
     are_rough = np.mean(_roughness(stretches) > _ROUGHER * health.roughest, axis=1) > 0.5
-    if (lasting := binary_erosion(are_rough)).any():
-        blame(around(lasting, 2), _TOO_ROUGH)
+    if are_rough.any():
+        blame(around(binary_erosion(are_rough), 2), _TOO_ROUGH)
     faults = health.channels.faults(stretches)
     faults[faults[:, 0].any(axis=1)] = False  # What is empty is found sample by sample.
     for fault in np.flatnonzero(faults.any(axis=(0, 2)))[::-1]:
@@ -96,6 +98,8 @@ def examine(
         which = binary_dilation(which, iterations=_SUSPECT)
         blame(which, f"{subject} {FAULTS[0]}, or far outside its range")
 
+    if len(reasons) == 1 and framing.long_runs(samples.places) == [slice(0, len(verdicts))]:
+        return samples, []
     sound = np.flatnonzero(verdicts == 0)
     blame(sound, _TOO_SHORT)
     for run in framing.long_runs(samples.places[sound]):

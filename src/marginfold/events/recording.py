@@ -12,7 +12,7 @@ from marginfold.runtime.lazy import refuse_lazy
 from marginfold.runtime.progress import advance
 from marginfold.tables.frames import column_names
 
-_ROWS_IN_CHUNK = 1 << 16
+_ROWS_IN_CHUNK = 1 << 17
 
 
 class Recording(NamedTuple):

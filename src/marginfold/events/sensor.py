@@ -7,14 +7,14 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from marginfold.events.axis import TIME, Axis, as_numbers, find_axis, on_grid_of, unit_of
+from marginfold.events.axis import HEAD_ROWS, TIME, Axis, as_numbers, find_axis, on_grid_of, unit_of
 from marginfold.events.grid import Placer, Samples, resample
 from marginfold.events.recording import Recording
 from marginfold.models.checks import require, require_array, require_finite
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.dates import are_times_of_day
-from marginfold.tables.frames import kinds_of, locate, read_frame
+from marginfold.tables.frames import kinds_of, locate, read_series
 from marginfold.tables.kinds import CATEGORY, DATE, NUMBER
 from marginfold.tables.text import PLAIN, counted, match_names
 
@@ -50,7 +50,7 @@ class Sensor:
         frames, name = recording.frames(), repr(recording.name)
         head = next(frames)
         channels = self._channels(head, recording)
-        axis = self._axis(head.drop(columns=channels), rate, name)
+        axis = self._axis(head, channels, rate, name)
         place = Placer(axis, name)
         rows = (place(frame, self._values(frame, channels)) for frame in chain([head], frames))
         return axis, resample(rows, self.patience)
@@ -69,27 +69,34 @@ class Sensor:
             )
         return free
 
-    def _axis(self, others: pd.DataFrame, rate: float | None, name: str) -> Axis:
-        names = others.columns.tolist()
+    def _axis(self, head: pd.DataFrame, channels: list[str], rate: float | None, name: str) -> Axis:
+        names = [column for column in head.columns.tolist() if column not in channels]
         known = match_names([self.axis.column], names)[0] if self.axis.column else -1
-        column = names[known] if known >= 0 else next(iter(position_columns(others)), None)
+        column = names[known] if known >= 0 else next(iter(position_columns(head[names][:HEAD_ROWS])), None)
         if column is None and self.axis.column is None:  # Marks may have been in seconds.
             own = rate or self.axis.rate
             own_step = 1.0 if self.axis.unit == "samples" or own is None else 1.0 / own
             return on_grid_of(self.axis, replace(self.axis, step=own_step, rate=own), name)
-        axis = on_grid_of(self.axis, find_axis(others, column, rate, name), name)
+        axis = on_grid_of(self.axis, find_axis(head, column, rate, name), name)
         quantity, spacing = self.axis.spacing
         return replace(axis, rate=axis.rate or 1.0 / spacing) if quantity == TIME else axis
 
     def _values(self, frame: pd.DataFrame, channels: list[str]) -> Array:
         values = channel_values(frame, channels)
         low, high = self.limits[:, :, None]
-        return np.where((values >= low) & (values <= high), values, np.nan)
+        values[(values < low) | (values > high)] = np.nan
+        return values
 
 
 def channel_values(frame: pd.DataFrame, channels: list[str]) -> Array:
     """Return floats shaped (n_channels, n_rows), or name a cell that is no number."""
-    return np.ascontiguousarray(read_frame(frame, dict.fromkeys(channels, NUMBER), PLAIN).watched.T)
+    values = np.empty((len(channels), len(frame)))
+    for out, name in zip(values, channels, strict=True):
+        cells = frame[name]
+        is_plain = isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiu"
+        out[:] = cells.to_numpy() if is_plain else read_series(name, cells, NUMBER, PLAIN)
+    values[np.isinf(values)] = np.nan
+    return values
 
 
 def position_columns(frame: pd.DataFrame) -> list[str]:

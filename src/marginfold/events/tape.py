@@ -16,7 +16,7 @@ LEAST_FRAMES = FRAMES_IN_WINDOW // 4
 # A block sees this far into its neighbours: the features' reach, and then the events next door.
 _MARGIN_FRAMES = 256
 # A block is long enough to show what is normal, and to make Python's share of the time small.
-_LEAST_BLOCK_FRAMES, _BLOCK_SAMPLES, _MOST_BLOCK_SERIES = 4096, 1 << 16, 1 << 17
+_LEAST_BLOCK_FRAMES, _BLOCK_SAMPLES, _MOST_BLOCK_SERIES = 4096, 1 << 17, 1 << 17
 # Fewer samples cannot show whether a sensor works.
 _LEAST_STRETCH = 128
 
@@ -109,7 +109,8 @@ class Framing:
         hop, pieces, frames, places, n_before = self.hop, [], [], [], 0
         for run in self.long_runs(samples.places):
             first, last = samples.places[[run.start, run.stop - 1]]
-            values = (samples.values[:, run] - self.centre[:, None]) / self.spread[:, None]
+            values = samples.values[:, run] - self.centre[:, None]
+            values *= 1.0 / self.spread[:, None]
             pads = REACH * hop + first % hop, REACH * hop + (-last - 1) % hop
             pieces.append(np.pad(values.astype(np.float32), ((0, 0), pads), "symmetric"))
             own = np.arange(first // hop, last // hop + 1)

@@ -15,6 +15,7 @@ from marginfold.runtime.arrays import Array
 # A window is this many frames. Coarser taps see the context, up to `REACH` frames to each side.
 FRAMES_IN_WINDOW, REACH = 16, 80
 _N_LEVELS = 5
+_FRAMES_FOR_LEVEL = 1024
 # The levels at which powers and the signal's own level are tapped.
 _TAPPED = (0, 2, 4)
 _WAVE_TAPS, _POWER_TAPS, _LEVEL_TAPS = np.arange(-2, 3), np.array([-2, 0, 2]), np.array([0])
@@ -77,7 +78,7 @@ def split_bands(signal: Array, hop: int) -> Bands:
 def normal_of(bands: Bands, frames: Array) -> Normal:
     """Measure some frames."""
     shares = np.bincount(frames, minlength=bands.powers.shape[2]) / len(frames)
-    level = np.median(bands.levels[2][:, frames[::4]], axis=1)
+    level = np.median(bands.levels[2][:, frames[:: len(frames) // _FRAMES_FOR_LEVEL + 1]], axis=1)
     return Normal(level, bands.powers @ shares.astype(np.float32))
 
 

@@ -11,6 +11,7 @@ from marginfold.runtime.jit import fast_jit
 # With more knots, ranks between them would be no nearer the truth than the sample allows.
 _MOST_KNOTS = 96
 _VALUES_IN_BLOCK = 1 << 20
+_ROWS_ABREAST = 32
 
 
 class Curves(NamedTuple):
@@ -81,16 +82,22 @@ def _choose_knots(ordered: Array, starts: Array, knots: Array, levels: Array) ->
 
 @fast_jit
 def _read_off(starts: Array, knots: Array, levels: Array, values: Array) -> None:
-    for i in range(len(values)):
+    """Search for a few rows side by side, as each step of one search must wait for the last."""
+    lows = np.empty(_ROWS_ABREAST, np.uint64)
+    for first in range(0, len(values), _ROWS_ABREAST):
+        rows = values[first : first + _ROWS_ABREAST]
         for j in range(values.shape[1]):
-            value, low, size = values[i, j], np.uint64(starts[j]), starts[j + 1] - starts[j] - 1
+            size = starts[j + 1] - starts[j] - 1
             if size == 0:
-                values[i, j] = levels[low]
+                rows[:, j] = levels[starts[j]]
                 continue
-            while size > 1:  # Written without a branch, which would be mispredicted.
-                half = size >> 1
-                low += np.uint64(half * (knots[low + np.uint64(half)] <= value))
-                size -= half
-            high = low + np.uint64(1)
-            share = min(max((value - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
-            values[i, j] = levels[low] + share * (levels[high] - levels[low])
+            lows[: len(rows)] = starts[j]
+            while size > 1:
+                half = np.uint64(size >> 1)
+                for i in range(len(rows)):  # Written without a branch, which would be mispredicted.
+                    lows[i] += half * np.uint64(knots[lows[i] + half] <= rows[i, j])
+                size -= size >> 1
+            for i in range(len(rows)):
+                low, high = lows[i], lows[i] + np.uint64(1)
+                share = min(max((rows[i, j] - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
+                rows[i, j] = levels[low] + share * (levels[high] - levels[low])
