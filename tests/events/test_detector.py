@@ -43,8 +43,10 @@ def in_chunks(frame, size):
 def test_points_are_found_and_named(points):
     found = points.predict({"new": NEW})
     assert list(found) == ["recording", "start", "end", "label", "probability"]
-    assert found.label.tolist() == TRUTH.label.tolist() and set(found.recording) == {"new"}
-    assert (found.start == found.end).all() and np.abs(found.start - TRUTH.start).max() <= 8
+    assert found.label.tolist() == TRUTH.label.tolist()
+    assert set(found.recording) == {"new"}
+    assert (found.start == found.end).all()
+    assert np.abs(found.start - TRUTH.start).max() <= 8
     assert found.probability.between(points.threshold_, 1).all()
 
 
@@ -58,7 +60,8 @@ def test_intervals_are_found_with_their_ends(intervals):
 def test_classes_that_adjoin_are_told_apart():
     detector = EventDetector().fit(*several(tones, pause=(0, 0, 400)))
     estimate = judged(detector, *tones(9, pause=(0, 0, 400)))
-    assert estimate.f1 > 0.95 and estimate.naming.accuracy == 1
+    assert estimate.f1 > 0.95
+    assert estimate.naming.accuracy == 1
 
 
 def test_a_recording_may_be_all_events():
@@ -109,7 +112,8 @@ def test_chunks_threads_and_saving_change_nothing(name, make, request, tmp_path)
     save_model(detector, tmp_path / "m")
     other = load_model(tmp_path / "m").set_params(n_jobs=1).scan(in_chunks(recording, 7001))[0]
     pd.testing.assert_frame_equal(whole.found(), other.found(), check_exact=True)
-    assert whole.doubts == other.doubts and len(whole.doubts) == 1
+    assert whole.doubts == other.doubts
+    assert len(whole.doubts) == 1
 
 
 @pytest.mark.parametrize(("name", "make"), [("points", knocks), ("intervals", tones)])
@@ -150,7 +154,9 @@ def test_a_faulty_stretch_is_reported(points, damage, reason):
     with pytest.warns(UserWarning, match=f"recording 0 was not searched.*({reason})"):
         found = points.predict(recording)
     doubts = points.scan(recording)[0].unsearched()
-    assert 3600 < doubts.start.min() <= 4000 and 7190 <= doubts.end.max() < 7600 and len(doubts) == 1
+    assert 3600 < doubts.start.min() <= 4000
+    assert 7190 <= doubts.end.max() < 7600
+    assert len(doubts) == 1
     assert not found.start.between(4000, 7200).any()
     assert len(found) <= np.sum(~TRUTH.start.between(4000, 7200))
     assert len(found) >= np.sum(~TRUTH.start.between(3600, 7600))
@@ -222,7 +228,8 @@ def test_columns_that_are_no_signal_are_left_out():
     recording = recording.assign(sample=recording.index, t=recording.index / 100, site=7, hit=flags)
     with pytest.warns(UserWarning, match=r"'sample' \(time.*'site' \(never.*'hit' \(a copy"):
         detector = EventDetector(0.64).fit(recording, marks.start / 100)
-    assert detector.channels_ == ["x", "y"] and detector.window_ == pytest.approx(0.64)
+    assert detector.channels_ == ["x", "y"]
+    assert detector.window_ == pytest.approx(0.64)
 
 
 @pytest.mark.filterwarnings("ignore:Not used as channels")
@@ -232,7 +239,8 @@ def test_every_parameter_has_its_effect():
     given = {"window": 48, "threshold": 0.01, "gap": 900, "tolerance": 11}
     detector = EventDetector(order="b", drop=["y"], **given).fit(recording, marks.start)
     assert {name: getattr(detector, f"{name}_") for name in given} == given
-    assert detector.channels_ == ["x"] and detector.predict(recording).start.diff().min() >= 899
+    assert detector.channels_ == ["x"]
+    assert detector.predict(recording).start.diff().min() >= 899
     recording, marks = tones(0, pause=(200,))
     merging = EventDetector(160, gap=400).fit(recording, marks.drop(columns="label"))
     assert len(merging.predict(recording)) == 1

@@ -50,7 +50,8 @@ def test_intervals_cover_the_truth_when_recordings_differ(n_recordings, spread):
         (low, high), (fewest, most) = estimate.found.interval, estimate.false_alarms.interval
         covered.append([low <= 0.9 <= high, fewest <= 5 <= most])
         widths.append(high - low)
-    assert np.mean(covered, axis=0).min() >= 0.92 and np.median(widths) < 0.25
+    assert np.mean(covered, axis=0).min() >= 0.92
+    assert np.median(widths) < 0.25
 
 
 def estimate_of(recordings, marks):
@@ -61,11 +62,13 @@ def estimate_of(recordings, marks):
 def test_held_out_recordings_show_real_events():
     estimate = estimate_of(*several(knocks, "abc", n=6000))
     assert estimate.folds == "3 folds of whole recordings"
-    assert estimate.f1 > 0.95 and estimate.naming.accuracy > 0.95
+    assert estimate.f1 > 0.95
+    assert estimate.naming.accuracy > 0.95
 
 
 def test_marks_in_noise_get_a_poor_estimate():
     rng = np.random.default_rng(0)
     estimate = estimate_of(rng.normal(size=8000), np.sort(rng.integers(0, 8000, 25)))
     assert estimate.folds == "5 folds of stretches of a recording"
-    assert estimate.n_marks == 25 and estimate.f1 < 0.2
+    assert estimate.n_marks == 25
+    assert estimate.f1 < 0.2

@@ -79,7 +79,7 @@ class Axis:
         """The spacing in words."""
         quantity, size = self.spacing
         if quantity == TIME:
-            return f"{rounded(1 / size)} samples a second"
+            return f"{rounded(1 / size)} sample{'s' * (rounded(1 / size) != '1')} a second"
         return f"a sample every {self.length(1)}"
 
     def length(self, n_samples: float) -> str:
@@ -91,24 +91,31 @@ class Axis:
         match = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?) ?([^\W\d]*)", text)
         if match is None or (match[2] and not unit_of(match[2])):
             raise InputError(f"The {name} must be a length, such as 0.5 or 150ms, not {text!r}.")
-        if not match[2]:
-            return float(match[1])
-        (quantity, size, _), (own, spacing) = UNITS[unit_of(match[2])], self.spacing
-        if quantity not in (SAMPLES, own):
-            lacking = f"The {name} is {text}, but the recordings' positions are no {quantity}."
-            raise InputError(lacking, *["rate"] * (quantity == TIME and own != DISTANCE))
-        return float(match[1]) * abs(self.step) * (1 if quantity == SAMPLES else size / spacing)
+        unit = match[2] and unit_of(match[2])
+        return float(match[1]) * self.size_of(unit, f"The {name} is {text}")
 
-    def numbers(self, values: pd.Series, name: str) -> Array:
-        """Return positions as floats. Numbers beside dates are seconds from the first sample."""
+    def size_of(self, unit: str, what: str) -> float:
+        """Return another unit in this one. An empty unit is this one, and `what` is given in it."""
+        (quantity, size, _), (own, spacing) = UNITS[unit], self.spacing
+        if unit in ("", self.unit):
+            return 1.0
+        if quantity not in (SAMPLES, own):
+            lacking = f"{what}, but the recordings' positions are no {quantity}."
+            raise InputError(lacking, *["rate"] * (quantity == TIME and own != DISTANCE))
+        return abs(self.step) * (1 if quantity == SAMPLES else size / spacing)
+
+    def index_of(self, values: pd.Series, name: str, unit: str = "") -> Array:
+        """Return the places of some positions on the grid, in samples.
+
+        Sample numbers beside other positions, and numbers beside dates, count from the first row.
+        """
         numbers, dated = as_numbers(values, name, self.zone)
         if dated and not self.dated:
             raise InputError(f"{name} holds dates, but the recording's positions are numbers.")
-        return numbers + self.origin if self.dated and not dated else numbers
-
-    def index_of(self, values: pd.Series, name: str) -> Array:
-        """Return the places of some positions on the grid, in samples."""
-        return (self.numbers(values, name) - self.origin) / self.step
+        if unit and not dated and self.unit:
+            numbers = numbers * self.size_of(unit, f"The marks' {name} is in {unit}")
+        is_offset = (self.dated and not dated) or unit == "samples" != self.unit
+        return numbers / abs(self.step) if is_offset else (numbers - self.origin) / self.step
 
     def positions(self, index: Any) -> Any:
         """Return the positions of some samples, as the recording writes them."""

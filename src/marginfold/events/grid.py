@@ -57,7 +57,10 @@ class Placer:
             return Samples(np.arange(before, self.n_rows) * axis.stride, values)
         places = axis.index_of(frame[axis.column], axis.column)
         if axis.coarse:
-            rows, is_new = np.arange(before, self.n_rows), places != np.append(self.stamp, places[:-1])
+            rows, is_new = (
+                np.arange(before, self.n_rows),
+                places != np.append(self.stamp, places[:-1]),
+            )
             firsts = np.maximum.accumulate(np.where(is_new, rows, self.stamped))
             self.stamp, self.stamped = places[-1], firsts[-1]
             places = places + (rows - firsts) * axis.stride

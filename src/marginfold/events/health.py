@@ -11,7 +11,7 @@ from scipy.ndimage import binary_dilation, binary_erosion
 
 from marginfold.events.grid import Samples
 from marginfold.events.tape import Block, Framing
-from marginfold.models.channels import FAULTS, PATTERN, SWING, Channels, gauges
+from marginfold.models.channels import FAULTS, PATTERN, PINNED, SWING, Channels, gauges
 from marginfold.models.checks import require_finite
 from marginfold.runtime.arrays import Array
 
@@ -21,6 +21,8 @@ _TOO_ROUGH = "the signal is far rougher than any in training"
 _ROUGHER = 3.0
 # So many samples beside an empty stretch may be wild, or lie on a line to a wild one.
 _SUSPECT = 12
+# A channel that has rested at an extreme for this share of a stretch has few levels, and may again.
+_COARSE = 0.25
 # If no channel moves in more of the training stretches than this, stillness is normal.
 _MOST_DEAD = 0.2
 
@@ -78,7 +80,7 @@ def examine(
     samples, reasons = block.samples, {"": 0}
     verdicts = np.zeros(len(samples.places), np.int32)
 
-    def blame(which: Array, reason: str) -> None:
+    def blame(which: Array | slice, reason: str) -> None:
         verdicts[which] = reasons.setdefault(reason, len(reasons))
 
     def around(which: Array, reach: int) -> Array:
@@ -91,6 +93,10 @@ def examine(
         blame(around(binary_erosion(are_rough), 2), _TOO_ROUGH)
     faults = health.channels.faults(stretches)
     faults[faults[:, 0].any(axis=1)] = False  # What is empty is found sample by sample.
+    is_whole = stretches.shape[2] == framing.stretch
+    faults[:, FAULTS.index("is saturated")] &= is_whole & (
+        health.channels.high[:, PINNED] < _COARSE
+    )
     for fault in np.flatnonzero(faults.any(axis=(0, 2)))[::-1]:
         for which, subject in _subjects(faults[:, fault].T, names):
             blame(around(which, 1), f"{subject} {FAULTS[fault]}")
@@ -101,7 +107,7 @@ def examine(
     if len(reasons) == 1 and framing.long_runs(samples.places) == [slice(0, len(verdicts))]:
         return samples, []
     sound = np.flatnonzero(verdicts == 0)
-    blame(sound, _TOO_SHORT)
+    blame(sound if framing.long_runs(samples.places) else slice(None), _TOO_SHORT)
     for run in framing.long_runs(samples.places[sound]):
         verdicts[sound[run]] = 0
     doubts = _doubts(block, verdicts, list(reasons))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from marginfold.events.axis import Axis
+from marginfold.events.axis import Axis, as_numbers, unit_of
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.text import listing, look_up, match_names
@@ -15,11 +15,22 @@ from marginfold.tables.text import listing, look_up, match_names
 # Each column of a table of marks, and other names that people give it.
 COLUMNS = {
     "recording": ("file", "filename", "record", "run"),
-    "start": ("onset", "begin", "from", "position", "time", "timestamp", "sample"),
-    "end": ("stop", "to", "offset"),
+    "start": (
+        "onset",
+        "begin",
+        "from",
+        "start time",
+        "position",
+        "distance",
+        "time",
+        "timestamp",
+        "sample",
+    ),
+    "end": ("stop", "to", "offset", "end time"),
     "label": ("class", "type", "kind", "event"),
 }
 UNNAMED = "event"
+_UNIT = re.compile(r"[ _(\[]+([^\W\d_]+)[)\]]?$")
 _EXTENSIONS = re.compile(r"^.*[/\\]|(\.[A-Za-z]\w{0,6})+$")
 
 
@@ -92,18 +103,34 @@ def owners_of(marked: Any, names: list[Any]) -> Array:
 
 
 def role_positions(titles: Sequence[str]) -> dict[str, int]:
-    """Return where each of `COLUMNS` is that a table has."""
-    found = {role: match_names([role, *others], titles) for role, others in COLUMNS.items()}
-    return {role: int(own[own >= 0][0]) for role, own in found.items() if own.max() >= 0}
+    """Return the positions of the known columns. A title may end in a unit, as "Start (s)" does."""
+    bare = [_UNIT.sub("", title) if unit_in(title) else title for title in titles]
+    found: dict[str, int] = {}
+    for role, others in (COLUMNS | {"duration": ("length",)}).items():
+        places = [*match_names([role, *others], titles), *match_names([role, *others], bare)]
+        if free := [int(j) for j in places if j >= 0 and j not in found.values()]:
+            found[role] = free[0]
+    return found
+
+
+def unit_in(title: str) -> str:
+    """Return the unit at the end of a title. A word such as "time" does not say which."""
+    word = _UNIT.search(title)
+    return unit_of(word[1]) if word and not word[1].lower().startswith(("time", "dist")) else ""
 
 
 def place_marks(table: pd.DataFrame, axis: Axis, last: float, name: Any) -> Events:
     """Put a recording's marks on its grid, which ends at `last`. An interval is cut to fit."""
-    start = axis.index_of(table["start"], "start")
+    units = table.attrs
+    start = axis.index_of(table["start"], "start", units["start"])
     end = start.copy()
     if (has_end := table["end"].notna().to_numpy()).any():
-        end[has_end] = axis.index_of(table["end"][has_end], "end")
-    start, end = (start, end) if axis.step > 0 else (end, start)
+        end[has_end] = axis.index_of(table["end"][has_end], "end", units["end"] or units["start"])
+    elif "duration" in table:
+        size = axis.size_of(
+            units["duration"] or units["start"], f"The marks' duration is in {units['duration']}"
+        )
+        end += np.nan_to_num(as_numbers(table["duration"], "duration")[0]) * size / abs(axis.step)
     if axis.step < 0:  # Either end may come first where the positions fall.
         start, end = np.minimum(start, end), np.maximum(start, end)
     span = " to ".join(map(str, axis.positions([0, last])))
@@ -126,10 +153,12 @@ def _as_table(given: Any, names: list[Any]) -> pd.DataFrame:
     """Return the known columns under their own names, with the rows numbered from 1."""
     table = _as_frame(given, names)
     titles = [str(title) for title in table.columns]
-    columns = {role: table.iloc[:, j] for role, j in role_positions(titles).items()}
+    roles = role_positions(titles)
+    columns = {role: table.iloc[:, j] for role, j in roles.items()}
     if "start" not in columns:
         raise InputError(f"The marks need a column 'start'; theirs are {listing(titles)}.")
     table = pd.DataFrame({"end": np.nan, "label": UNNAMED} | columns)
+    table.attrs = {role: unit_in(titles[j]) for role, j in roles.items()}
     table.index = pd.RangeIndex(1, len(table) + 1)
     if (unlabelled := table["label"].isna()).any() and not unlabelled.all():
         raise InputError(f"The mark in row {unlabelled.idxmax()} has no label, but others have.")

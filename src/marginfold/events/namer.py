@@ -42,7 +42,9 @@ class Sighting(NamedTuple):
             return tape.signal[:, at].transpose(1, 0, 2) - self.level[:, None]
         if not self.are_peaks:
             return features_at(self.traces, tape.frames[nearest[which]])
-        rows = np.hstack([features_at(self.traces, tape.frames[nearest]), self._rhythm()], dtype="f")
+        rows = np.hstack(
+            [features_at(self.traces, tape.frames[nearest]), self._rhythm()], dtype="f"
+        )
         if description == RELATIVE and len(rows) >= _ENOUGH_EVENTS:
             rows -= np.sort(rows, axis=0)[len(rows) // 2]
         return rows[which]

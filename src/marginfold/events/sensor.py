@@ -72,7 +72,11 @@ class Sensor:
     def _axis(self, head: pd.DataFrame, channels: list[str], rate: float | None, name: str) -> Axis:
         names = [column for column in head.columns.tolist() if column not in channels]
         known = match_names([self.axis.column], names)[0] if self.axis.column else -1
-        column = names[known] if known >= 0 else next(iter(position_columns(head[names][:HEAD_ROWS])), None)
+        column = (
+            names[known]
+            if known >= 0
+            else next(iter(position_columns(head[names][:HEAD_ROWS])), None)
+        )
         if column is None and self.axis.column is None:  # Marks may have been in seconds.
             own = rate or self.axis.rate
             own_step = 1.0 if self.axis.unit == "samples" or own is None else 1.0 / own

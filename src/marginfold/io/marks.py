@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from marginfold.events.marks import COLUMNS, role_positions
+from marginfold.events.marks import COLUMNS, role_positions, unit_in
 from marginfold.io.cells import NoRowsError
 from marginfold.io.formats import with_old_encoding
 from marginfold.io.options import ReadOptions
@@ -32,8 +32,11 @@ def read_marks(path: Path, given: ReadOptions, layout: RecordingsLayout) -> pd.D
         return pd.DataFrame({"recording": [], "start": []})
     names = _roles(table)
     kinds = {name: DATE if kind == DATE else NUMBER for name, kind in kinds_in(table).items()}
-    places = {names[role]: kinds[names[role]] for role in ("start", "end") if role in names}
-    marks = frame_of(table, places, places).rename(columns={v: k for k, v in names.items()})
+    places = {
+        names[role]: kinds[names[role]] for role in ("start", "end", "duration") if role in names
+    }
+    titles = {name: f"{role} {unit_in(name)}".strip() for role, name in names.items()}
+    marks = frame_of(table, places, places).rename(columns=titles)
     if "recording" in names:
         codes, texts = table.column(names["recording"]).distinct()
         marks["recording"] = np.array([tidy(text) or None for text in texts], object)[codes]

@@ -116,7 +116,9 @@ def tolerance_of(truth: Truth, found: Candidates, window: int) -> float:
     return float(min(truth.tolerance, max(window / 2, 3.0 * stray)))
 
 
-def odds_of(truth: Truth, found: Candidates, failures: Array, tolerance: float) -> tuple[Array, float, float]:
+def odds_of(
+    truth: Truth, found: Candidates, failures: Array, tolerance: float
+) -> tuple[Array, float, float]:
     """Return the factors and bias of a candidate's log-odds, and the threshold with the best F1."""
     hits = truth.hits(found, found.evidence.sum(axis=0), tolerance) >= 0
     # Imagined candidates set the odds where the real ones are all right, or all wrong.

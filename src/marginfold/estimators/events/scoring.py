@@ -122,7 +122,9 @@ class Scoring:
         rows = self._draw(_HARD_ROWS * 2 // 5, _HARD_ROWS, linear.values)
         if any(len(np.unique(rows.without(fold).is_event)) < 2 for fold in self.folds):
             return None
-        fitted = map_tasks(_verifier_without, (rows, self.every), list(linear.planes.items()), share=0.4)
+        fitted = map_tasks(
+            _verifier_without, (rows, self.every), list(linear.planes.items()), share=0.4
+        )
         verifiers, values = dict(zip(linear.planes, fitted, strict=True)), linear.values.copy()
         for strip, span in self.reel.numbered():
             tape, traces = strip.tape, self.reference.traces(strip.tape)
