@@ -3,26 +3,33 @@
 import numpy as np
 import scipy.sparse as sp
 
-from marginfold.rows.operations import dot
+from marginfold.rows.operations import dot, mean_norm, sum_products
 from marginfold.rows.records import DenseRows, GramRows, Rows, SparseRows
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.jit import fast_jit
 
+# Any point near the mean serves, so a sample saves a pass.
 _ROWS_FOR_CENTRE = 1024
+# Even a common word is missing from one of this many documents.
+_ROWS_FOR_FULL = 128
 _ENTRIES_IN_BLOCK = 1 << 16
 
 
-def as_rows(X: Matrix, centred: bool, may_fill: bool = True) -> DenseRows | SparseRows:
+def as_rows(X: Matrix, centred: bool) -> DenseRows | SparseRows:
     """Wrap a float array or a canonical CSR matrix. `centred` needs a free intercept.
 
-    With `may_fill`, a sparse matrix that is small or mostly full becomes dense.
+    A sparse matrix that is small or mostly full becomes dense.
     """
     if not sp.issparse(X):
         return _dense_rows(X, centred)
-    n_entries = X.shape[0] * X.shape[1]
-    if may_fill and n_entries <= max(2 * X.nnz, 4096):
+    if X.shape[0] * X.shape[1] <= max(2 * X.nnz, 4096):
         return _dense_rows(X.toarray(), centred)
-    return _sparse_rows(X, centred)
+    return _sparse_rows(X, centred, may_move=centred)
+
+
+def as_stored(X: Matrix, fit_intercept: bool) -> DenseRows | SparseRows:
+    """Wrap rows such as `take` gives, keeping their storage and their origin."""
+    return _sparse_rows(X, fit_intercept, False) if sp.issparse(X) else _dense_rows(X, False)
 
 
 def gram_rows(products: Array) -> GramRows:
@@ -68,7 +75,6 @@ def read_only(array: Array) -> Array:
 
 def _dense_rows(X: Array, centred: bool) -> DenseRows:
     data = read_only(X)
-    # Any point near the mean serves, so a sample saves a pass.
     stride = max(1, len(data) // _ROWS_FOR_CENTRE) if centred else 0
     return DenseRows(data, *_centre_and_norms(data, stride))
 
@@ -106,63 +112,65 @@ def _take_dense(data: Array, centre: Array, index: Array) -> Array:
 
 @fast_jit
 def _sparse_products(rows: SparseRows) -> Array:
-    data, indices, indptr, _, mean, _, shifts = rows
-    products, spread = np.empty((len(shifts), len(shifts))), np.zeros(len(mean))
-    mean_norm = 0.0
-    for value in shifts:
-        mean_norm += value / len(shifts)
+    data, indices, indptr = rows.data, rows.indices, rows.indptr
+    shifts, squared_mean = rows.shifts, mean_norm(rows)
+    products, spread = np.empty((len(shifts), len(shifts))), np.zeros(len(rows.mean))
     for i in range(len(shifts)):
         for k in range(indptr[i], indptr[i + 1]):
             spread[indices[k]] = data[k]
         for j in range(i + 1):
-            products[i, j] = products[j, i] = (
-                dot(rows, j, spread) - shifts[i] - shifts[j] + mean_norm
-            )
+            centring = squared_mean - shifts[i] - shifts[j] if rows.centred else 0.0
+            products[i, j] = products[j, i] = dot(rows, j, spread) + centring
         for k in range(indptr[i], indptr[i + 1]):
             spread[indices[k]] = 0.0
     return products
 
 
-def _sparse_rows(X: Matrix, centred: bool) -> SparseRows:
+def _sparse_rows(X: Matrix, centred: bool, may_move: bool) -> SparseRows:
     data = read_only(X.data.astype(np.float64, copy=False))
     # Unsigned indices spare compiled code its test for negative ones.
     indices = read_only(X.indices.astype(np.int32, copy=False).view(np.uint32))
     indptr = X.indptr.astype(np.uint64)
     mean, centre = np.zeros((2, X.shape[1]))
-    if centred:
-        _column_means(data, indices, X.shape[0], mean)
-        # A column can be far from the origin only if it is full, as the first row then shows.
-        first = slice(0, indptr[1])
-        far = np.abs(data[first] - mean[indices[first]]) < 0.05 * np.abs(data[first])
-        if far.any():
-            full = np.bincount(indices, minlength=X.shape[1]) == X.shape[0]
-            centre[full], mean[full] = mean[full], 0.0
-            data = read_only(data - centre[indices]) if full.any() else data
-    norms, shifts = _sparse_norms(data, indices, indptr, mean)
-    return SparseRows(data, indices, indptr, centre, mean, norms, shifts)
+    _column_means(data, indices, indptr, max(1, X.shape[0] // _ROWS_FOR_CENTRE), mean)
+    if may_move and _may_be_far(X, mean):
+        full = np.bincount(indices, minlength=X.shape[1]) == X.shape[0]
+        centre[full], mean[full] = mean[full], 0.0
+        data = read_only(data - centre[indices]) if full.any() else data
+    norms, shifts = _sparse_norms(data, indices, indptr, mean, centred)
+    return SparseRows(data, indices, indptr, centre, mean, norms, shifts, centred)
+
+
+def _may_be_far(X: Matrix, mean: Array) -> bool:
+    """A column can be far from the origin only if it is full, as the first rows then show."""
+    n_rows = min(X.shape[0], _ROWS_FOR_FULL)
+    values, columns = X.data[: X.indptr[1]], X.indices[: X.indptr[1]]
+    far = columns[np.abs(values - mean[columns]) < 0.05 * np.abs(values)]
+    return bool(len(far) and np.bincount(X.indices[: X.indptr[n_rows]])[far].max() == n_rows)
 
 
 @fast_jit
-def _column_means(data: Array, indices: Array, n_samples: int, mean: Array) -> None:
-    for k in range(len(data)):
-        mean[indices[k]] += data[k]
+def _column_means(data: Array, indices: Array, indptr: Array, stride: int, mean: Array) -> None:
+    sample = range(0, len(indptr) - 1, stride)
+    for i in sample:
+        for k in range(indptr[i], indptr[i + 1]):
+            mean[indices[k]] += data[k]
     for j in range(len(mean)):
-        mean[j] /= n_samples
+        mean[j] /= len(sample)
 
 
 @fast_jit
-def _sparse_norms(data: Array, indices: Array, indptr: Array, mean: Array) -> tuple[Array, Array]:
+def _sparse_norms(
+    data: Array, indices: Array, indptr: Array, mean: Array, centred: bool
+) -> tuple[Array, Array]:
     norms, shifts = np.empty(len(indptr) - 1), np.empty(len(indptr) - 1)
-    mean_norm = 0.0
-    for value in mean:
-        mean_norm += value * value
+    squared_mean = sum_products(mean, mean)
     for i in range(len(norms)):
         own = product = 0.0
         for k in range(indptr[i], indptr[i + 1]):
             own += data[k] * data[k]
-            if mean_norm > 0.0:
-                product += data[k] * mean[indices[k]]
+            product += data[k] * mean[indices[k]]
         # Screening needs an upper bound, so allow for the cancellation.
-        norms[i] = own - 2.0 * product + mean_norm + 1e-14 * (own + mean_norm)
-        shifts[i] = product
+        apart = own - 2.0 * product + squared_mean + 1e-14 * (own + squared_mean)
+        norms[i], shifts[i] = apart if centred else own * (1.0 + 1e-14), product
     return norms, shifts

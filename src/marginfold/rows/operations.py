@@ -58,6 +58,16 @@ def mean_product(rows: Rows, vector: Array) -> float:
     raise NotImplementedError("Only compiled code can call this.")
 
 
+def mean_norm(rows: Rows) -> float:
+    """Return the squared length of the part of the mean row that was not subtracted."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+def add_mean(rows: Rows, factor: float, vector: Array) -> None:
+    """Add factor × the part of the mean row that was not subtracted to `vector`."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
 def prefetch(rows: Rows, i: int) -> None:
     """Start loading row i into the processor's cache."""
     raise NotImplementedError("Only compiled code can call this.")
@@ -179,10 +189,25 @@ def _sparse_mean_product(rows: SparseRows, vector: Array) -> float:
     return sum_products(rows.mean, vector)
 
 
+@for_record(mean_norm, SparseRows)
+def _sparse_mean_norm(rows: SparseRows) -> float:
+    return sum_products(rows.mean, rows.mean)
+
+
+@for_record(add_mean, SparseRows)
+def _sparse_add_mean(rows: SparseRows, factor: float, vector: Array) -> None:
+    add_multiple(factor, rows.mean, vector)
+
+
 @for_record(prefetch, SparseRows)
 def _sparse_prefetch(rows: SparseRows, i: int) -> None:
-    _load_start(rows.data[rows.indptr[i] :], 6)
-    _load_start(rows.indices[rows.indptr[i] :], 3)
+    values, indices = rows.data[rows.indptr[i] :], rows.indices[rows.indptr[i] :]
+    if len(rows.data) > 32 * len(rows.norms):
+        _load_start(values, 10)
+        _load_start(indices, 5)
+    else:
+        _load_start(values, 3)
+        _load_start(indices, 2)
 
 
 @for_record(dot, GramRows)
@@ -245,3 +270,13 @@ def _no_shift(rows: Rows, i: int) -> float:
 @for_record(mean_product, DenseRows, GramRows)
 def _no_mean_product(rows: Rows, vector: Array) -> float:
     return 0.0
+
+
+@for_record(mean_norm, DenseRows, GramRows)
+def _no_mean_norm(rows: Rows) -> float:
+    return 0.0
+
+
+@for_record(add_mean, DenseRows, GramRows)
+def _no_add_mean(rows: Rows, factor: float, vector: Array) -> None:
+    """Do nothing: no part is left."""

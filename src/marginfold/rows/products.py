@@ -29,6 +29,13 @@ def values_of(rows: DenseRows | SparseRows, index: Array, coef: Array) -> Array:
     return values + coef @ rows.centre
 
 
+def scores_of(rows: Rows, weights: Array) -> Array:
+    """Return the products of `weights` with all the rows as stored."""
+    scores = np.empty(len(rows.norms))
+    _project(rows, np.arange(len(scores), dtype=np.uint32), weights, scores)
+    return scores
+
+
 @in_place_jit
 def _project(rows: Rows, index: Array, vector: Array, out: Array) -> None:
     project(rows, index, vector, out)

@@ -25,7 +25,7 @@ class SparseRows(NamedTuple):
     """CSR rows, from which `centre` has been subtracted; it is zero outside full columns.
 
     Subtracting the remaining `mean` would fill the rows in, so it stays implicit. `shifts[i]` is
-    its product with row i.
+    its product with row i. Rows that are not `centred` have them too, for coordinate descent.
     """
 
     data: Array
@@ -35,6 +35,7 @@ class SparseRows(NamedTuple):
     mean: Array
     norms: Array
     shifts: Array
+    centred: bool
 
 
 class GramRows(NamedTuple):

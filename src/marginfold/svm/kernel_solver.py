@@ -60,7 +60,7 @@ class KernelSolver:
         n_values: int,
         gram: Callable[[], GramRows] | None,
     ) -> None:
-        self.kernel, self.settings = kernel, settings
+        self.kernel, self.norms, self.settings = kernel, kernel.norms, settings
         self._make_gram, self._vectors = gram, KernelVectors(kernel.norms)
         self._smo = Smo(kernel, fit_intercept, n_values, settings.shrinking)
         self._smallest_norm, self._largest_norm = kernel.norm_range

@@ -40,8 +40,11 @@ class LinearSpace:
         self._largest_norm = self.source.norms.item(self.source.norms.argmax())
         if not self._largest_norm < _LARGEST_NORM:
             raise InputError("X holds values beyond 1e50, whose products overflow. Rescale it.")
-        # The length of the part of the mean row that was not subtracted.
-        self._mean_norm = _length(self.source.mean) if isinstance(self.source, SparseRows) else 0.0
+        # The part of the mean row that was not subtracted.
+        self._mean = np.zeros(X.shape[1])
+        if isinstance(self.source, SparseRows) and fit_intercept:
+            self._mean = self.source.mean
+        self._mean_norm = _length(self._mean)
         self.rows: Rows = self.source
         self._kernel = None
         if cache_size is not None:
@@ -71,8 +74,8 @@ class LinearSpace:
         if self._by_products:
             factors = coef[: len(solution.beta)]
             coef = read_rows(self.source, factors, np.zeros(len(centre)))[1]
-            if self._kernel is None and isinstance(self.source, SparseRows):
-                coef, centre = coef - factors.sum() * self.source.mean, centre + self.source.mean
+            if self._kernel is None:
+                coef, centre = coef - factors.sum() * self._mean, centre + self._mean
         return coef, solution.intercept - float(coef.dot(centre))
 
     def keep(self, problem: Problem, solution: Solution, settings: Settings) -> Plane:

@@ -69,11 +69,12 @@ def _bounds(loss: Loss, targets: Array, row_weights: Array) -> tuple[Array, Arra
     """Also return the weight of the rows that are not mirrored, and of those that are."""
     lower, upper = np.empty(len(targets)), np.empty(len(targets))
     rise, fall = loss.rise * loss.C, loss.fall * loss.C if loss.fall else 0.0
-    positive = negative = 0.0
+    # Looked up, since a branch on the class could not be predicted.
+    ends, positive, negative = np.array([fall, rise, fall]), 0.0, 0.0
     for i in range(len(targets)):
-        weight, flipped = row_weights[i], loss.mirrored & (targets[i] < 0.0)
-        lower[i] = -weight * (rise if flipped else fall) if weight > 0.0 else 0.0
-        upper[i] = weight * (fall if flipped else rise) if weight > 0.0 else 0.0
-        positive += 0.0 if flipped else weight
-        negative += weight if flipped else 0.0
+        weight, flipped = row_weights[i], np.uintp(loss.mirrored & (targets[i] < 0.0))
+        lower[i] = -weight * ends[flipped] if weight > 0.0 else 0.0
+        upper[i] = weight * ends[flipped + np.uintp(1)] if weight > 0.0 else 0.0
+        positive += weight * (1.0 - flipped)
+        negative += weight * flipped
     return lower, upper, positive, negative

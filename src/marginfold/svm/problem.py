@@ -61,7 +61,8 @@ class Solution(NamedTuple):
     """A primal point and feasible multipliers, with their certificate. Also a warm start.
 
     `weights` is w and `dual_weights` is v, in the form that the rows use. `scores` is w·xᵢ for
-    every row, held out or not. Both it and `intercept` refer to the rows as stored, centred.
+    every row, held out or not, unless a path was asked for fewer. Both it and `intercept` refer to
+    the rows as stored, centred.
     """
 
     beta: Array

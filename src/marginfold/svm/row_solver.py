@@ -27,7 +27,7 @@ class RowSolver:
     least_tol, few_rows = 0.0, 256
 
     def __init__(self, rows: Rows, settings: Settings) -> None:
-        self.rows, self.settings = rows, settings
+        self.rows, self.norms, self.settings = rows, rows.norms, settings
         self._newton: Newton | None = None
         # Coordinate descent only gets slower as C grows, so remember where it was too slow.
         self._too_hard = np.inf
@@ -38,6 +38,12 @@ class RowSolver:
         """The Newton solver, whose workspace is made on first use."""
         self._newton = self._newton or Newton(self.rows)
         return self._newton
+
+    def on(self, rows: Rows) -> "RowSolver":
+        """Return a solver for some of the rows, which knows what this one has learnt of them."""
+        other = RowSolver(rows, self.settings)
+        other._too_hard = self._too_hard
+        return other
 
     def cold_start(self, problem: Problem, tol: float) -> tuple[Solution, float]:
         """Start tall problems from a sample."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from marginfold.rows.build import as_rows, take
+from marginfold.rows.build import as_stored, take
 from marginfold.rows.operations import vector_size
 from marginfold.rows.records import GramRows, Rows
 from marginfold.svm import working_set
@@ -16,12 +16,16 @@ from marginfold.svm.solve import Solver, solve
 _ROUGH = 3e-3
 # With fewer rows, a sample says too little about the margins to save anything.
 _FEWEST_ROWS, _ROWS_FOR_FEATURE = 4000, 800
-_LARGEST_SHARE_NEAR = 0.4
+# With more rows near, the working set saves too little. Free rows add to the share foreseen.
+_LARGEST_SHARE_NEAR, _LARGEST_FORESEEN = 0.4, 0.3
 
 
 def is_tall(rows: Rows, problem: Problem) -> bool:
     """Say whether a sample is worth solving first."""
     if isinstance(rows, GramRows) or problem.loss.hard:
+        return False
+    size = working_set.sample_size(len(rows.norms), len(rows.centre))
+    if working_set.least_share_near(problem.loss, size, len(rows.centre)) > _LARGEST_FORESEEN:
         return False
     # The working set is copied as float64. Its share falls as the cube root of this ratio.
     rows_for_feature = _ROWS_FOR_FEATURE * (8 // rows.data.itemsize) ** 3
@@ -35,7 +39,7 @@ def start_from_sample(
     loss, targets, n_rows = problem.loss, problem.targets, len(problem.targets)
     weights, size = problem.row_weights, working_set.sample_size(n_rows, vector_size(rows))
     index, factors = working_set.draw_sample(targets > 0.0, weights, size)
-    sample_rows = as_rows(take(rows, index), False, may_fill=False)
+    sample_rows = as_stored(take(rows, index), problem.fit_intercept)
     sample = make_problem(loss, targets[index], factors * weights[index], problem.fit_intercept)
     rough = solve(new_solver(sample_rows), sample, None, 1.0, _ROUGH)
     band, share = working_set.band_from(sample_rows, sample, rough)

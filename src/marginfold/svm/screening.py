@@ -13,6 +13,7 @@ from marginfold.rows.operations import (
     add_multiple,
     add_rows,
     inner,
+    mean_norm,
     mean_product,
     project,
     set_multiple,
@@ -56,6 +57,16 @@ def screen_by_scores(
     """Like `screen`, given the scores of the ball's centre and ‖w − v‖², and reading no row."""
     lower, upper, count = _screen_by_scores(problem, point, scores, norms, mismatch)
     return problem._replace(lower=lower, upper=upper), count
+
+
+@jit
+def count_resting(problem: Problem, beta: Array) -> int:
+    """Count the rows at rest. If a start needs no solving, those are as good as pinned."""
+    count = 0
+    for i in range(len(beta)):
+        lower, upper = problem.lower[i], problem.upper[i]
+        count += (lower < upper) & (room(problem.loss, beta[i], lower, upper) == 0.0)
+    return count
 
 
 @jit
@@ -162,9 +173,8 @@ def _range_from_free_rows(
     With sᵢ the room of βᵢ, Σ sᵢ × (the row's distance from its margin) + ‖w − centre‖² ≤ radius² at
     the optimum. So b is near the s-weighted mean of the kinks, and the mean of the rows is short.
     """
-    loss, index, rooms, overall = problem.loss, kinks.numbers, kinks.values, 0.0
+    loss, index, rooms = problem.loss, kinks.numbers, kinks.values
     for i in range(len(beta)):
-        overall += shift(rows, i)
         own = room(loss, beta[i], problem.lower[i], problem.upper[i])
         rooms[i] = own if own > 0.0 else 0.0
     n_free = list_marked(rooms, index)
@@ -178,9 +188,7 @@ def _range_from_free_rows(
     add_rows(rows, index[:n_free], rooms, mean)
     # Like the norms, this is a distance from the mean row.
     squared = abs(inner(rows, mean, mean)) / total**2
-    length = np.sqrt(
-        abs(squared - 2.0 * mean_shift / total + overall / len(beta)) + 1e-14 * squared
-    )
+    length = np.sqrt(abs(squared - 2.0 * mean_shift / total + mean_norm(rows)) + 1e-14 * squared)
     worst = min(radius, 0.5 * length * total)
     middle = (middle - inner(rows, mean, rest)) / total + mean_product(rows, rest)
     error = (radius**2 - worst**2) / total + worst * length + _PADDING * (1.0 + abs(middle))
@@ -204,7 +212,7 @@ def _read_doubtful_rows(
         values[i] = (share * widths[i] < clear) & (clear < widths[i])
     count = list_marked(values, index)
     project(rows, index[:count], rest, values)
-    offset = mean_product(rows, rest)
+    offset = mean_product(rows, rest) * problem.fit_intercept
     for k in range(count):
         centres[index[k]] -= values[k] - offset
         widths[index[k]] = share * widths[index[k]] + _PADDING * (1.0 + abs(centres[index[k]]))

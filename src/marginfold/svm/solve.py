@@ -10,6 +10,7 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.certificate import ROUNDING, allowed_gap
 from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
+from marginfold.svm.screening import count_resting
 
 # A solver's own estimate of the gap leaves out dropped rows and the repair of Σβ.
 _AIM = 0.7
@@ -22,6 +23,7 @@ class Solver(Protocol):
     """What the loop, paths and leave-one-out need of one set of rows. It serves one thread."""
 
     settings: Settings
+    norms: Array  # Of the rows, squared.
     # The smallest relative gap worth aiming for, and the most rows that reach it at little cost.
     least_tol: float
     few_rows: int
@@ -85,15 +87,17 @@ def solve(
     tol = max(settings.tol if tol is None else tol, solver.least_tol)
     point, move = solver.cold_start(problem, tol) if start is None else (start, move)
     progress, in_doubt = _Progress(point), problem.loss.hard and point.gap == np.inf
-    reduced, screened_at, n_screened = problem, np.inf, 0
+    reduced, screened_at, n_screened = problem, np.inf, point.n_screened
 
     for number in itertools.count():
         best, n_iter = progress.best, progress.n_iter
-        done = best.gap <= allowed_gap(tol, best.gap, best.dual, problem.null_objective)
+        done = is_solved(problem, best, tol)
         # A ball that is hardly smaller than the last would pin few more rows.
-        if settings.screening and point.gap < 0.1 * screened_at and not (done and n_iter):
+        if settings.screening and point.gap < 0.1 * screened_at and not done:
             (reduced, count), screened_at = solver.screen(problem, point), point.gap
             n_screened = n_screened if n_iter else count
+        elif settings.screening and done and not (n_iter or n_screened):
+            n_screened = count_resting(problem, point.beta)
         if done or n_iter >= settings.max_iter or progress.n_idle >= _ROUNDS_WITHOUT_GAIN:
             break
 
@@ -112,6 +116,11 @@ def solve(
     return progress.best._replace(
         n_iter=progress.n_iter, n_passes=progress.n_passes, n_screened=n_screened
     )
+
+
+def is_solved(problem: Problem, point: Solution, tol: float) -> bool:
+    """Say whether the gap is small enough to stop."""
+    return point.gap <= allowed_gap(tol, point.gap, point.dual, problem.null_objective)
 
 
 def _still_in_doubt(

@@ -6,6 +6,7 @@ their weight. A group acts as its mean row, with its mean target and all its wei
 for this working set spread back to feasible ones for all rows, with the same dual objective.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,11 +14,12 @@ import numpy as np
 import scipy.sparse as sp
 from numba.extending import register_jitable
 
-from marginfold.rows.build import as_rows, take
-from marginfold.rows.operations import add_rows, project
+from marginfold.rows.build import as_stored, take
+from marginfold.rows.operations import add_rows, project, vector_size
+from marginfold.rows.products import scores_of
 from marginfold.rows.records import Rows, relative_norms, squared_reach
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.runtime.jit import fast_jit
+from marginfold.runtime.jit import fast_jit, inner_jit
 from marginfold.svm.losses import make_problem
 from marginfold.svm.problem import Loss, Problem, Solution
 from marginfold.svm.row_terms import distance
@@ -100,6 +102,14 @@ def band_from(rows: Rows, sample: Problem, solution: Solution) -> tuple[Band, fl
     return Band(solution.weights, solution.intercept, width, radius**2), count / len(beta)
 
 
+def least_share_near(loss: Loss, n_sampled: int, n_features: int) -> float:
+    """Foresee the share that `band_from` gives if no β rests at 0, as with the pinball loss."""
+    if loss.epsilon or loss.softness or not loss.fall:
+        return 0.0
+    # Σβ = 0 makes the mean of the squared shares about rise × fall.
+    return _CAUTION * math.sqrt(n_features * loss.rise * loss.fall / max(n_sampled, 1))
+
+
 def collect(rows: Rows, problem: Problem, band: Band) -> tuple[WorkingSet, Array]:
     """Read the rows once. Also return each row's group, which is `N_GROUPS` if it is near."""
     groups, near, sums = _collect(rows, problem, band)
@@ -107,28 +117,37 @@ def collect(rows: Rows, problem: Problem, band: Band) -> tuple[WorkingSet, Array
     return found, groups
 
 
+def merge(rows: Rows, problem: Problem, groups: Array, near: Array) -> WorkingSet:
+    """Like `collect`, given the groups and the list of near rows."""
+    sums = _merge(rows, problem, groups, vector_size(rows))
+    return WorkingSet(take(rows, near), problem.targets[near], problem.row_weights[near], sums)
+
+
+def reduced_rows(found: WorkingSet, loss: Loss, fit_intercept: bool) -> tuple[Rows, Array]:
+    """Return the near rows followed by the groups' mean rows, and their targets."""
+    totals = found.sums[:, -2]
+    means = found.sums / np.where(totals > 0.0, totals, 1.0)[:, None]
+    X = (
+        np.concatenate([found.near, means[:, :-2]])
+        if isinstance(found.near, np.ndarray)
+        else sp.vstack([found.near, sp.csr_array(means[:, :-2])], "csr")
+    )
+    targets = np.sign(means[:, -1]) if loss.mirrored else means[:, -1]
+    return as_stored(X, fit_intercept), np.concatenate([found.targets, targets])
+
+
 def reduced_problem(
     found: WorkingSet, loss: Loss, weights: Array, fit_intercept: bool
 ) -> tuple[Rows, Problem, Array]:
-    """Return the near rows and the groups' mean rows, their problem, and the β that suits w.
+    """Return the reduced rows, their problem, and the β that suits w.
 
     The means are not pinned, so the problem is feasible however poor the band was.
     """
-    totals = found.sums[:, -2]
-    means = found.sums / np.where(totals > 0.0, totals, 1.0)[:, None]
-    dense = isinstance(found.near, np.ndarray)
-    X = (
-        np.concatenate([found.near, means[:, :-2]])
-        if dense
-        else sp.vstack([found.near, sp.csr_array(means[:, :-2])], "csr")
-    )
-    targets = np.concatenate(
-        [found.targets, np.sign(means[:, -1]) if loss.mirrored else means[:, -1]]
-    )
-    row_weights = np.concatenate([found.row_weights, totals])
+    rows, targets = reduced_rows(found, loss, fit_intercept)
+    row_weights = np.concatenate([found.row_weights, found.sums[:, -2]])
     problem = make_problem(loss, targets, row_weights, fit_intercept)
-    beta, _ = follow_margins(problem, 0.0 * targets, X @ weights)
-    return as_rows(X, False, dense), problem, beta
+    beta, _ = follow_margins(problem, 0.0 * targets, scores_of(rows, weights))
+    return rows, problem, beta
 
 
 def spread(problem: Problem, groups: Array, found: WorkingSet, beta: Array) -> Array:
@@ -157,20 +176,43 @@ def _collect(rows: Rows, problem: Problem, band: Band) -> tuple[Array, Array, Ar
             groups[i] = N_GROUPS if inside else group_of(loss, targets[i], r)
             near[n_near] = i
             n_near += inside
-        for group in range(N_GROUPS):
-            count, total, target = 0, 0.0, 0.0
-            for k in range(size):
-                i = np.uintp(start + k)
-                index[count] = i
-                count += groups[i] == group
-            for k in range(count):
-                factors[k] = row_weights[index[k]]
-                total += factors[k]
-                target += factors[k] * targets[index[k]]
-            sums[group, -2] += total
-            sums[group, -1] += target
-            add_rows(rows, index[:count], factors, sums[group])
+        _add_to_groups(rows, problem, groups, start, index[:size], factors, sums)
     return groups, near[:n_near], sums
+
+
+@fast_jit
+def _merge(rows: Rows, problem: Problem, groups: Array, n_features: int) -> Array:
+    sums = np.zeros((N_GROUPS, n_features + 2))
+    index, factors = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
+    for start in range(0, len(groups), _BLOCK):
+        _add_to_groups(rows, problem, groups, start, index[: len(groups) - start], factors, sums)
+    return sums
+
+
+@inner_jit
+def _add_to_groups(
+    rows: Rows,
+    problem: Problem,
+    groups: Array,
+    start: int,
+    index: Array,
+    factors: Array,
+    sums: Array,
+) -> None:
+    """Add the rows from `start` on to their sums, as many as fit the scratch space `index`."""
+    for group in range(N_GROUPS):
+        count, total, target = 0, 0.0, 0.0
+        for k in range(len(index)):
+            i = np.uintp(start + k)
+            index[count] = i
+            count += groups[i] == group
+        for k in range(count):
+            factors[k] = problem.row_weights[index[k]]
+            total += factors[k]
+            target += factors[k] * problem.targets[index[k]]
+        sums[group, -2] += total
+        sums[group, -1] += target
+        add_rows(rows, index[:count], factors, sums[group])
 
 
 @fast_jit

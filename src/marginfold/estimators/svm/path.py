@@ -17,7 +17,7 @@ from marginfold.runtime.parameters import check_flag, check_number
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.linear import LinearSpace
 from marginfold.svm.losses import hinge
-from marginfold.svm.path import trace
+from marginfold.svm.path import NO_ROW, trace
 from marginfold.svm.separability import NotSeparableError
 
 
@@ -103,10 +103,9 @@ def svm_path(
     places = [(j, k) for j in np.argsort(taus) for k in np.argsort(Cs)]
 
     def fill(*_: None) -> None:
-        grid = (hinge(Cs[k], taus[j]) for j, k in places)
-        points = trace(
-            space.solver(settings), targets.signs(0), targets.weights(), space.fit_intercept, grid
-        )
+        grid = [hinge(Cs[k], taus[j]) for j, k in places]
+        solver, signs = space.solver(settings), targets.signs(0)
+        points = trace(solver, signs, targets.weights(), space.fit_intercept, grid, NO_ROW)
         for place, (problem, solution) in zip(places, points, strict=True):
             if solution is None:
                 raise NotSeparableError

@@ -21,11 +21,12 @@ from marginfold.svm.leave_one_out.settle import (
     sign_is_open,
     winner_is_open,
 )
-from marginfold.svm.path import trace
+from marginfold.svm.path import EVERY_ROW, NO_ROW, trace
 from marginfold.svm.problem import Problem, Settings, Solution
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.solve import Solver
 from marginfold.svm.space import Space
+from marginfold.svm.stretch import Rowset
 from marginfold.tuning.folds import Fold
 from marginfold.tuning.grid import Candidates, runs_along, settings_of
 from marginfold.tuning.held_out import HeldOutScores, Need, reduce_outcomes
@@ -99,7 +100,8 @@ class SVMFamily(Family):
         tally = new_tally(shape, self.targets.n_problems, self._has_pairs, need)
         values, measured = np.empty(shape), np.zeros((len(splits), len(candidates), 2))
         failed = np.zeros(len(candidates), bool)
-        paths = self._paths(splits, candidates, self.targets.weights(fold.train), self.settings)
+        weights = self.targets.weights(fold.train)
+        paths = self._paths(splits, candidates, weights, self.settings, fold.test)
         for path, own in zip(paths, measured, strict=True):
             for at, point in enumerate(path.points):
                 failed[at] |= point is None
@@ -119,7 +121,12 @@ class SVMFamily(Family):
         return self.space_of(task.candidates[0]).values(coef, path.rows, rows) + intercept
 
     def _paths(
-        self, splits: list[BinarySplit], candidates: Array, weights: Array, settings: Settings
+        self,
+        splits: list[BinarySplit],
+        candidates: Array,
+        weights: Array,
+        settings: Settings,
+        scored: Rowset,
     ) -> Iterator[_Path]:
         whole, solver = self.space_of(candidates[0]), None
         grid = [self._losses[k] for k in candidates]
@@ -128,7 +135,8 @@ class SVMFamily(Family):
             space = whole if rows is None else whole.subset(rows)
             solver = space.solver(settings) if solver is None or rows is not None else solver
             targets = self.units.targets(problem_targets(split, self.targets, rows))
-            solved = trace(solver, targets, pick(weights, rows), space.fit_intercept, grid)
+            own = scored if rows is None or scored is EVERY_ROW else NO_ROW
+            solved = trace(solver, targets, pick(weights, rows), space.fit_intercept, grid, own)
             yield _Path(split, rows, space, _points(solver, solved))
 
     def leave_one_out(self, need: Need) -> list[HeldOutScores]:
@@ -143,7 +151,7 @@ class SVMFamily(Family):
     def _leave_one_out(self, task: Run) -> HeldOutScores:
         targets, weights = self.targets, self.targets.weights()
         present, settings = weights.nonzero()[0], self.settings._replace(tol=TOL)
-        paths = list(self._paths(self.splits, task.candidates, weights, settings))
+        paths = list(self._paths(self.splits, task.candidates, weights, settings, EVERY_ROW))
         outcomes, failed = [], np.zeros(len(task.candidates), bool)
         measured = np.zeros((len(paths), len(task.candidates), 2))
         for at, solved in enumerate(zip(*(path.points for path in paths), strict=True)):

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from marginfold.rows.build import as_rows
+from marginfold.rows.build import as_stored
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 from marginfold.svm.out_of_core.focus import first_focus
@@ -101,7 +101,7 @@ def _first_foci(
     sample: Block, goals: Sequence[Goal], terms: Terms, n_jobs: int | None
 ) -> list[Focus]:
     """Follow each target's path on the sample, as exactly as a sample of this size deserves."""
-    rows = as_rows(sample.X - terms.geometry.centre, False)
+    rows = as_stored(sample.X - terms.geometry.centre, terms.fit_intercept)
     n_sampled, n_features = sample.X.shape
     error = 0.2 * n_features * (1.0 / n_sampled - 1.0 / terms.geometry.sizes.sum())
     settings = terms.settings._replace(tol=max(0.1 * terms.settings.tol, min(error, 3e-3)))

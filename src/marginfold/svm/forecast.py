@@ -1,0 +1,76 @@
+"""Foresee from the last two solutions of a path which rows will stay at rest.
+
+This pins many more rows than a safe rule can, and for longer. The proof comes afterwards, from the
+certificate on all rows, and a solve goes on from there if a pin was wrong.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from marginfold.rows.records import squared_reach
+from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import fast_jit
+from marginfold.svm.problem import Problem, Solution
+from marginfold.svm.row_terms import distance, resting
+from marginfold.svm.solve import Solver, solve
+from marginfold.svm.working_set import group_of
+
+# With fewer rows, a solve is mostly fixed costs.
+FEWEST_ROWS = 3000
+# A row may stray from its course by this share of a typical row's move.
+_STRAY = 0.5
+# Pins for one solve go to the rows that should rest for this many.
+_CLEAR = 2.0
+
+
+class Course(NamedTuple):
+    """The last problem and two solutions. The next step in log C is `pace` times the last."""
+
+    problem: Problem
+    last: Solution
+    before: Solution
+    pace: float
+
+
+@fast_jit
+def solves_at_rest(course: Course, norms: Array) -> Array:
+    """Return how many more solves each row should rest for: 0 if it is free, inf if held out."""
+    (problem, last, before, pace), n_rows = course, len(norms)
+    loss, moves, squared, mean_norm = problem.loss, np.empty(n_rows), 0.0, 1e-300
+    for i in range(n_rows):
+        moves[i] = pace * (last.scores[i] + last.intercept - before.scores[i] - before.intercept)
+        squared += moves[i] ** 2
+        mean_norm += norms[i] / n_rows
+    stray, counts = _STRAY * math.sqrt(squared / n_rows) + 1e-9, np.empty(n_rows)
+    for i in range(n_rows):
+        lower, upper = problem.lower[i], problem.upper[i]
+        r = problem.targets[i] - last.scores[i] - last.intercept
+        nears = (moves[i] * r > 0.0) | (abs(r) < loss.epsilon)
+        speed = nears * abs(moves[i]) + stray * math.sqrt(squared_reach(norms[i] / mean_norm))
+        rests = last.beta[i] == resting(loss, r, lower, upper)
+        counts[i] = rests * distance(loss, r) / speed if lower < upper else np.inf
+    return counts
+
+
+def solve_with_pins(
+    solver: Solver, problem: Problem, course: Course, start: Solution, move: float
+) -> Solution:
+    """Solve with the rows pinned that should stay at rest, and certify that on all rows."""
+    lower, upper, beta = problem.lower, problem.upper, start.beta
+    rests = (lower < upper) & ((beta == lower) | (beta == upper) | (beta == 0.0))
+    pins = rests & (solves_at_rest(course, solver.norms) > _CLEAR)
+    pinned = problem._replace(
+        lower=np.where(pins, beta, lower),
+        upper=np.where(pins, beta, upper),
+        # Stretching w would not remove the loss of pinned rows.
+        loss=problem.loss._replace(stretches=problem.loss.stretches and not beta[pins].any()),
+    )
+    found = solve(solver, pinned, start, move)
+    point = solver.certify(problem, found.beta, found.weights, found.intercept)
+    r = problem.targets - point.scores - point.intercept
+    r_before = problem.targets - course.last.scores - course.last.intercept
+    stayed = pins & (group_of(problem.loss, 0.0, r) == group_of(problem.loss, 0.0, r_before))
+    n_screened = found.n_screened + int(np.count_nonzero(stayed))
+    return point._replace(n_iter=found.n_iter, n_passes=found.n_passes, n_screened=n_screened)
