@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from marginfold import NotSeparableError, SVMClassifier, SVMClassifierCV
 from marginfold.svm.leave_one_out.folds import TOL, held_out_values
+from marginfold.svm.leave_one_out.forces import moves_by_spreading, moves_by_sweeping
 from marginfold.svm.leave_one_out.influence import largest_moves
 from marginfold.svm.leave_one_out.settle import settle, sign_is_open
 from marginfold.svm.linear import LinearSpace
@@ -164,3 +165,31 @@ def test_a_hard_margin_that_does_not_exist_is_never_chosen():
     assert model.C_ == 1.0
     with pytest.raises(NotSeparableError):
         SVMClassifierCV([np.inf], taus=[0], cv="loo").fit(X, signs)
+
+
+@pytest.mark.parametrize("bound", [moves_by_spreading, moves_by_sweeping])
+@pytest.mark.parametrize("kind", ["tall", "duplicated", "sparse", "rare"])
+@pytest.mark.parametrize(("C", "tau"), [(0.01, 0.0), (0.03, 0.5), (3.0, 0.0)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_bounds_by_force_hold(bound, kind, C, tau, fit_intercept):
+    X, signs = awkward(kind)
+    solver, problem, solution = solved(X, signs, C, tau, signs**2, fit_intercept)
+    folds = np.flatnonzero(solution.beta)[::3]
+    values = solution.scores[folds] + solution.intercept
+    moves = np.abs(held_out_values(solver, problem, solution, folds) - values)
+    assert (moves <= bound(solver, problem, solution, folds) + 1e-6).all()
+
+
+def test_many_tied_rows_are_settled_with_few_refits(monkeypatch):
+    rng, refitted = np.random.default_rng(0), []
+    codes = rng.integers(0, 4, (1500, 8))
+    X, signs = np.eye(4)[codes].reshape(1500, -1), np.where(codes[:, :2].min(axis=1), 1.0, -1.0)
+    signs[:8] *= -1.0
+    point = solved(X, signs, 1.0, 0.0, signs**2)
+    monkeypatch.setattr(
+        "marginfold.svm.leave_one_out.settle.held_out_values",
+        lambda *args: refitted.extend(args[-1]) or held_out_values(*args),
+    )
+    rows, values = np.arange(0, 1500, 50), settle([point], sign_is_open)[0]
+    np.testing.assert_array_equal(values[rows] > 0.0, refits(X, signs, rows=rows) > 0.0)
+    assert len(refitted) < 15

@@ -20,7 +20,9 @@ from marginfold.svm.solve import Solver, solve
 TOL = 1e-13
 # The tableau is square, so this bounds its memory.
 _MOST_NEAR = 2500
-_ALL_NEAR, _MANY_TIED = 200, 500
+_ALL_NEAR, MANY_TIED = 200, 500
+# With this many distinct rows on the margin for each feature, most paths would get lost.
+_TIED_FOR_FEATURE = 6
 _FOLDS_AT_ONCE, _ROUNDS = 256, 8
 # A fold is the exact optimum for margins that differ from 1 by at most this share of the row's
 # own effect on its score, and never by more than the second number.
@@ -57,6 +59,8 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
     if tied and not (loss.hard or loss.softness or loss.epsilon):
         optimum, leader_of = _merge_twins(rows, problem.targets, alone)
         leaders, (distances, n_free, n_counted) = leader_of[left_out], _distances(loss, optimum)
+    if n_free > max(MANY_TIED, _TIED_FOR_FEATURE * len(solution.weights)):
+        return np.full(len(left_out), np.nan)
     folds = _describe(optimum, alone, left_out, leaders, rows.norms)
 
     # The free rows take over the multiplier, and others in proportion come to their help.
@@ -84,7 +88,7 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
             )
         pending = np.isnan(changes).nonzero()[0]
         # Among very many tied rows a path gets lost, however many rows it is given.
-        n_hopeful = len(pending) - (n_lost if n_free > _MANY_TIED else 0)
+        n_hopeful = len(pending) - (n_lost if n_free > MANY_TIED else 0)
         if len(near) == n_counted or n_hopeful * _PASSES_OF_REFIT * n_counted < len(near) ** 2:
             break
         # A rare feature can move a far row a long way, so distance alone is not enough.

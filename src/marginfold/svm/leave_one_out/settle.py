@@ -4,13 +4,15 @@
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from marginfold.rows.records import GramRows, Rows
 from marginfold.runtime.arrays import Array
-from marginfold.svm.leave_one_out.folds import held_out_values
+from marginfold.svm.leave_one_out.folds import MANY_TIED, held_out_values
+from marginfold.svm.leave_one_out.forces import moves_by_spreading, moves_by_sweeping
 from marginfold.svm.leave_one_out.influence import directions, largest_moves
 from marginfold.svm.newton.solver import factorises
 from marginfold.svm.problem import Problem, Solution
@@ -19,8 +21,11 @@ from marginfold.svm.solve import Solver
 
 # Given `low`, `high` and a problem's number, which of that problem's values still matter.
 Question = Callable[[Array, Array, int], Array]
+# A bound on how far the scores of some rows move when each is left out.
+Bound = Callable[[RowSolver, Problem, Solution, Array], Array]
 # A shared bound pays only for this many folds. Unless rows tie, it also needs this many rows.
 _FOLDS_FOR_BOUND, _ROWS_FOR_BOUND = 120, 2500
+_TIED_FOLDS_FOR_BOUND, _ON_MARGIN = 8, 1e-9
 
 
 class Solved(NamedTuple):
@@ -53,10 +58,10 @@ def settle(points: Sequence[Solved], still_open: Question | None) -> Array:
     for k, (solver, problem, solution) in enumerate(points if still_open is not None else ()):
         if not isinstance(solver, RowSolver):
             break
-        for n_near in _rows_for_bounds(solver.rows, problem, solution):
-            if len(folds := unsettled(k)) < _FOLDS_FOR_BOUND:
-                break
-            moves = largest_moves(solver, problem, solution, folds, n_near)
+        for bound, fewest in _bounds(solver.rows, problem, solution):
+            if len(folds := unsettled(k)) < fewest:
+                continue
+            moves = bound(solver, problem, solution, folds)
             low[k, folds] = np.maximum(low[k, folds], values[k, folds] - moves)
             high[k, folds] = np.minimum(high[k, folds], values[k, folds] + moves)
     for k, point in enumerate(points):
@@ -82,10 +87,10 @@ def _sole_row(problem: Problem, sign: float) -> int | None:
     return int(rows[0]) if len(rows) == 1 else None
 
 
-def _rows_for_bounds(rows: Rows, problem: Problem, solution: Solution) -> list[int]:
-    """Return, for each bound worth trying, how many rows besides the free ones share a β."""
+def _bounds(rows: Rows, problem: Problem, solution: Solution) -> list[tuple[Bound, int]]:
+    """Return the bounds worth trying, cheapest first, with the fewest folds that each pays for."""
     lower, upper, beta = problem.lower, problem.upper, solution.beta
-    if isinstance(rows, GramRows) or len(lower) < 2 * _FOLDS_FOR_BOUND or not factorises(rows):
+    if isinstance(rows, GramRows) or len(lower) < 2 * _FOLDS_FOR_BOUND:
         return []
     if problem.loss.softness or problem.loss.epsilon:
         return []
@@ -96,4 +101,12 @@ def _rows_for_bounds(rows: Rows, problem: Problem, solution: Solution) -> list[i
     )
     size = len(rows.centre) + 4
     levels = [4 * size, 16 * size, 64 * size] if len(lower) >= _ROWS_FOR_BOUND else []
-    return [0] * bool(n_free > size) + [count for count in levels if 2 * count <= n_capped]
+    # How many rows besides the free ones share a β.
+    counts = [0] * bool(n_free > size) + [count for count in levels if 2 * count <= n_capped]
+    shared = [partial(largest_moves, n_near=count) for count in counts if factorises(rows)]
+    on_margin = np.abs(problem.targets - solution.scores - solution.intercept) < _ON_MARGIN
+    if np.count_nonzero(on_margin & (lower < upper)) <= MANY_TIED or problem.loss.hard:
+        return [(bound, _FOLDS_FOR_BOUND) for bound in shared]
+    # The folds of tied rows are dear, so a bound pays for very few of them.
+    tied = [(bound, _TIED_FOLDS_FOR_BOUND) for bound in shared]
+    return [(moves_by_spreading, 1), *tied, (moves_by_sweeping, 1)]
