@@ -24,12 +24,12 @@ def is_tall(rows: Rows, problem: Problem) -> bool:
     """Say whether a sample is worth solving first."""
     if isinstance(rows, GramRows) or problem.loss.hard:
         return False
-    size = working_set.sample_size(len(rows.norms), len(rows.centre))
-    if working_set.least_share_near(problem.loss, size, len(rows.centre)) > _LARGEST_FORESEEN:
-        return False
+    n_rows, n_features = len(rows.norms), len(rows.centre)
     # The working set is copied as float64. Its share falls as the cube root of this ratio.
-    rows_for_feature = _ROWS_FOR_FEATURE * (8 // rows.data.itemsize) ** 3
-    return len(rows.norms) >= _FEWEST_ROWS + rows_for_feature * len(rows.centre)
+    if n_rows < _FEWEST_ROWS + _ROWS_FOR_FEATURE * (8 // rows.data.itemsize) ** 3 * n_features:
+        return False
+    size = working_set.sample_size(n_rows, n_features)
+    return working_set.least_share_near(problem.loss, size, n_features) <= _LARGEST_FORESEEN
 
 
 def start_from_sample(
