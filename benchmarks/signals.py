@@ -1,27 +1,22 @@
-"""Sensor windows: accuracy and speed beside aeon's MiniRocket, and scaling.
+"""Sensor windows: accuracy beside published figures, speed beside aeon's, and scaling.
 
-aeon needs its own environment, since it pins NumPy and Numba. Its accuracies and its bundled sets
-are cached in the temporary folder, so that only `speed` needs it a second time.
+Only the studies of speed need aeon and PyTorch, in an environment of their own, since aeon pins
+NumPy and Numba.
 """
 
-import tempfile
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
-from harness import arguments, header, row, summary, timed
-from joblib import Memory
+import pandas as pd
+from harness import header, row, run_studies, summary, timed
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
-from marginfold import FourierDescriptors, SignalFeatures, SVMClassifier
-from marginfold.cli.arguments import build_parser
-from marginfold.cli.tasks import make_model
+from marginfold import AutoClassifier, FourierDescriptors, SVMClassifier
 from marginfold.features.simulator import simulate_rail_defects
-from marginfold.tables.dataset import Dataset
 from marginfold.tables.scaler import Scaler
-from marginfold.tuning.structure import find_structure
 
 SIX = (
     "rail_corrugation",
@@ -31,28 +26,46 @@ SIX = (
     "robot_failures_lp1",
     "robot_failures_lp5",
 )
-# The families were chosen on those six, these three and the simulated bearings, not the rest.
-ALSO_SEEN = ("ArrowHead", "GunPoint", "OSULeaf")
-UNSEEN = ("ItalyPowerDemand", "ACSF1", "JapaneseVowels", "PickupGestureWiimoteZ")
-cached = Memory(Path(tempfile.gettempdir()) / "marginfold-benchmarks", verbose=0).cache
+PEERS = ("MiniRocket", "MultiRocket-Hydra", "QUANT", "HIVE-COTE 2")
+# Few and many windows, short and long ones, one channel and several.
+TIMED = (
+    "MoteStrain",
+    "Wine",
+    "GunPointAgeSpan",
+    "Lightning7",
+    "CricketX",
+    "HouseTwenty",
+    "Epilepsy",
+    "JapaneseVowels",
+)
+MOST_PREDICTED = 400
 
 
-def signal_sets(args, names):
-    for name in names:
-        if not args.only or name in args.only:
-            arrays = np.load(args.data / "signals" / f"{name}.npz")
-            yield name, arrays["X"], arrays["y"], arrays.get("groups")
+def archive_set(args, name):
+    arrays = np.load(args.data / "archive" / f"{name}.npz")
+    return [arrays[key] for key in ("X_train", "y_train", "X_test", "y_test")]
 
 
-@cached
-def bundled(name):
-    """Return the training and test parts of a set that comes with aeon, at one length."""
-    from aeon import datasets
+def shape_of(X):
+    return " x ".join(map(str, X.shape))
 
-    folder = Path(datasets.__file__).parent / "data" / name
-    stem = f"{name}_eq" if (folder / f"{name}_eq_TRAIN.ts").exists() else name
-    parts = [datasets.load_from_ts_file(str(folder / f"{stem}_{p}.ts")) for p in ("TRAIN", "TEST")]
-    return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+
+def archive(args):
+    """Test accuracy on the published splits, beside the published figures."""
+    table = pd.read_csv(args.data / "archive" / "published.csv", index_col=0).sort_index()
+    table = table.loc[args.only or table.index]
+    header("Set", "Training windows", "marginfold", *PEERS)
+    for name in table.index:
+        X, y, *test = archive_set(args, name)
+        table.loc[name, "marginfold"] = AutoClassifier().fit(X, y).score(*test)
+        figures = table.loc[name, ["marginfold", *PEERS]]
+        row(name, shape_of(X), *("" if np.isnan(one) else f"{one:.3f}" for one in figures))
+    header("Peer", "Sets", "Its mean", "marginfold", "Lead, points", "Wins", "Losses")
+    for peer in PEERS:
+        theirs, ours = table[[peer, "marginfold"]].dropna().to_numpy(float).T
+        if len(lead := 100 * (ours - theirs).round(5)):
+            means = f"{theirs.mean():.3f}", f"{ours.mean():.3f}", f"{lead.mean():.1f}"
+            row(peer, len(lead), *means, np.sum(lead > 0), np.sum(lead < 0))
 
 
 def five_folds(y, groups=None, seed=0):
@@ -60,109 +73,62 @@ def five_folds(y, groups=None, seed=0):
     return list(kind(5, shuffle=True, random_state=seed).split(y, y, groups))
 
 
-def linear_model(X, y):
-    """Return what `marginfold train` builds with `--kernel linear`."""
-    args = build_parser().parse_args(["train", "windows.npz", "-o", "model", "--kernel=linear"])
-    return make_model(Dataset(X, y), args)
-
-
-def our_accuracy(X, y, groups, splits):
-    right = []
-    for train, test in splits:
-        related = find_structure(X[train], y[train], None if groups is None else groups[train])
-        model = linear_model(X, y).fit(X[train], y[train], groups=related)
-        right.extend(model.predict(X[test]) == y[test])
-    return float(np.mean(right))
-
-
-@cached
-def rocket_accuracy(X, y, splits):
-    from aeon.classification.convolution_based import MiniRocketClassifier
-
-    X = np.pad(X, [(0, 0), (0, 0), (0, max(0, 9 - X.shape[2]))], "edge")  # It needs nine samples.
-    right = []
-    for train, test in splits:
-        model = MiniRocketClassifier(random_state=0).fit(X[train], y[train])
-        right.extend(model.predict(X[test]) == y[test])
-    return float(np.mean(right))
-
-
-def accuracy_table(cases):
-    """Print each case's accuracy over its splits, for both sides."""
-    header("Set", "Shape", "Features", "marginfold", "MiniRocket")
-    pairs = []
-    for name, X, y, groups, splits in cases:
-        pairs.append((our_accuracy(X, y, groups, splits), rocket_accuracy(X, y, splits)))
-        width = len(SignalFeatures().fit(X).get_feature_names_out())
-        row(name, " x ".join(map(str, X.shape)), width, *(f"{a:.3f}" for a in pairs[-1]))
-    row("Mean", "", "", *(f"{mean:.3f}" for mean in np.mean(pairs, axis=0)))
-
-
 def accuracy(args):
     """Three shuffles of five folds, since one shuffle moves the mean by about a point."""
-    accuracy_table(
-        (name, X, y, groups, [s for seed in range(3) for s in five_folds(y, groups, seed)])
-        for name, X, y, groups in signal_sets(args, SIX)
-    )
+    header("Set", "Windows", "Accuracy")
+    means = []
+    for name in args.only or SIX:
+        arrays = np.load(args.data / "signals" / f"{name}.npz")
+        X, y, groups, right = arrays["X"], arrays["y"], arrays.get("groups"), []
+        for train, test in (fold for seed in range(3) for fold in five_folds(y, groups, seed)):
+            related = None if groups is None else groups[train]
+            model = AutoClassifier().fit(X[train], y[train], groups=related)
+            right.extend(model.predict(X[test]) == y[test])
+        means.append(np.mean(right))
+        row(name, shape_of(X), f"{means[-1]:.3f}")
+    row("Mean", "", f"{np.mean(means):.3f}")
 
 
-def bearings(n_windows=200, n_times=2048):
-    """Simulate a bearing's vibration: a fault's knocks, at its own rate, ring a resonance."""
-    rng = np.random.default_rng(0)
-    y, t = np.arange(n_windows) % 4, np.arange(n_times)
-    X = rng.normal(size=(n_windows, 1, n_times))
-    for window, fault in zip(X[:, 0], y, strict=True):
-        turn = rng.uniform(380, 420)
-        window += np.sin(2 * np.pi * t / turn + rng.uniform(0, 7))
-        since = (t + rng.uniform(0, turn)) % (turn / (1, 2.3, 3.6, 5.4)[fault])
-        window += (fault > 0) * 3 * np.exp(-since / 12) * np.sin(rng.uniform(1.1, 1.3) * since)
-        window *= rng.lognormal(0, 0.2)
-    return X, y
+def fit_and_predict_times(model, X, y, new, warming=slice(None)):
+    clone(model).fit(X[warming], y[warming]).predict(new[warming])  # Compile.
+    fit, fitted = timed(lambda: clone(model).fit(X, y), 0.5)
+    return np.array([fit, timed(lambda: fitted.predict(new), 0.3)[0]])
 
 
-def other_signals(args):
-    def cases(sets):
-        for name, (X, y) in sets.items():
-            if not args.only or name in args.only:
-                yield name, X, y, None, five_folds(y)
+def speed_table(args, n_jobs):
+    """The peers get zeros for NaN, which they refuse."""
+    from aeon.classification import convolution_based as aeon
 
-    unseen = {name: bundled(name) for name in UNSEEN}
-    accuracy_table(cases(unseen | {"simulated rail defects": simulate_rail_defects()}))
-    seen = {name: bundled(name) for name in ALSO_SEEN}
-    accuracy_table(cases(seen | {"simulated bearings": bearings()}))
-
-
-def pendigits(args):
-    """The published test part, by other writers. A third of the rest keeps MiniRocket short."""
-    arrays = np.load(args.data / "signals" / "pendigits.npz")
-    split = np.flatnonzero(arrays["is_test"] == 0)[::3], np.flatnonzero(arrays["is_test"])
-    accuracy_table([("pendigits", arrays["X"], arrays["y"], None, [split])])
-
-
-def fit_and_predict_times(model, X, y, train, test):
-    rows, labels, batch = X[train], y[train], X[test]
-    clone(model).fit(rows, labels).predict(batch)  # Compile.
-    fit, fitted = timed(lambda: clone(model).fit(rows, labels), 0.15)
-    return np.array([fit, timed(lambda: fitted.predict(batch), 0.05)[0]])
+    mini = aeon.MiniRocketClassifier(random_state=0, n_jobs=n_jobs)
+    hydra = aeon.MultiRocketHydraClassifier(random_state=0, n_jobs=n_jobs)
+    peers = PEERS[:2]
+    header("Set", "Fit, ms", *peers, "Predict, ms", *peers)
+    ratios = {}
+    for name in args.only or TIMED:
+        X, y, new, _ = archive_set(args, name)
+        X, new = np.ascontiguousarray(X), np.ascontiguousarray(new[:MOST_PREDICTED])
+        case = np.nan_to_num(X), y, np.nan_to_num(new)
+        with threadpool_limits(n_jobs):
+            ours = fit_and_predict_times(AutoClassifier(n_jobs=n_jobs), X, y, new)
+            theirs = (
+                fit_and_predict_times(mini, *case),
+                fit_and_predict_times(hydra, *case, np.s_[::4]),
+            )
+        ratios[name] = theirs / ours
+        row(name, *np.vstack([1e3 * ours, ratios[name]]).T.ravel())
+    for j, work in enumerate(("Fit", "Prediction")):
+        for i, peer in enumerate(peers):
+            summary({name: own[i, j] for name, own in ratios.items()}, f"{work} against {peer}:")
 
 
 def speed(args):
-    """Fit four folds and predict the fifth. MiniRocket gets the faster of one and two threads."""
-    from aeon.classification.convolution_based import MiniRocketClassifier
+    """Our time with tuning, and each peer's over it, with two threads for every side."""
+    speed_table(args, 2)
 
-    header("Set", "Fit, ms", "MiniRocket", "Ratio", "Predict, ms", "MiniRocket", "Ratio")
-    fits, predictions = {}, {}
-    for name, X, y, groups in signal_sets(args, SIX):
-        case = X, y, *five_folds(y, groups)[0]
-        ours = fit_and_predict_times(
-            make_pipeline(SignalFeatures(), Scaler(), SVMClassifier()), *case
-        )
-        rockets = (MiniRocketClassifier(random_state=0, n_jobs=n) for n in (1, 2))
-        peer = np.min([fit_and_predict_times(rocket, *case) for rocket in rockets], axis=0)
-        fits[name], predictions[name] = peer / ours
-        row(name, *np.transpose([1e3 * ours, 1e3 * peer, peer / ours]).ravel())
-    summary(fits)
-    summary(predictions)
+
+def one_thread(args):
+    """The same with one thread."""
+    speed_table(args, 1)
 
 
 def scaling(args):
@@ -205,9 +171,5 @@ def traces(args):
         row(name, f"{np.max(np.abs(values - plain) / np.abs(plain)):.0e}")
 
 
-STUDIES = {f.__name__: f for f in (accuracy, other_signals, pendigits, speed, scaling, traces)}
-
 if __name__ == "__main__":
-    options = arguments(__doc__, STUDIES)
-    for study in options.studies:
-        STUDIES[study](options)
+    run_studies(__doc__, archive, accuracy, speed, one_thread, scaling, traces, n_threads=None)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from marginfold import AutoClassifier, AutoRegressor, SignalFeatures, load_model, save_model
 from marginfold.estimators.auto import base, views
-from marginfold.estimators.blend import exact, pieces
+from marginfold.estimators.blend import pieces
 from marginfold.features import batch
 
 
@@ -71,10 +71,9 @@ def test_related_windows_are_held_out_together():
 
 def test_many_windows_are_cut_into_cells_or_get_no_views(monkeypatch):
     monkeypatch.setattr(pieces, "_CELL_OF_VIEWS", 100)
-    monkeypatch.setattr(exact, "_FEW_ROWS", 0)
     assert AutoClassifier().fit(NEW, NEW_Y).score(X, Y) > 0.9
     monkeypatch.setattr(views, "_MOST_WINDOWS", 10)
-    assert AutoClassifier("auto").fit(X[:12], Y[:12]).model_.views is None
+    assert AutoClassifier().fit(X[:12], Y[:12]).model_.views is None
 
 
 @pytest.mark.parametrize("shape", [(4, 1, 1), (4, 1, 2), (6, 3, 9), (5, 40, 17)])

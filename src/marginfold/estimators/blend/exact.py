@@ -1,5 +1,6 @@
 """Solve a candidate that sees one view of the rows. Its loss is squared, so that takes one step."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,9 @@ from marginfold.models.deciders import Expansion, Planes, Support
 from marginfold.rows.kernel.cache import training_kernels
 from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
-from marginfold.runtime.tasks import check_stop
 from marginfold.svm.ridge import Ridge, ridge_on_features, ridge_on_kernel
 
-# A kernel gives leave-one-out values, which are worth a square of this many further rows.
-_FEW_ROWS = 400
+_NONE = np.zeros(0, np.intp)
 
 
 class _System(NamedTuple):
@@ -27,19 +26,19 @@ class _System(NamedTuple):
     targets: Array
     weights: Array
 
-    def solve(self, C: float, rows: Array | slice = slice(None)) -> Ridge:
-        check_stop()
-        targets, ridges = self.targets[rows], 0.5 / (C * self.weights[rows])
+    def solve(
+        self, Cs: Iterable[float], rows: Array | slice = slice(None), tests: Array = _NONE
+    ) -> Iterator[Ridge]:
+        rest = self.targets[rows], self.weights[rows], Cs, tests
         if self.K is None:
-            return ridge_on_features(self.points[rows], targets, ridges)
-        return ridge_on_kernel(self.K[rows][:, rows], targets, ridges)
+            return ridge_on_features(self.points[rows], *rest)
+        return ridge_on_kernel(self.K[rows][:, rows], *rest)
 
-    def values(self, C: float, train: Array, test: Array) -> Array:
+    def values(self, Cs: Array, train: Array, test: Array) -> Array:
         if not len(train):
-            return np.zeros_like(self.targets[test])
-        found = self.solve(C, train)
+            return np.zeros((len(Cs), *self.targets[test].shape))
         new = self.points[test] if self.K is None else self.K[test][:, train]
-        return new @ found.coef + found.intercept
+        return np.array([new @ one.coef + one.intercept for one in self.solve(Cs, train)])
 
     def keep(self, found: Ridge) -> Fit:
         coef, n_rows = np.ascontiguousarray(found.coef.T), len(self.points)
@@ -57,7 +56,7 @@ def _system(X: Matrix, task: Task, candidate: Candidate, rows: Array) -> _System
     if not function.is_linear:
         [kernel] = training_kernels([function], points, 0, 1)
         K = kernel.square(kernel.every_row)[:, : len(rows)]
-    elif len(rows) <= points.shape[1] + _FEW_ROWS:
+    elif len(rows) <= points.shape[1]:
         K = points @ points.T
     return _System(function, points, K, task.columns(rows), task.weights[rows])
 
@@ -65,16 +64,15 @@ def _system(X: Matrix, task: Task, candidate: Candidate, rows: Array) -> _System
 def held_out_exactly(X: Matrix, task: Task, candidate: Candidate, piece: Piece) -> Held:
     """Leave out each row alone if that is sound, and otherwise each fold."""
     system, tests = _system(X, task, candidate, piece.rows), piece.tests
-    if system.K is not None and piece.independent:
-        found = [system.solve(C) for C in candidate.Cs]
-        values = np.array([one.left_out for one in found])[:, tests]
-        is_whole = len(piece.rows) == X.shape[0]
-        return Held(piece.rows[tests], values, [system.keep(one) for one in found if is_whole])
-    folds = [np.vstack([system.values(C, *fold) for fold in piece.folds]) for C in candidate.Cs]
-    return Held(piece.rows[tests], np.array(folds))
+    if not piece.independent:
+        folds = [system.values(candidate.Cs, *fold) for fold in piece.folds]
+        return Held(piece.rows[tests], np.hstack(folds))
+    found = list(system.solve(candidate.Cs, tests=tests))
+    fits = [system.keep(one) for one in found if len(piece.rows) == X.shape[0]]
+    return Held(piece.rows[tests], np.array([one.left_out for one in found]), fits)
 
 
 def fit_exactly(X: Matrix, task: Task, candidate: Candidate, rows: Array, C: float) -> Fit:
     """Return a candidate's model of some rows, on the columns of its view."""
     system = _system(X, task, candidate, rows)
-    return system.keep(system.solve(C))
+    return system.keep(next(system.solve([C])))
