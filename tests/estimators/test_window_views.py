@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from marginfold import AutoClassifier, AutoRegressor, SignalFeatures, load_model, save_model
-from marginfold.estimators.auto import base, views
+from marginfold.estimators.auto import windows as of_windows
 from marginfold.estimators.blend import pieces
 from marginfold.features import batch
 
@@ -51,7 +51,7 @@ def test_blocks_threads_units_and_files_do_not_matter(model, tmp_path, monkeypat
     assert_allclose(rescaled.decision_function(NEW * 1024), expected, atol=1e-3)
     save_model(model, tmp_path / "model")
     assert_array_equal(load_model(tmp_path / "model").decision_function(NEW), expected)
-    monkeypatch.setattr(base, "_VALUES_IN_BLOCK", 100_000)
+    monkeypatch.setattr(of_windows, "_VALUES_IN_BLOCK", 100_000)
     monkeypatch.setattr(batch, "_VALUES_PER_BLOCK", 10_000)
     assert_allclose(model.decision_function(NEW), expected, atol=1e-9)
     with pytest.raises(ValueError, match="'x' of window 140 "):
@@ -72,7 +72,7 @@ def test_related_windows_are_held_out_together():
 def test_many_windows_are_cut_into_cells_or_get_no_views(monkeypatch):
     monkeypatch.setattr(pieces, "_CELL_OF_VIEWS", 100)
     assert AutoClassifier().fit(NEW, NEW_Y).score(X, Y) > 0.9
-    monkeypatch.setattr(views, "_MOST_WINDOWS", 10)
+    monkeypatch.setattr(of_windows, "_MOST_WINDOWS", 10)
     assert AutoClassifier().fit(X[:12], Y[:12]).model_.views is None
 
 

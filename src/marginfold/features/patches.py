@@ -27,7 +27,7 @@ FORM, LAG, STRIDES = range(3)
 _CHUNK, _STEP = 384, 16
 _NEVER = np.float32(-1e30)
 # Shares are smooth enough with this many patches in a window.
-_ENOUGH_PATCHES = 128
+_ENOUGH_PATCHES = 64
 _DRAWS_FOR_PATTERN = 12
 # A patch with less than this share of a lively one's energy is mostly noise, and is scaled less.
 _QUIET = 0.02

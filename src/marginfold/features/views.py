@@ -13,8 +13,8 @@ from marginfold.features.intervals import CUTS, SERIES, choose_stretches, levels
 from marginfold.features.patches import LAG, N_LEVELS, Banks, learn_banks, pooled
 from marginfold.runtime.arrays import Array
 
-# Twice as many patterns gain about a tenth of a point, for nearly twice the time.
-_N_BANKS, _N_PATTERNS = 12, 32
+# A third more patterns gained under a tenth of a point, and slowed prediction by a tenth.
+_N_BANKS, _N_PATTERNS = 12, 24
 _FILTER_FORMS = (patches.OVERHANGING, patches.FILTER)
 _SHAPELET_FORMS = (patches.SHAPELET, patches.CENTRED, patches.SCALED, patches.SCALED)
 # Of the samples: in all channels together, and in one.

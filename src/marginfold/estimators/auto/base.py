@@ -1,7 +1,8 @@
 """What the Auto estimators share: every step from raw rows up to the last."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import call
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,10 +15,17 @@ from marginfold.estimators.auto.doubts import Assessment, Prepared, familiarity_
 from marginfold.estimators.auto.examples import Examples, examples_of
 from marginfold.estimators.auto.inputs import as_rows, frame_columns, rows_for
 from marginfold.estimators.auto.reasons import cells_of, effects_of, names_of, sources_of
-from marginfold.estimators.auto.views import fit_views, suit_views, view_kernels
+from marginfold.estimators.auto.windows import (
+    blocks_of,
+    by_channel,
+    fit_views,
+    lists_windows,
+    prepare_windows,
+    suit_views,
+    view_kernels,
+)
 from marginfold.estimators.familiarity import fit_channels, fit_familiarity
-from marginfold.estimators.signals import SignalFeatures, as_windows, is_ragged
-from marginfold.features.gaps import extents_of
+from marginfold.estimators.signals import SignalFeatures, as_windows
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import training_rows
 from marginfold.models.composite import Steps
@@ -26,14 +34,13 @@ from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_count, check_n_jobs
 from marginfold.runtime.progress import portion
+from marginfold.runtime.tasks import map_tasks
 from marginfold.tables.encoder import ColumnEncoder
 from marginfold.tables.judgement import Judged, judge_frame
 from marginfold.tables.layout import Layout, TableLayout
 from marginfold.tables.scaler import Scaler
 from marginfold.tuning.targets import Targets
 
-# Of prepared rows.
-_VALUES_IN_BLOCK = 1 << 22
 # Roughly their part of a fit's time, for the progress display.
 _SHARE_OF_FEATURES = 0.2
 
@@ -107,10 +114,10 @@ class AutoEstimator(BaseEstimator):
             features, preparation, rows = self.fit_preparation(data.X, judged.kinds)
         n_prepared, channels, views = rows.shape[1], None, None
         if features is not None:
-            channels = fit_channels(_by_channel(data.X))
+            channels = fit_channels(by_channel(data.X))
         if self._blends_freely and suit_views(features, len(data.y)):
             views, rows = fit_views(
-                rows, _by_channel(data.X), features.window_shape_[1], self.n_jobs
+                rows, by_channel(data.X), features.window_shape_[1], self.n_jobs
             )
             final.set_params(views=view_kernels(views, rows.shape[1]))
         data = data._replace(X=rows)
@@ -135,7 +142,7 @@ class AutoEstimator(BaseEstimator):
         return self
 
     def _training_rows(self, X: Any) -> Any:
-        if _lists_windows(X):
+        if lists_windows(X):
             return as_windows(X, type(self).__name__)
         X = as_rows(X, type(self).__name__)
         if self._are_windows(X):
@@ -200,22 +207,10 @@ class AutoEstimator(BaseEstimator):
         return self._prepared(X).rows
 
     def _prepared(self, X: Any, *, empty_channels: bool = False) -> Prepared:
-        """With `empty_channels`, one that is mostly NaN is taken for flat, and is not refused."""
         X = rows_for(self.model_, X, type(self).__name__)
         if self.features_ is None:
             return Prepared(*self.preparation_.transform_watched(X))
-        given = windows = self.features_.new_windows(X)
-        if empty_channels:
-            lengths, are_empty = extents_of(windows)
-            are_empty |= lengths[:, None] < self.features_.model_.windows.least
-            if are_empty.any():
-                windows, given = (np.where(are_empty[..., None], v, given) for v in (0, np.nan))
-        with config_context(transform_output="default"):
-            features = self._threaded(self.features_).transform(windows)
-        rows, watched = self.preparation_.transform_watched(features)
-        if self.model_.views is not None:
-            rows = self.model_.views.extend(rows, windows, self.n_jobs)
-        return Prepared(rows, watched, given)
+        return prepare_windows(self.model_, self._threaded(self.features_), X, empty_channels)
 
     def familiarity(self, X: Any) -> Array:
         """Say how like the training rows each row is.
@@ -251,13 +246,14 @@ class AutoEstimator(BaseEstimator):
         Assessment
             `answers`, `familiarity`, and `doubts`: in words, why a familiarity is 0.
         """
-        answers, known = [], []
-        for block in self._blocks(X):
+
+        def judge(block: Any) -> tuple[Array, tuple[Array, Array] | None]:
             new = self._prepared(block, empty_channels=self.model_.channels is not None)
-            answers.append((answer or self._scores)(new.rows))
-            if self.model_.familiarity is not None:
-                known.append(familiarity_of(self.model_, new, self.n_jobs))
-        shares, doubts = map(np.concatenate, zip(*known, strict=True)) if known else (None, None)
+            known = self.model_.familiarity and familiarity_of(self.model_, new, self.n_jobs)
+            return (answer or self._scores)(new.rows), known
+
+        answers, known = zip(*self._over_blocks(judge, X), strict=True)
+        shares, doubts = map(np.concatenate, zip(*known, strict=True)) if known[0] else (None, None)
         return Assessment(np.concatenate(answers), shares, doubts)
 
     def explain(self, X: Any, n: int | None = 5) -> pd.DataFrame:
@@ -304,18 +300,21 @@ class AutoEstimator(BaseEstimator):
         answer = getattr(self._threaded(self.model_.final), method)
         if self.features_ is not None:  # So that an error counts the windows of X, not of a block.
             X = self.features_.whole_windows(X)
-        return np.concatenate([answer(self.prepare(block), *options) for block in self._blocks(X)])
+        return np.concatenate(self._over_blocks(lambda b: answer(self.prepare(b), *options), X))
 
     def _scores(self, rows: Matrix) -> Array:
         final = self._threaded(self.model_.final)
         return final.predict(rows) if is_regressor(self) else final.decision_function(rows)
 
-    def _blocks(self, X: Any) -> Iterator[Any]:
+    def _blocks(self, X: Any) -> list[Any]:
         """Features are made for a block of windows at a time."""
-        step = _VALUES_IN_BLOCK // self.model_.final.n_features_in_ + 1
-        if self.features_ is None or len(X) <= step:
-            return iter([X])
-        return (X[i : i + step] for i in range(0, len(X), step))
+        if self.features_ is None:
+            return [X]
+        return blocks_of(self.features_.new_windows(X), self.model_.final.n_features_in_)
+
+    def _over_blocks(self, work: Callable[[Any], Any], X: Any) -> list[Any]:
+        blocks = self._blocks(X)
+        return map_tasks(call, work, blocks, self.n_jobs, brief=len(blocks) == 1, local=True)
 
     def _threaded(self, step: Any) -> Any:
         """Hold a step to `n_jobs` as it is now, which may have been set after the fit."""
@@ -328,16 +327,3 @@ class AutoEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
-
-
-def _lists_windows(X: Any) -> bool:
-    """Plain lists of unequal lengths are more likely a table with a mistake."""
-    is_list = isinstance(X, list | tuple)
-    if is_list and not (X and (hasattr(X[0], "shape") or np.ndim(X[0]) > 1)):
-        return False
-    return is_ragged(X)
-
-
-def _by_channel(X: Any) -> Array:
-    windows = np.asarray(X)
-    return windows if windows.ndim == 3 else windows[:, None]

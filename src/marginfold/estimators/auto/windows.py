@@ -1,12 +1,16 @@
-"""Add views of the windows to their signal features, and say which kernel suits each."""
+"""What the Auto estimators do only for windows: add views to their features, and work in blocks."""
 
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
-from marginfold.estimators.signals import SignalFeatures
+from marginfold.estimators.auto.doubts import Prepared
+from marginfold.estimators.signals import SignalFeatures, is_ragged
+from marginfold.features.gaps import extents_of
 from marginfold.features.views import learn_views, view_columns
+from marginfold.models.composite import Steps
 from marginfold.models.views import Views
 from marginfold.runtime.arrays import Array
 
@@ -24,6 +28,43 @@ _MOST_WINDOWS = 20_000
 _WINDOWS_SAMPLED, _VALUES_SAMPLED, _LEAST_SAMPLED = 384, 1 << 22, 8
 # This share of the windows at each end of a column does not set its scale.
 _WILD = 0.01
+# Of prepared rows. Each block reads the whole model, so a few windows stay together.
+_VALUES_IN_BLOCK, _FEW_WINDOWS = 1 << 21, 16
+
+
+def lists_windows(X: Any) -> bool:
+    """Say whether X lists unequal windows. Plain lists of numbers are more likely a bad table."""
+    is_list = isinstance(X, list | tuple)
+    if is_list and not (X and (hasattr(X[0], "shape") or np.ndim(X[0]) > 1)):
+        return False
+    return is_ragged(X)
+
+
+def by_channel(X: Any) -> Array:
+    """Return windows with three axes."""
+    windows = np.asarray(X)
+    return windows if windows.ndim == 3 else windows[:, None]
+
+
+def blocks_of(windows: Array, n_columns: int) -> list[Array]:
+    """Cut new windows into an even number of blocks, for threads to share."""
+    n_pairs = -(-len(windows) * n_columns // (2 * _VALUES_IN_BLOCK))
+    return np.array_split(windows, min(2 * n_pairs, -(-len(windows) // _FEW_WINDOWS)))
+
+
+def prepare_windows(steps: Steps, features: Any, X: Any, empty_channels: bool) -> Prepared:
+    """With `empty_channels`, one that is mostly NaN is taken for flat, and is not refused."""
+    given = windows = features.new_windows(X)
+    if empty_channels:
+        lengths, are_empty = extents_of(windows)
+        are_empty |= lengths[:, None] < features.model_.windows.least
+        if are_empty.any():
+            windows, given = (np.where(are_empty[..., None], v, given) for v in (0, np.nan))
+    with config_context(transform_output="default"):
+        rows, watched = steps.preparation.transform_watched(features.transform(windows))
+    if steps.views is not None:
+        rows = steps.views.extend(rows, windows, features.n_jobs)
+    return Prepared(rows, watched, given)
 
 
 def suit_views(features: Any, n_windows: int) -> bool:
