@@ -27,7 +27,7 @@ _MOST_WINDOWS = 20_000
 # Patterns and scales are learnt from at most this many windows, and fewer if they are long.
 _WINDOWS_SAMPLED, _VALUES_SAMPLED, _LEAST_SAMPLED = 384, 1 << 22, 8
 # This share of the windows at each end of a column does not set its scale.
-_WILD = 0.01
+_WILD = 0.05
 # Of prepared rows. Each block reads the whole model, so a few windows stay together.
 _VALUES_IN_BLOCK, _FEW_WINDOWS = 1 << 21, 16
 
