@@ -38,7 +38,7 @@ TIMED = (
     "Epilepsy",
     "JapaneseVowels",
 )
-MOST_PREDICTED = 400
+MOST_PREDICTED = 200
 
 
 def archive_set(args, name):
