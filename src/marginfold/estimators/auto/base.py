@@ -249,7 +249,8 @@ class AutoEstimator(BaseEstimator):
 
         def judge(block: Any) -> tuple[Array, tuple[Array, Array] | None]:
             new = self._prepared(block, empty_channels=self.model_.channels is not None)
-            known = self.model_.familiarity and familiarity_of(self.model_, new, self.n_jobs)
+            is_known = self.model_.familiarity is not None
+            known = familiarity_of(self.model_, new, self.n_jobs) if is_known else None
             return (answer or self._scores)(new.rows), known
 
         answers, known = zip(*self._over_blocks(judge, X), strict=True)
