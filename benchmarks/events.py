@@ -63,10 +63,14 @@ def spans(start, end):
     return Events(np.asarray(start, float), np.asarray(end, float), start, np.ones(len(start)))
 
 
-def f1(pairs, tolerance):
-    """Return the F1 of some pairs of events and marks, classes aside."""
+def tally(pairs, tolerance):
+    """Count, in some pairs of events and marks, twice the matches and all the events and marks."""
     n_right = sum(np.sum(match(found, marks, tolerance) >= 0) for found, marks in pairs)
-    return float(2 * n_right / sum(len(found.start) + len(marks.start) for found, marks in pairs))
+    return 2 * n_right, sum(len(found.start) + len(marks.start) for found, marks in pairs)
+
+
+def f1(tallies):
+    return tallies[..., 0] / tallies[..., 1]
 
 
 def heartbeats(args):
@@ -85,12 +89,16 @@ def heartbeats(args):
     n_samples, by_class = sum(map(len, leads)), estimate.by_class()["f1"]
     header("Method", "F1", *(f"F1 of {label}" for label in detector.classes_), "Samples/s", "Fit s")
     row("EventDetector", f"{estimate.f1:.4f}", *map(float, by_class), n_samples / ours, fit_time)
-    row("XQRS", f"{f1(pairs, 54):.4f}", *[""] * len(by_class), n_samples / theirs, "")
+    row("XQRS", f"{f1(np.array(tally(pairs, 54))):.4f}", *[""] * len(by_class), n_samples / theirs, "")
 
 
 def sliding(args):
-    """Event F1 on held-out recordings. The peer's settings are the best on those very ones."""
-    header("Set", "EventDetector", "Sliding MiniRocket", "Our seconds", "Its seconds")
+    """Event F1 on held-out recordings, classes aside.
+
+    The peer's window, smoothing, merging and threshold for a fold are those that do best on the
+    other folds' held-out scores. "In hindsight" they are those that do best on all the folds.
+    """
+    header("Set", "EventDetector", "Sliding MiniRocket", "In hindsight", "Our seconds", "Its seconds")
     for name, (step, tolerance, windows) in SLIDING.items():
         if args.only and name not in args.only:
             continue
@@ -102,18 +110,23 @@ def sliding(args):
             held += outcomes(detector, *some(recordings, marks, test), tolerance)
         ours = time.perf_counter() - began
         tried = [rocket_scores(args.data, name, round(window / step)) for window in windows]
-        best = max(
-            f1([(decode(at, scores), own) for at, scores, own in found], tolerance / step)
-            for found, _ in tried
-            for decode in decoders(marks, step)
+        tallies = np.array(
+            [
+                [tally([(decode(*own), truth) for *own, truth in fold], tolerance / step) for fold in found]
+                for found, _ in tried
+                for decode in decoders(marks, step)
+            ]
         )
+        totals = tallies.sum(axis=1)
+        chosen = f1(totals[:, None] - tallies).argmax(axis=0)
+        theirs = f1(tallies[chosen, np.arange(len(chosen))].sum(axis=0)), f1(totals).max()
         estimate = EventEstimate(held, np.unique(marks.label))
-        row(name, estimate.f1, best, ours, sum(seconds for _, seconds in tried))
+        row(name, estimate.f1, *map(float, theirs), ours, sum(seconds for _, seconds in tried))
 
 
 @cached
 def rocket_scores(data, name, length):
-    """Return each recording's window middles, held-out scores and marks, and the time taken."""
+    """Return by fold each recording's window middles, scores and marks, and the time taken."""
     from aeon.transformations.collection.convolution_based import MiniRocket
 
     (recordings, marks), step, cut = load(data, name), SLIDING[name][0], {}
@@ -135,7 +148,7 @@ def rocket_scores(data, name, length):
         ridge = RidgeClassifierCV(np.logspace(-1, 5, 10), class_weight="balanced")
         model = make_pipeline(MiniRocket(random_state=0), StandardScaler(with_mean=False), ridge)
         model.fit(X[kept], y[kept])
-        found += [(cut[k][0], model.decision_function(cut[k][1]), cut[k][3]) for k in test]
+        found.append([(cut[k][0], model.decision_function(cut[k][1]), cut[k][3]) for k in test])
     return found, time.perf_counter() - began
 
 
