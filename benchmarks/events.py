@@ -89,7 +89,13 @@ def heartbeats(args):
     n_samples, by_class = sum(map(len, leads)), estimate.by_class()["f1"]
     header("Method", "F1", *(f"F1 of {label}" for label in detector.classes_), "Samples/s", "Fit s")
     row("EventDetector", f"{estimate.f1:.4f}", *map(float, by_class), n_samples / ours, fit_time)
-    row("XQRS", f"{f1(np.array(tally(pairs, 54))):.4f}", *[""] * len(by_class), n_samples / theirs, "")
+    row(
+        "XQRS",
+        f"{f1(np.array(tally(pairs, 54))):.4f}",
+        *[""] * len(by_class),
+        n_samples / theirs,
+        "",
+    )
 
 
 def sliding(args):
@@ -98,7 +104,9 @@ def sliding(args):
     The peer's window, smoothing, merging and threshold for a fold are those that do best on the
     other folds' held-out scores. "In hindsight" they are those that do best on all the folds.
     """
-    header("Set", "EventDetector", "Sliding MiniRocket", "In hindsight", "Our seconds", "Its seconds")
+    header(
+        "Set", "EventDetector", "Sliding MiniRocket", "In hindsight", "Our seconds", "Its seconds"
+    )
     for name, (step, tolerance, windows) in SLIDING.items():
         if args.only and name not in args.only:
             continue
@@ -112,7 +120,10 @@ def sliding(args):
         tried = [rocket_scores(args.data, name, round(window / step)) for window in windows]
         tallies = np.array(
             [
-                [tally([(decode(*own), truth) for *own, truth in fold], tolerance / step) for fold in found]
+                [
+                    tally([(decode(*own), truth) for *own, truth in fold], tolerance / step)
+                    for fold in found
+                ]
                 for found, _ in tried
                 for decode in decoders(marks, step)
             ]

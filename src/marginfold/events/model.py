@@ -37,7 +37,7 @@ class Reference:
 
     A block's power includes its events. With no limit, the noise of one that has none would be
     magnified until it looked like them. So its own power is held between the two `ratios` to its
-    quiet moments that training showed.
+    quiet moments that training showed, though never raised above that of training.
     """
 
     level: Array
@@ -61,8 +61,11 @@ class Reference:
     def normal(self, tape: Tape) -> Normal:
         """Return what a block is compared with."""
         level, power = normal_of(tape.bands, tape.frames)
-        power = self.power if self.ratios is None else power.clip(*self.ratios * self.quiet(tape))
-        return Normal(level if self.own_level else self.level, power)
+        level = level if self.own_level else self.level
+        if self.ratios is None:
+            return Normal(level, self.power)
+        least, most = self.ratios * self.quiet(tape)
+        return Normal(level, power.clip(np.minimum(least, self.power), most))
 
     def traces(self, tape: Tape) -> list[Trace]:
         """Return the traces of a block."""
