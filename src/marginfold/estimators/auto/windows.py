@@ -22,7 +22,7 @@ _KERNELS = {
     "stretches": "laplacian",
     "samples": "linear",
 }
-# The views take 15 kB for each window. With more windows, kernels learn enough from the features.
+# A fit with views takes 50 kB a window. With more windows, kernels learn enough from the features.
 _MOST_WINDOWS = 20_000
 # Patterns and scales are learnt from at most this many windows, and fewer if they are long.
 _WINDOWS_SAMPLED, _VALUES_SAMPLED, _LEAST_SAMPLED = 384, 1 << 22, 8

@@ -19,8 +19,9 @@ _N_LINEAR_CS = 7
 # Between two typical rows, a view's kernel falls to about exp(−this).
 _FALL = 0.45
 _ROWS_FOR_WIDTH = 128
-# So many rows can tell whether noise calls for one of these larger ridges.
-_MANY_ROWS, _LARGER_RIDGES = 1000, (0.1, 1.0)
+# Many rows bring noise that calls for a larger ridge. A linear view tries these too. For a kernel
+# each costs the cube of the rows, so it only takes this many times its usual one.
+_MANY_ROWS, _LARGER_RIDGES, _KERNEL_OF_MANY = 1000, (0.1, 1.0), 5.0
 
 # A name, a kernel, and the first column and the one after the last.
 Views = Sequence[tuple[str, str, int, int]]
@@ -60,7 +61,6 @@ def linear_candidates(X: Matrix, task: Task, alone: bool) -> list[Candidate]:
 
 def view_candidates(X: Array, task: Task, views: Views) -> list[Candidate]:
     """Return a least-squares SVM on each view, with a width and ridges that suit its spread."""
-    ridges = np.union1d(task.ridges_of_views, _LARGER_RIDGES * (len(X) > _MANY_ROWS))[::-1]
     sample, found = np.random.default_rng(0).permutation(len(X))[:_ROWS_FOR_WIDTH], []
     for name, kernel, start, stop in views:
         view, function = ColumnView(name, start, stop), KernelFunction(kernel)
@@ -69,8 +69,16 @@ def view_candidates(X: Array, task: Task, views: Views) -> list[Candidate]:
         typical = float((steps**power).sum(axis=1).mean()) or 1.0
         variance = typical / 2 if function.is_linear else 1 - np.exp(-_FALL)
         function = function if function.is_linear else function._replace(gamma=_FALL / typical)
-        found.append(Candidate(function, [SQUARED], 0.5 / (ridges * variance), view=view))
+        Cs = 0.5 / (_ridges(task, function)[::-1] * variance)
+        found.append(Candidate(function, [SQUARED], Cs, view=view))
     return found
+
+
+def _ridges(task: Task, function: KernelFunction) -> Array:
+    usual = np.array(task.ridges_of_views)
+    if len(task.weights) <= _MANY_ROWS:
+        return usual
+    return np.union1d(usual, _LARGER_RIDGES) if function.is_linear else _KERNEL_OF_MANY * usual
 
 
 def is_wide(X: Matrix) -> bool:
