@@ -32,7 +32,10 @@ def as_rows(X: Any, user: str) -> Any:
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         return pd.DataFrame(X)
     if isinstance(X, list | tuple) and len(shapes := {np.shape(row) for row in X}) > 1:
-        raise InputError(f"Rows must have one shape, but these have {sorted(shapes)[:4]}.")
+        raise InputError(
+            f"Rows must have one shape, but these have {sorted(shapes)[:4]}. "
+            "If they are windows of unequal lengths, make each a NumPy array."
+        )
     values = np.asarray(X)
     has_text = values.dtype.kind in "OUT" and any(isinstance(v, str) for v in values.flat)
     return pd.DataFrame(values).infer_objects() if has_text and values.ndim <= 2 else values
