@@ -152,6 +152,15 @@ def test_kept_chain_gives_its_predictions(expected, tmp_path):
     )
 
 
+@pytest.mark.parametrize("expected", sorted(KEPT.glob("*/*.found.csv")), ids=lambda p: p.name)
+def test_kept_detector_finds_its_events(expected, tmp_path):
+    model, data = (str(expected).replace("found.csv", suffix) for suffix in ("model", "csv"))
+    assert main(["scan", model, data, "-o", str(tmp_path / "out.csv")]) == 0
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "out.csv"), pd.read_csv(expected), atol=1e-3
+    )
+
+
 def stored_estimators(node, model):
     """Pair the estimators of a version 1 document with those that were loaded from it."""
     yield node, model
