@@ -22,9 +22,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from marginfold import EventDetector
-from marginfold.evaluation.events import EventEstimate, Outcome, judge_scans
+from marginfold.evaluation.events import EventEstimate, judge_scans
 from marginfold.events.marks import Events
 from marginfold.events.matching import match
+from marginfold.events.outcome import Outcome
 from marginfold.events.recording import Recording
 
 PATIENTS = ("106", "118", "119", "201", "203", "208", "209", "223")

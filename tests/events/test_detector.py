@@ -50,6 +50,12 @@ def test_points_are_found_and_named(points):
     assert found.probability.between(points.threshold_, 1).all()
 
 
+def test_one_frame_may_hold_several_recordings(points):
+    recordings = {"b": NEW, "a": knocks(3)[0]}
+    stacked = pd.concat([frame.assign(recording=name) for name, frame in recordings.items()])
+    pd.testing.assert_frame_equal(points.predict(stacked), points.predict(recordings))
+
+
 def test_intervals_are_found_with_their_ends(intervals):
     recording, marks = tones(9)
     found = intervals.predict(recording)
@@ -95,7 +101,7 @@ def test_a_verifier_passes_over_what_was_not_marked():
 
     detector = EventDetector(window=64).fit(*several(one_kind))
     assert detector.model_.finder.verifier is not None
-    assert judged(detector, *one_kind(9)).f1 > 0.95
+    assert detector.score(*one_kind(9)) > 0.95
 
 
 @pytest.mark.filterwarnings("error")
@@ -244,7 +250,7 @@ def test_every_parameter_has_its_effect():
     recording, marks = tones(0, pause=(200,))
     merging = EventDetector(160, gap=400).fit(recording, marks.drop(columns="label"))
     assert len(merging.predict(recording)) == 1
-    for bad in ({"window": 0}, {"threshold": 2}, {"rate": -1}, {"window": 1e9}, {"n_jobs": 0}):
+    for bad in ({"window": 0}, {"threshold": 2}, {"rate": -1}, {"window": 2e4}, {"n_jobs": 0}):
         with pytest.raises(ValueError, match=next(iter(bad))):
             EventDetector(**bad).fit(recording, marks)
 

@@ -3,10 +3,11 @@ import pytest
 from event_recordings import knocks, several
 
 from marginfold import EventDetector
-from marginfold.evaluation.events import EventEstimate, Outcome, cross_scan
+from marginfold.evaluation.events import EventEstimate, cross_scan
 from marginfold.events.axis import Axis
 from marginfold.events.health import Doubt
 from marginfold.events.marks import Events
+from marginfold.events.outcome import Outcome
 from marginfold.events.scan import Scan
 
 SECONDS = Axis("time", "s", step=0.1)

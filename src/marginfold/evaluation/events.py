@@ -12,8 +12,8 @@ from marginfold.estimators.events.reading import Marked
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.interval import scatter_of_units, shared_training_factor, wilson
 from marginfold.events.axis import DISTANCE, TIME
-from marginfold.events.marks import Events, marks_by_recording, place_marks
-from marginfold.events.matching import match
+from marginfold.events.marks import Events
+from marginfold.events.outcome import Outcome, f1_of, outcomes_of
 from marginfold.events.parts import Part, deal, holds_out_recordings
 from marginfold.events.scan import Scan, scan_samples
 from marginfold.runtime.arrays import Array
@@ -30,34 +30,6 @@ _USUAL_CLUMP = 2.0
 # What false alarms are counted for, and its size in seconds, metres or samples.
 _PER = {TIME: ("hour", 3600.0), DISTANCE: ("kilometre", 1000.0)}
 _PER_SAMPLES = "million samples", 1e6
-
-
-class Outcome(NamedTuple):
-    """A scan beside its recording's marks. `owners` has each event's mark, or -1."""
-
-    scan: Scan
-    marks: Events
-    owners: Array
-
-    @classmethod
-    def of(cls, scan: Scan, marks: Events, tolerance: float) -> "Outcome":
-        """Pair the events with the marks."""
-        return cls(scan, marks, match(scan.events, marks, tolerance))
-
-    @property
-    def are_found(self) -> Array:
-        """Whether each mark was found."""
-        return np.isin(np.arange(len(self.marks.start)), self.owners)
-
-    @property
-    def missed(self) -> Events:
-        """The marks that were not found."""
-        return self.marks.take(~self.are_found)
-
-    @property
-    def false_alarms(self) -> Events:
-        """The events that have no mark."""
-        return self.scan.events.take(self.owners < 0)
 
 
 class AlarmRate(NamedTuple):
@@ -132,9 +104,8 @@ class EventEstimate:
 
     @property
     def f1(self) -> float:
-        """Twice the marks found, over all marks and all events. Classes play no part."""
-        owners = np.concatenate([outcome.owners for outcome in self.outcomes])
-        return float(2 * np.sum(owners >= 0) / max(len(owners) + self.n_marks, 1))
+        """The F1 of events, classes aside."""
+        return f1_of(self.outcomes)
 
     def by_class(self) -> dict[str, Array]:
         """Count each class's `marked`, `missed` and `false_alarms`, and give its `f1`."""
@@ -187,11 +158,7 @@ def judge_scans(
     detector: EventDetector, scans: Sequence[Scan], events: Any, notes: list[str]
 ) -> EventEstimate:
     """Compare what a fitted detector found in whole recordings with their marks."""
-    outcomes = []
-    tables = marks_by_recording(events, [scan.name for scan in scans], notes)
-    for scan, table in zip(scans, tables, strict=True):
-        marks = place_marks(table, scan.axis, scan.last, scan.name)
-        outcomes.append(Outcome.of(scan, marks, detector.model_.tolerance))
+    outcomes = outcomes_of(scans, events, detector.model_.tolerance, notes)
     return EventEstimate(outcomes, detector.classes_)
 
 

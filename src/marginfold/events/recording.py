@@ -40,9 +40,12 @@ class Recording(NamedTuple):
 
 
 def as_recordings(given: Any) -> list[Recording]:
-    """Take one recording, or a list or dict of them. Those of a list are numbered from 0."""
+    """Take one recording, a list or dict of them, or a frame with a column that names them."""
     if isinstance(given, Recording):
         return [given]
+    if isinstance(given, pd.DataFrame) and "recording" in given:
+        groups = given.groupby("recording", sort=False, observed=True, dropna=False)
+        given = {name: rows.drop(columns="recording") for name, rows in groups}
     is_list = isinstance(given, list | tuple) and not (len(given) and np.isscalar(given[0]))
     if isinstance(given, Mapping):
         named = list(given.items())

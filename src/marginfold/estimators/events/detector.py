@@ -12,6 +12,7 @@ from marginfold.estimators.events.fit import fit_events
 from marginfold.estimators.events.reading import Marked, read_marked
 from marginfold.events.grid import Samples
 from marginfold.events.model import EventModel
+from marginfold.events.outcome import f1_of, outcomes_of
 from marginfold.events.recording import Recording, as_recordings
 from marginfold.events.scan import Scan, scan_samples
 from marginfold.features.traces import FRAMES_IN_WINDOW
@@ -101,6 +102,7 @@ class EventDetector(BaseEstimator):
         recordings : DataFrame or array, or a dict or list of them
             A row for each sample and a column for each channel, with the positions in a column or
             the index. An array's longer axis is its samples. Those of a list are named 0, 1, ….
+            One frame may hold several, which its column `recording` names.
         events : DataFrame
             A row for each mark: `recording`, `start`, `end` and `label`. Only `start` is needed
             for points of one class in one recording. A list or dict of positions serves too.
@@ -130,8 +132,10 @@ class EventDetector(BaseEstimator):
             for name in ("window", "gap", "tolerance")
             if (value := getattr(self, name)) is not None
         }
-        if lengths.get("window", 0) > (most := MOST_HOP * FRAMES_IN_WINDOW):
-            raise InputError(f"window is {self.window}, but the limit is {axis.length(most)}.")
+        longest = max(len(part.samples.places) for part in marked.parts)
+        if lengths.get("window", 0) > (most := min(longest, MOST_HOP * FRAMES_IN_WINDOW)):
+            limit = "the longest recording has" if most == longest else "the limit is"
+            raise InputError(f"window is {self.window}, but {limit} {axis.length(most)}.")
         if self.threshold is not None:
             lengths["threshold"] = check_number("threshold", self.threshold, 0, 1, "[]")
         with at_most(check_n_jobs(self.n_jobs)):
@@ -158,6 +162,10 @@ class EventDetector(BaseEstimator):
                 warnings.warn(scan.warning(), UserWarning, stacklevel=2)
         tables = [scan.found() for scan in scans]
         return pd.concat([t for t in tables if len(t)] or tables[:1], ignore_index=True)
+
+    def score(self, recordings: Any, events: Any) -> float:
+        """Return the F1 of the events that are found in marked recordings, classes aside."""
+        return f1_of(outcomes_of(self.scan(recordings), events, self.model_.tolerance, []))
 
     def scan(self, recordings: Any, rate: float | None = None) -> list[Scan]:
         """Search each recording.
