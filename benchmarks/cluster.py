@@ -6,13 +6,12 @@ python benchmarks/cluster.py FOLDER fit path folds sgd
 
 import resource
 import time
-from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
-from harness import arguments, header, row
+from harness import arguments, header, recording, row
 from sklearn.linear_model import SGDClassifier
 
 from marginfold import SVMClassifier, SVMClassifierCV
@@ -110,9 +109,8 @@ def sgd(folder):
         row(*run, f"{objective:,.0f}", f"{objective / found[0] - 1:.1e}")
 
 
-STUDIES = {"write": write, "fit": fit, "path": path, "folds": folds, "sgd": sgd}
-
 if __name__ == "__main__":
-    args = arguments(__doc__, STUDIES)
+    args = arguments(__doc__, studies := {f.__name__: f for f in (write, fit, path, folds, sgd)})
     for study in args.studies:
-        STUDIES[study](Path(args.data))
+        with recording(study, args):
+            studies[study](args.data)

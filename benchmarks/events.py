@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import header, row, run_studies, timed
+from harness import header, row, run_studies, summary, timed
 from joblib import Memory
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
@@ -97,6 +97,7 @@ def heartbeats(args):
         n_samples / theirs,
         "",
     )
+    summary({"mitdb": theirs / ours})
 
 
 def sliding(args):

@@ -23,6 +23,8 @@ RESULTS = Path(__file__).parent / "results"
 _forked = threading.Event()
 # The tables of the current study, each a list of rows after its header.
 _tables: list[list[tuple[object, ...]]] = []
+# Its ratios to peers, each with the title of its summary and the name of its cell.
+_ratios: list[tuple[str, str, float]] = []
 
 
 def arguments(description: str | None, studies: Iterable[str]) -> argparse.Namespace:
@@ -42,7 +44,7 @@ def run_studies(
     options = arguments(description, [study.__name__ for study in studies])
     for study in studies:
         if study.__name__ in options.studies:
-            print(f"\n{study.__doc__}")
+            print(f"\n{study.__doc__ or study.__name__}")
             with threadpool_limits(n_threads), recording(study.__name__, options):
                 study(options)
 
@@ -54,7 +56,10 @@ def recording(study: str, options: argparse.Namespace) -> Iterator[None]:
     Tables with the same header share a file. One with another header goes to …_2.csv, and so on.
     """
     _tables.clear()
+    _ratios.clear()
     yield
+    if _ratios and not options.only:
+        _keep_ratios(f"{Path(sys.argv[0]).stem} {study}")
     files: dict[tuple[object, ...], list[tuple[object, ...]]] = {}
     for names, *rows in () if options.only else _tables:
         files.setdefault(names, [names]).extend(rows)
@@ -63,6 +68,15 @@ def recording(study: str, options: argparse.Namespace) -> Iterator[None]:
         name = f"{Path(sys.argv[0]).stem}_{study}{f'_{number}' * (number > 1)}.csv"
         with (RESULTS / name).open("w", newline="", encoding="utf-8") as file:
             csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def _keep_ratios(study: str) -> None:
+    """Replace a study's rows in results/ratios.csv, which has those of all studies."""
+    path, own = RESULTS / "ratios.csv", pd.DataFrame(_ratios, columns=["title", "cell", "ratio"])
+    own.insert(0, "study", study)
+    if path.exists():
+        own = pd.concat([pd.read_csv(path).query("study != @study"), own])
+    own.sort_values("study", kind="stable").to_csv(path, index=False, float_format="%.3g")
 
 
 def load(path: Path) -> tuple[Any, np.ndarray]:
@@ -156,8 +170,11 @@ def _print_row(texts: Iterable[str]) -> None:
     print(f"| {' | '.join(texts)} |", flush=True)
 
 
-def summary(ratios: dict[str, float], title: str = "Geometric mean") -> None:
-    """Print the geometric mean and the worst cell."""
+def summary(ratios: dict[str, float], title: str = "All") -> None:
+    """Keep some ratios, and print their geometric mean and the worst cell."""
+    _ratios.extend((title, cell, ratio) for cell, ratio in ratios.items())
     worst = min(ratios, key=ratios.__getitem__)
     mean = statistics.geometric_mean(ratios.values())
-    print(f"\n{title} {mean:.3g}x; worst {ratios[worst]:.3g}x ({worst}).", flush=True)
+    print(
+        f"\n{title}: geometric mean {mean:.3g}x; worst {ratios[worst]:.3g}x ({worst}).", flush=True
+    )

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import arguments, data_sets, header, load, row, standardised, timed
+from harness import data_sets, header, load, row, run_studies, standardised, timed
 from scipy import sparse
 from sklearn.linear_model import RidgeClassifier, lars_path, orthogonal_mp
 from sklearn.model_selection import GridSearchCV, LeaveOneOut
@@ -174,9 +174,5 @@ def shapes(args):
         row(kind, f"{n_rows:,}", n_classes, *times, plain.n_iter_, search)
 
 
-STUDIES = {study.__name__: study for study in (curve, rate, selection, comparison, claims, shapes)}
-
 if __name__ == "__main__":
-    options = arguments(__doc__, STUDIES)
-    for study in options.studies:
-        STUDIES[study](options)
+    run_studies(__doc__, curve, rate, selection, comparison, claims, shapes, n_threads=None)

@@ -1,12 +1,13 @@
 """How often the 95% interval covers the accuracy on fresh simulated data from the same source.
 
-Usage: python benchmarks/interval_coverage.py [REPEATS [SOURCE ...]]
+The data folder is not read, and `--only` names sources.
 """
 
-import sys
+from itertools import product
 
 import numpy as np
 from ending import EndingIn
+from harness import header, row, run_studies
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
@@ -117,13 +118,14 @@ def cell(source, signal, classifier, n_repeats, n_fresh=30):
     return [*means, 2 * 1.96 * np.sqrt(np.mean((estimate - truth) ** 2))]
 
 
+def coverage(args):
+    """In percent, over 200 repeats."""
+    header("Source", "Signal", "Model", "Covered", "Width", "Estimate", "Fresh", "Width needed")
+    for source in (source for source in SOURCES if source.__name__ in args.only or not args.only):
+        for signal, (name, classifier) in product((False, True), MODELS.items()):
+            shares = cell(source, signal, classifier, 200)
+            row(source.__name__, signal, name, *(round(100 * share) for share in shares))
+
+
 if __name__ == "__main__":
-    n_repeats, *names = sys.argv[1:] or [200]
-    print("| Source | Signal | Model | Covered | Width | Estimate | Fresh | Width needed |")
-    print("|---" * 8 + "|")
-    for source in (source for source in SOURCES if source.__name__ in names or not names):
-        for signal in (False, True):
-            for name, classifier in MODELS.items():
-                shares = cell(source, signal, classifier, int(n_repeats))
-                figures = " | ".join(f"{100 * share:.0f}" for share in shares)
-                print(f"| {source.__name__} | {signal} | {name} | {figures} |", flush=True)
+    run_studies(__doc__, coverage, n_threads=None)

@@ -102,7 +102,7 @@ def against_peers(
             loss[f"{name}, C={C:g}"] = fastest / seconds
             row(name, tau, C, seconds * 1e3, winner or "", fastest / seconds, winner is None)
     for title, own in ratios.items():
-        summary(own, f"{title}: geometric mean")
+        summary(own, title)
 
 
 def tabular(args: Any) -> None:

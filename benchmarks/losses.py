@@ -68,7 +68,7 @@ def squared(options: argparse.Namespace) -> None:
             ratios[name] = theirs / seconds
             row(name, X.shape, f"{tol:g}", 1e3 * seconds, 1e3 * theirs, ratios[name])
         if ratios:
-            summary(ratios)
+            summary(ratios, folder)
 
 
 def linear_fit(
@@ -122,7 +122,7 @@ def linear(options: argparse.Namespace) -> None:
                 ratios[f"{name}, C={C:g}"] = theirs / seconds
                 loss = "insensitive" if q is None else "quantile"
                 row(name, loss, C, 1e3 * seconds, who, 1e3 * theirs, theirs / seconds)
-        summary(ratios)
+        summary(ratios, loss)
 
 
 def dual_objective(X: Any, y: Any, support: np.ndarray, beta: np.ndarray) -> float:
@@ -179,8 +179,8 @@ def rbf(options: argparse.Namespace) -> None:
         ratios.setdefault(key, {})[f"{name}, {key}={value:g}"] = theirs / seconds
         shown, peer = f"{key}={value:g}", "scikit-learn" if who == "SVC" else who
         row(name, X.shape, shown, f"{tol:g}", 1e3 * seconds, peer, 1e3 * theirs, theirs / seconds)
-    for own in ratios.values():
-        summary(own)
+    for key, own in ratios.items():
+        summary(own, key)
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ def speed_table(args, n_jobs):
         row(name, *np.vstack([1e3 * ours, ratios[name]]).T.ravel())
     for j, work in enumerate(("Fit", "Prediction")):
         for i, peer in enumerate(peers):
-            summary({name: own[i, j] for name, own in ratios.items()}, f"{work} against {peer}:")
+            summary({name: own[i, j] for name, own in ratios.items()}, f"{work} against {peer}")
 
 
 def speed(args):

@@ -1,15 +1,14 @@
 """Time the signal transformers, the window readers and the report, on simulated inputs.
 
-The shapes are not those that the code was tuned on. No data folder is needed.
+The data folder is not read.
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import header, row, timed
+from harness import header, row, run_studies, timed
 
 from marginfold import AutoClassifier, FourierDescriptors, SignalFeatures
 from marginfold.evaluation.nested import HeldOut
@@ -31,7 +30,7 @@ def noise(*shape, dtype="float64"):
     return np.random.default_rng(0).standard_normal(shape, dtype)
 
 
-def transforms():
+def transforms(_):
     header("Windows", "Type", "Transformer", "One thread, ms", "Two, ms", "One read, ms")
     for *shape, dtype in SHAPES:
         X = noise(*shape, dtype=dtype)
@@ -46,7 +45,7 @@ def transforms():
             row(name, dtype, type(model).__name__, *(1e3 * t for t in (*times, read)))
 
 
-def readers():
+def readers(_):
     header("Source", "Seconds", "pandas.read_csv alone")
     X = noise(2000 * 200, 3).round(4)
     frame = pd.DataFrame(X, columns=list("xyz")).assign(time=np.arange(len(X)) / 100)
@@ -75,7 +74,7 @@ def report_inputs(n_rows, n_classes, shape):
     return Dataset(X, y, name="simulated"), model, held_out, [], {}
 
 
-def reports():
+def reports(_):
     header("Rows", "Classes", "Each row", "Seconds", "kB")
     with tempfile.TemporaryDirectory() as name:
         path = Path(name) / "report.html"
@@ -89,6 +88,4 @@ def reports():
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (transforms, readers, reports)}
-    for chosen in sys.argv[1:] or studies:
-        studies[chosen]()
+    run_studies(__doc__, transforms, readers, reports, n_threads=None)
