@@ -238,6 +238,25 @@ def test_columns_that_are_no_signal_are_left_out():
     assert detector.window_ == pytest.approx(0.64)
 
 
+def test_thinned_recordings_and_lost_marks_are_told():
+    recordings, marks = several(knocks)
+    recordings["a"] = recordings["a"].assign(time=ROWS)
+    recordings["a"].loc[marks.start.iloc[0] - 30 : marks.start.iloc[0] + 30, "y"] = np.nan
+    recordings["b"] = recordings["b"].assign(time=ROWS)[::2]
+    assert EventDetector().read(recordings, marks).notes == [
+        "Thinned 'a' to 0.5 samples a second, like the slowest recording.",
+        "Cannot learn from 1 mark where a channel has no values.",
+    ]
+
+
+def test_a_rare_class_may_be_far_stronger_than_the_rest():
+    recording, marks = knocks(0)
+    for place in marks.start[::12]:
+        recording.loc[place - 20 : place + 20] *= 200
+    marks.loc[::12, "label"] = "crash"
+    assert EventDetector(64).fit(recording, marks).score(recording, marks) > 0.9
+
+
 @pytest.mark.filterwarnings("ignore:Not used as channels")
 def test_every_parameter_has_its_effect():
     recording, marks = knocks(0)

@@ -20,6 +20,7 @@ from marginfold.evaluation.events import EventEstimate, cross_scan, judge_scans
 from marginfold.events.axis import SAMPLES
 from marginfold.events.envelope import Sketch
 from marginfold.events.marks import marks_by_recording, owners_of
+from marginfold.events.parts import n_marks_in
 from marginfold.io.marks import read_marks
 from marginfold.io.model_file import save_model
 from marginfold.io.options import ReadOptions
@@ -146,7 +147,7 @@ def _record(run: _Training, args: Namespace, seconds: float) -> dict[str, Any]:
         "task": "events",
         "n_recordings": len(parts),
         "n_samples": sum(len(part.samples.places) for part in parts),
-        "n_marks": sum(len(part.marks.start) for part in parts),
+        "n_marks": n_marks_in(parts),
         "classes": detector.classes_.tolist(),
         "channels": detector.channels_,
         **(events_record(run.estimate) | {"folds": run.estimate.folds} if run.estimate else {}),

@@ -14,7 +14,7 @@ from marginfold.evaluation.interval import scatter_of_units, shared_training_fac
 from marginfold.events.axis import DISTANCE, TIME
 from marginfold.events.marks import Events
 from marginfold.events.outcome import Outcome, f1_of, outcomes_of
-from marginfold.events.parts import Part, deal, holds_out_recordings
+from marginfold.events.parts import Part, deal, holds_out_recordings, n_marks_in
 from marginfold.events.scan import Scan, scan_samples
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
@@ -168,7 +168,7 @@ def cross_scan(detector: EventDetector, marked: Marked) -> EventEstimate:
     `detector` has been fitted to all of `marked`, and its tolerance counts for every fold.
     """
     folds = deal(marked.parts, _N_FOLDS)
-    counts = [sum(len(part.marks.start) for part in fold) for fold in folds]
+    counts = [n_marks_in(fold) for fold in folds]
     if sum(counts) - max(counts) < 2:
         raise InputError(f"{counted(sum(counts), 'mark')} are too few to hold any out for a test.")
     shared = detector, marked, folds

@@ -15,6 +15,7 @@ from marginfold.runtime.arrays import Array
 _MOST_IN_ONE = 0.8
 # Of an excerpt, so much goes to the marks at most, and the rest to the background.
 _SHARE_OF_MARKS = 2 / 3
+_SAMPLE = 100_000
 
 
 class Part(NamedTuple):
@@ -33,18 +34,38 @@ class Part(NamedTuple):
         marks = self.marks.take(kept[places.searchsorted(self.marks.centre.round())])
         return self._replace(samples=self.samples.take(which), marks=marks)
 
+    def sound(self) -> "Part":
+        """Keep the samples at which every channel has a value."""
+        are_whole = np.isfinite(self.samples.values.sum(axis=0))
+        return self.take(slice(None) if are_whole.all() else are_whole)
+
+
+def n_marks_in(parts: Sequence[Part]) -> int:
+    """Count the marks."""
+    return sum(len(part.marks.start) for part in parts)
+
+
+def fullest(parts: Sequence[Part]) -> Part:
+    """Return the part with the most marks."""
+    return max(parts, key=lambda part: len(part.marks.start))
+
+
+def sample_of(parts: Sequence[Part]) -> Array:
+    """Return evenly spaced samples, enough to show each channel's range."""
+    stride = sum(len(part.samples.places) for part in parts) // _SAMPLE + 1
+    return np.hstack([part.samples.values[:, ::stride] for part in parts])
+
 
 def holds_out_recordings(parts: Sequence[Part]) -> bool:
     """Say whether the folds are whole recordings. Otherwise they are stretches of one."""
-    counts = np.array([len(part.marks.start) for part in parts])
-    return bool(counts.max() <= _MOST_IN_ONE * counts.sum())
+    return len(fullest(parts).marks.start) <= _MOST_IN_ONE * n_marks_in(parts)
 
 
 def deal(parts: Sequence[Part], n_folds: int) -> list[list[Part]]:
     """Return at most `n_folds` folds, with about as many marks of each class in each."""
     if not holds_out_recordings(parts):
-        fullest = max(parts, key=lambda part: len(part.marks.start))
-        parts = [*(part for part in parts if part is not fullest), *_stretches(fullest, n_folds)]
+        cut = fullest(parts)
+        parts = [*(part for part in parts if part is not cut), *_stretches(cut, n_folds)]
     n_folds = min(n_folds, sum(len(part.marks.start) > 0 for part in parts))
     classes = np.unique(np.concatenate([part.marks.label for part in parts]))
     counts = np.array([(part.marks.label[:, None] == classes).sum(axis=0) for part in parts])

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from marginfold.estimators.events.finding import MOST_HOP, Overrules
+from marginfold.estimators.events.designs import MOST_HOP, Overrules
 from marginfold.estimators.events.fit import fit_events
 from marginfold.estimators.events.reading import Marked, read_marked
 from marginfold.events.grid import Samples

@@ -1,15 +1,20 @@
 """Choose the window and what counts as normal on held-out recordings, then fit the finder."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from marginfold.estimators.events.designs import (
+    Design,
+    Overrules,
+    designs_for,
+    loosest_tolerance,
+    with_neighbours,
+)
 from marginfold.estimators.events.reel import Reel, wind
 from marginfold.estimators.events.rules import (
     ADJOINING,
     Truth,
-    adjoin,
     best_of,
     odds_of,
     path_rules,
@@ -20,7 +25,7 @@ from marginfold.estimators.events.scoring import Linear, Scoring, Verified, fit_
 from marginfold.events.decoding import Candidates, Path, Peaks, Scores
 from marginfold.events.marks import Events
 from marginfold.events.model import Finder, mixed
-from marginfold.events.parts import Part
+from marginfold.events.parts import Part, n_marks_in, sample_of
 from marginfold.events.tape import Framing
 from marginfold.features.traces import FRAMES_IN_WINDOW
 from marginfold.runtime.arrays import Array
@@ -28,39 +33,16 @@ from marginfold.runtime.errors import InputError
 from marginfold.runtime.progress import portion
 from marginfold.runtime.tasks import map_tasks
 
-MOST_HOP = 4096
 # Frames times channels, for trying a design and for fitting it.
 _TRIAL_SERIES, _FINAL_SERIES = 1 << 17, 1 << 22
 # Designs are tried with the first, which also wins ties.
 _STRENGTHS = (150.0, 40.0, 600.0, 2400.0)
-# Frames in a usual interval, if it is found by its middle and if by a path.
-_FRAMES_AS_PEAK, _FRAMES_AS_PATH = (10, 20), (8, 16, 32)
-_MOST_HOPS = 8
 # Designs this near the best are tried with a verifier too, unless the plane alone is flawless.
 _IN_REACH, _FLAWLESS = 0.2, 0.975
+# While designs are tried, so are only the first few rules.
 _QUICK_RULES = 3
-# Peaks give every interval of a class one length, so they must beat a path by this much.
-_HANDICAP = 0.02
 # The verifier's shares of the score, the likeliest first.
 _SHARES = (0.6, 0.9, 0.3, 0.0)
-
-
-class Overrules(NamedTuple):
-    """What the user has set, with lengths in samples."""
-
-    window: float | None = None
-    threshold: float | None = None
-    gap: float | None = None
-    tolerance: float | None = None
-
-
-class Design(NamedTuple):
-    """The choices that are made before the final fit."""
-
-    hop: int
-    as_peaks: bool
-    own_level: bool = True
-    own_power: bool = True
 
 
 class Problem(NamedTuple):
@@ -94,26 +76,14 @@ class _Decoded(NamedTuple):
 
 
 def fit_finder(folds: list[list[Part]], given: Overrules) -> Found:
-    """Try designs on excerpts, then fit the best with the false alarms that it made."""
+    """Try designs on excerpts, then fit the best."""
     parts = [part for fold in folds for part in fold]
-    stride = sum(len(part.samples.places) for part in parts) // 100_000 + 1
-    sample = np.hstack([part.samples.values[:, ::stride] for part in parts])
+    sample = sample_of(parts)
     spread = np.where(sample.std(axis=1) > 0.0, sample.std(axis=1), 1.0)
-    problem = Problem(folds, np.median(sample, axis=1), spread, _loosest(parts, given), given)
-    n_marks = sum(len(part.marks.start) for part in parts)
-
-    designs = _designs(parts, given)
-    merits = map_tasks(_merit, (problem, False), designs, share=0.25)
-    verify = max(merits) < _FLAWLESS
-    if verify:
-        near = [k for k, merit in enumerate(merits) if merit >= max(merits) - _IN_REACH]
-        verified = map_tasks(_merit, (problem, True), [designs[k] for k in near], share=0.15)
-        merits = [dict(zip(near, verified, strict=True)).get(k, m) for k, m in enumerate(merits)]
-    best = int(np.argmax(_with_neighbours(designs, merits)))
-    design = designs[best]
-    designs = [design._replace(own_power=False), design._replace(own_level=False)]
-    merits = [merits[best], *map_tasks(_merit, (problem, verify), designs, share=0.1)]
-    design = [design, *designs][best_of(merits, n_marks)]
+    tolerance = loosest_tolerance(parts, given)
+    problem = Problem(folds, np.median(sample, axis=1), spread, tolerance, given)
+    with portion(0.5):
+        design = _choose(problem, designs_for(parts, given), n_marks_in(parts))
     if (reel := problem.reel(design, _FINAL_SERIES)) is None:
         raise InputError(
             f"A window has {design.hop * FRAMES_IN_WINDOW:,} samples, and too few marks lie in "
@@ -123,50 +93,16 @@ def fit_finder(folds: list[list[Part]], given: Overrules) -> Found:
         return _fit(problem, design, reel)
 
 
-def _with_neighbours(designs: list[Design], merits: list[float]) -> Array:
-    """Let the next windows count too. Of many that tie, the middle one is the safest."""
-    kinds, own = np.array([design.as_peaks for design in designs]), np.array(merits)
-    blurred = own.copy()
-    for kind in np.unique(kinds):
-        padded = np.pad(own[kinds == kind], 1, "edge")
-        blurred[kinds == kind] = np.convolve(padded, [0.2, 0.6, 0.2], "valid")
-    return blurred - _HANDICAP * (kinds & ~kinds.all())
-
-
-def _spacing(parts: Sequence[Part]) -> float:
-    """Return the usual distance between marks, or a recording's length if each has one."""
-    steps = np.concatenate([np.diff(part.marks.centre) for part in parts])
-    sizes = [len(part.samples.places) for part in parts]
-    return float(np.median(steps[steps > 0] if (steps > 0).any() else sizes))
-
-
-def _loosest(parts: Sequence[Part], given: Overrules) -> float:
-    if given.tolerance is not None:
-        return given.tolerance
-    lengths = np.concatenate([part.marks.end - part.marks.start for part in parts])
-    if not np.median(lengths):
-        return _spacing(parts) / 2
-    return 0.0 if lengths.all() else float(np.median(lengths)) / 2
-
-
-def _designs(parts: Sequence[Part], given: Overrules) -> list[Design]:
-    """List those of each kind in the order of their windows."""
-    lengths = np.concatenate([part.marks.end - part.marks.start for part in parts])
-    usual = float(np.median(lengths))
-    if usual:
-        designs = [Design(round(usual / n), False) for n in _FRAMES_AS_PATH]
-        designs += [Design(round(usual / n), True) for n in _FRAMES_AS_PEAK]
-        finest = designs[len(_FRAMES_AS_PATH) - 1]
-        if adjoin(max(parts, key=lambda part: len(part.marks.start)).marks, finest.hop):
-            designs = [finest]  # Where the class changes matters, which no trial would see.
-    else:
-        shortest = np.median([len(part.samples.places) for part in parts])
-        n_hops = int(np.log2(np.clip(min(_spacing(parts) / 8, shortest / 64), 2, MOST_HOP))) + 1
-        powers = np.unique(np.linspace(0, n_hops - 1, _MOST_HOPS).round())[::-1]
-        designs = [Design(2 ** int(power), True) for power in powers]
-    if given.window is not None:
-        designs = [d._replace(hop=round(given.window / FRAMES_IN_WINDOW)) for d in designs]
-    return list(dict.fromkeys(d._replace(hop=min(max(d.hop, 1), MOST_HOP)) for d in designs))
+def _choose(problem: Problem, designs: list[Design], n_marks: int) -> Design:
+    """Choose the window, and then what counts as normal."""
+    merits = np.array(map_tasks(_merit, (problem, False), designs, share=0.5))
+    if verify := bool(merits.max() < _FLAWLESS):
+        near = np.flatnonzero(merits >= merits.max() - _IN_REACH)
+        merits[near] = map_tasks(_merit, (problem, True), [designs[k] for k in near], share=0.3)
+    best = with_neighbours(designs, merits).argmax()
+    others = [designs[best]._replace(own_power=False), designs[best]._replace(own_level=False)]
+    theirs = map_tasks(_merit, (problem, verify), others, share=0.2)
+    return [designs[best], *others][best_of([merits[best], *theirs], n_marks)]
 
 
 def _merit(shared: tuple[Problem, bool], design: Design) -> float:

@@ -1,14 +1,13 @@
 """From marked recordings to an `EventModel`."""
 
-import numpy as np
-
-from marginfold.estimators.events.finding import Overrules, fit_finder
+from marginfold.estimators.events.designs import Overrules
+from marginfold.estimators.events.finding import fit_finder
 from marginfold.estimators.events.naming import fit_namer
 from marginfold.estimators.events.reading import Marked
 from marginfold.events.decoding import Peaks
 from marginfold.events.health import learn_health
 from marginfold.events.model import EventModel
-from marginfold.events.parts import deal
+from marginfold.events.parts import deal, n_marks_in
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.progress import portion
 
@@ -17,9 +16,9 @@ _N_FOLDS = 5
 
 def fit_events(marked: Marked, given: Overrules) -> EventModel:
     """Fit the finder, the namer, and the gauges of a working sensor."""
-    parts = [part.take(np.isfinite(part.samples.values.sum(axis=0))) for part in marked.parts]
+    parts = [part.sound() for part in marked.parts]
     parts = [part for part in parts if len(part.samples.places)]
-    if sum(len(part.marks.start) for part in parts) < 2:
+    if n_marks_in(parts) < 2:
         raise InputError("Fewer than two marks lie where every channel has values.", "drop")
     share = 1.0 if len(marked.classes) == 1 else 0.6
     with portion(share):

@@ -7,25 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from marginfold.estimators.events.channels import channel_limits, useless_channels
 from marginfold.events.axis import Axis, as_numbers, find_axis
 from marginfold.events.grid import PATIENCE, joined
 from marginfold.events.marks import marks_by_recording, place_marks
-from marginfold.events.parts import Part
+from marginfold.events.parts import Part, n_marks_in
 from marginfold.events.recording import Recording
 from marginfold.events.sensor import Sensor, channel_values, position_columns
-from marginfold.models.channels import FACTOR
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.tables.frames import kinds_of, locate
 from marginfold.tables.kinds import NUMBER
-from marginfold.tables.text import listing
+from marginfold.tables.text import counted, listing
 from marginfold.tuning.targets import plain_labels
 
 MOST_CHANNELS, MOST_CLASSES = 256, 200
-# A channel's range is judged on so many samples, and on those this near to a mark.
-_SAMPLES_FOR_RANGE, _NEAR = 100_000, 32
-# A column with so few values may be a copy of the marks.
-_FEW_VALUES = 30
+# A smaller change of the rate than to this share is no news.
+_THINNED = 0.8
 
 
 class Marked(NamedTuple):
@@ -52,35 +50,48 @@ def read_marked(
         one._replace(chunks=[frame].copy) for one, frame in zip(recordings, frames, strict=True)
     ]
     first, source = frames[0], f"Recording {recordings[0].name!r}"
-    names = first.columns.tolist()
-    dropped = [names[j] for j in locate(list(drop), names, source)]
-    clocks = position_columns(first.drop(columns=dropped))
-    given = [names[locate([order], names, source)[0]]] if order else clocks
-    axis = _slowest(recordings, frames, _column_of_marks(given, frames, tables, rate), rate)
-    others = {*dropped, *clocks, *given}
-    free = {name: kind for name, kind in kinds_of(first).items() if name not in others}
-    channels = [name for name in free if free[name] == NUMBER]
-    left_out = {name: "not numbers" for name in free if free[name] != NUMBER}
-    left_out |= {name: "time or position" for name in clocks if name != axis.column}
+    clocks, channels, left_out = _columns(first, order, drop, source)
+    axis = _slowest(recordings, frames, _column_of_marks(clocks, frames, tables, rate), rate)
+    left_out.pop(axis.column or "", None)
 
-    sensor = _sensor(axis, first, recordings[0].named, channels, source)
-    parts = [_part(sensor, *own, rate) for own in zip(recordings, tables, strict=True)]
-    if sum(len(part.marks.start) for part in parts) < 2:
+    def parts_by(sensor: Sensor) -> list[Part]:
+        return [_part(sensor, *own, rate) for own in zip(recordings, tables, strict=True)]
+
+    parts = parts_by(_sensor(axis, first, recordings[0].named, channels, source))
+    if n_marks_in(parts) < 2:
         raise InputError("At least two marks are needed: one to learn from, and one to hold out.")
-    left_out |= _useless(parts, channels)
+    left_out |= useless_channels(parts, channels)
     useful = [j for j, name in enumerate(channels) if name not in left_out]
-    limits = _limits(parts)
-    has_codes = any(
-        ((limits[0] > p.samples.values.T) | (limits[1] < p.samples.values.T)).any() for p in parts
-    )
-    sensor = _sensor(axis, first, sensor.named, [channels[j] for j in useful], source)
-    sensor = replace(sensor, limits=limits[:, useful])
-    if has_codes or len(useful) < len(channels):
-        parts = [_part(sensor, *own, rate) for own in zip(recordings, tables, strict=True)]
+    sensor = _sensor(axis, first, recordings[0].named, [channels[j] for j in useful], source)
+    sensor = replace(sensor, limits=channel_limits(parts)[:, useful])
+    parts = parts_by(sensor)
+    return Marked(sensor, *_with_codes(parts), notes + _notes(parts, left_out))
+
+
+def _columns(
+    frame: pd.DataFrame, order: str | None, drop: Sequence[str], source: str
+) -> tuple[list[str], list[str], dict[str, str]]:
+    """Return the columns that may hold the positions, the channels, and why others are none."""
+    names = frame.columns.tolist()
+    given = [names[j] for j in locate([order] if order else [], names, source)]
+    frame = frame.drop(columns=[*given, *(names[j] for j in locate(list(drop), names, source))])
+    clocks = position_columns(frame)
+    left_out = {name: "not numbers" for name, kind in kinds_of(frame).items() if kind != NUMBER}
+    left_out |= dict.fromkeys(clocks, "time or position")
+    return given or clocks, [name for name in frame if name not in left_out], left_out
+
+
+def _notes(parts: list[Part], left_out: dict[str, str]) -> list[str]:
+    notes = []
     if left_out:
         listed = ", ".join(f"{listing([name])} ({why})" for name, why in left_out.items())
         notes.append(f"Not used as channels: {listed}.")
-    return Marked(sensor, *_with_codes(parts), notes)
+    if thinned := [part for part in parts if part.axis.stride < _THINNED]:
+        names = listing(part.name for part in thinned)
+        notes.append(f"Thinned {names} to {thinned[0].axis.pace}, like the slowest recording.")
+    if n_lost := n_marks_in(parts) - n_marks_in([part.sound() for part in parts]):
+        notes.append(f"Cannot learn from {counted(n_lost, 'mark')} where a channel has no values.")
+    return notes
 
 
 def _column_of_marks(
@@ -102,8 +113,8 @@ def _column_of_marks(
 
     return (
         min(ways, key=misfit)
-        if len(ways) > 1 and len(starts)
-        else next(iter(ways), Axis(columns[0] if columns else None))
+        if len(starts) and ways
+        else Axis(next(iter(columns), None), rate=rate)
     )
 
 
@@ -144,42 +155,6 @@ def _part(sensor: Sensor, recording: Recording, table: pd.DataFrame, rate: float
     samples = joined(list(stream))
     marks = place_marks(table, axis, samples.places[-1], recording.name)
     return Part(recording.name, axis, samples, marks)
-
-
-def _useless(parts: list[Part], channels: list[str]) -> dict[str, str]:
-    """Return the channels that only describe a recording or copy its marks, and say which."""
-    varies = np.any(
-        [np.fmax.reduce(p.samples.values, 1) > np.fmin.reduce(p.samples.values, 1) for p in parts],
-        axis=0,
-    )
-    reasons = {channels[j]: "never changes within a recording" for j in np.flatnonzero(~varies)}
-    part = max(parts, key=lambda part: len(part.marks.start))
-    places = part.samples.places
-    inside = part.marks.cover(places, 1.0)
-    middles = places.searchsorted(part.marks.centre.round()).clip(max=len(places) - 1)
-    copies = {}
-    for name, values in zip(channels, part.samples.values, strict=True):
-        rest = values[~inside]
-        is_quiet = len(rest) and np.mean(rest == (idle := np.median(rest))) > 0.999
-        if is_quiet and np.mean(values[middles] != idle) > 0.9 and len(set(values)) < _FEW_VALUES:
-            copies[name] = "a copy of the marks"
-    return reasons | copies if len(reasons) + len(copies) < len(channels) else reasons
-
-
-def _limits(parts: list[Part]) -> Array:
-    """Return limits far beyond the background and the usual event."""
-    stride = sum(len(part.samples.places) for part in parts) // _SAMPLES_FOR_RANGE + 1
-    sample = pd.DataFrame(np.hstack([part.samples.values[:, ::stride] for part in parts]).T)
-    lows, highs = [], []
-    for part in parts:
-        ends = part.samples.places.searchsorted([part.marks.start - _NEAR, part.marks.end + _NEAR])
-        around = [part.samples.values[:, a:b] for a, b in ends.T if b > a]
-        lows += [np.fmin.reduce(values, axis=1) for values in around]
-        highs += [np.fmax.reduce(values, axis=1) for values in around]
-    low = np.fmin(sample.quantile(0.005), pd.DataFrame(lows).quantile(0.2)).to_numpy()
-    high = np.fmax(sample.quantile(0.995), pd.DataFrame(highs).quantile(0.8)).to_numpy()
-    reach = np.where(high > low, FACTOR * (high - low), np.inf)
-    return np.array([np.nan_to_num(low) - reach, np.nan_to_num(high) + reach])
 
 
 def _with_codes(parts: list[Part]) -> tuple[list[Part], Array]:

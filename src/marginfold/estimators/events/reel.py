@@ -8,7 +8,7 @@ import numpy as np
 
 from marginfold.events.marks import Events, all_events
 from marginfold.events.model import Reference
-from marginfold.events.parts import Part, excerpts
+from marginfold.events.parts import Part, excerpts, n_marks_in
 from marginfold.events.tape import Framing, Span, Tape
 from marginfold.features.traces import normal_of
 from marginfold.runtime.arrays import Array
@@ -98,5 +98,5 @@ def wind(folds: Sequence[Sequence[Part]], framing: Framing, n_series: int) -> Re
     places = [strip.tape.places[strip.own] + strip.shift for strip in strips]
     of_frames = np.repeat([strip.fold for strip in strips], [len(own) for own in places])
     sizes = [sum(len(part.samples.places) for part in some) for some in (whole, parts)]
-    weight = sizes[0] / sizes[1] * len(kept.start) / sum(len(part.marks.start) for part in whole)
+    weight = sizes[0] / sizes[1] * len(kept.start) / n_marks_in(whole)
     return Reel(framing, strips, np.concatenate(places), of_frames, kept, max(weight, 1.0))
