@@ -79,7 +79,10 @@ class _Trail(NamedTuple):
 
 
 def descend(rows: Rows, problem: Problem, start: Solution, this: Round, max_passes: float) -> Step:
-    """Sweep until the gap looks small enough, or has fallen a hundredfold."""
+    """Sweep until the gap looks small enough, or has fallen a hundredfold.
+
+    It gives up once it has taken `max_passes` for each hundredfold gain, or for less.
+    """
     beta, weights = start.beta.copy(), start.dual_weights.copy()
     result = _descend(rows, problem, start, beta, weights, this, max_passes, stop_flag())
     return Step(beta, weights, *result)
@@ -113,9 +116,9 @@ def _descend(
         n_active, threshold = _drop_by_scores(dual, start, order[:n_movable], least)
     tether = tether_of(fit_intercept, squared_mean, typical, capacity, n_active)
 
-    draw, settled = np.uint64(this.number + 1), False
+    draw, settled, budget = np.uint64(this.number + 1), False, max_passes * n_samples
     n_sweeps = n_read = n_leaps = ZERO
-    while n_sweeps < this.max_iter and n_read <= max_passes * n_samples and not stop[0]:
+    while n_sweeps < this.max_iter and n_read <= budget and not stop[0]:
         sums[_LEVEL], sums[_LAG] = tighten(tether, sums[_LEVEL], sums[_LAG])
         if n_sweeps % SWEEPS_FOR_LEAP == 0 and n_sweeps >= FIRST_LEAP:
             n_leaps = _leap(rows, dual, tether, trail, n_leaps)
@@ -139,6 +142,8 @@ def _descend(
             objective = sums[_GAIN] - 0.5 * inner(rows, weights, weights)
             allowed = allowed_gap(this.tol, gap, objective, problem.null_objective)
         first_gap = gap if n_sweeps == 1 else first_gap
+        if 0.0 < gap < 0.01 * first_gap < np.inf:
+            budget = max_passes * n_samples * 0.5 * np.log10(first_gap / gap)
         # After a hundredfold gain, dropped rows get their check, and screening a smaller ball.
         if settled := left <= allowed or (gap < 0.01 * first_gap and n_sweeps >= 16):
             break

@@ -20,6 +20,8 @@ _FIRST_MOVE, _LEAST_MOVE = 0.5, 0.01  # For each unit of log C.
 _SHARE_OF_LAST_MOVE = 0.3
 # Where most rows stay near the margin, looking for a stretch at every point would cost 10% more.
 _WAIT_AFTER_REFUSAL = 5
+# Over a longer step in log C, some pin of a kernel usually fails, which costs another round.
+_LONGEST_STRIDE = 0.3
 
 
 class _Stop(NamedTuple):
@@ -95,7 +97,9 @@ class _AlongC:
                 return stretch.expand(problem, found, last.solution), move
             course = None  # Its certificate reads every row, so pins for one solve save nothing.
         start, move = _extrapolated(solver, problem, before, last)
-        return solve_with_pins(solver, problem, course, start, move) if course else start, move
+        if course and abs(math.log(problem.loss.C / last.loss.C)) <= _LONGEST_STRIDE:
+            start = solve_with_pins(solver, problem, course, start, move)
+        return start, move
 
     def _course(self, loss: Loss, before: _Stop, last: _Stop) -> Course | None:
         """Return what a forecast needs, if rows are to be pinned by one."""
