@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from linear_reference import KINDS, awkward, clouds, objective, optimum
@@ -137,3 +138,17 @@ def test_the_intercept_range_is_the_set_of_minimisers(seed, n, tau):
     best = kinks[losses <= losses.min() + 1e-12]
     found = quantile_range(kinks, problem.lower, problem.upper, 0.0, rng.normal(), 1e-3)
     assert found == (best.min(), best.max())
+
+
+@pytest.mark.parametrize("C", [1e-4, 0.05, 20.0])
+def test_a_constant_column_of_sparse_rows_does_not_slow_coordinate_descent(C):
+    X, signs = awkward("sparse wide")
+    extended = sp.hstack([X, np.full((len(signs), 1), 30.0)], format="csr")
+    plain, model = (
+        SVMClassifier(C, tau=0.2, fit_intercept=False, solver="dcd", tol=2e-4).fit(rows, signs)
+        for rows in (X, extended)
+    )
+    w, _ = optimum(extended, signs, C, 0.2, fit_intercept=False)
+    found, best = (objective(extended, signs, v, 0.0, C, 0.2) for v in (model.coef_[0], w))
+    assert found == pytest.approx(best, rel=2e-4)
+    assert model.n_iter_ <= 3 * plain.n_iter_ + 20

@@ -30,11 +30,11 @@ from marginfold.svm.row_terms import beyond, clip, distance, gain, resting, room
 from marginfold.svm.tether import Tether, curvature, pull, tether_of, tighten
 
 # A resting row is dropped at this many times the last sweep's typical violation.
-CAUTION = 2.0
+_CAUTION = 2.6
 # The scores of a start tell which rows to drop only if its relative gap is under this.
 _CLOSE = 0.01
 # Fewer sweeps would not damp the noise that a leap amplifies.
-SWEEPS_FOR_LEAP, FIRST_LEAP = 2, 6
+_SWEEPS_FOR_LEAP, _FIRST_LEAP = 2, 6
 # A row is visited again if its violation is above the typical one, and then while it is above this
 # share of it. That pays only once a sweep leaves more than the last share of the gap.
 _STILL_HOT, _MOST_VISITS, _SLOW = 0.7, 12, 0.4
@@ -120,9 +120,9 @@ def _descend(
     n_sweeps = n_read = n_leaps = ZERO
     while n_sweeps < this.max_iter and n_read <= budget and not stop[0]:
         sums[_LEVEL], sums[_LAG] = tighten(tether, sums[_LEVEL], sums[_LAG])
-        if n_sweeps % SWEEPS_FOR_LEAP == 0 and n_sweeps >= FIRST_LEAP:
+        if n_sweeps % _SWEEPS_FOR_LEAP == 0 and n_sweeps >= _FIRST_LEAP:
             n_leaps = _leap(rows, dual, tether, trail, n_leaps)
-        draw = shuffle(order[:n_active], draw)
+        draw = _shuffle(order[:n_active], draw)
         n_sweeps, n_read = n_sweeps + 1, n_read + n_active
         ceiling = 2.0 * abs(sums[_GAIN]) + 1.0 / typical if loss.stretches else np.inf
         seen = _sweep(rows, dual, tether, order[:n_active], threshold, ceiling)
@@ -135,7 +135,7 @@ def _descend(
         if excess > 2.0 * span:
             n_active, threshold = n_movable, np.inf
         elif this.shrinking:
-            threshold = CAUTION * (seen.violation + tether.penalty * excess)
+            threshold = _CAUTION * (seen.violation + tether.penalty * excess)
 
         # With many features, ‖v‖² costs more than a sweep over a few rows.
         if n_sweeps < 8 or n_sweeps % 8 == 0 or left <= allowed:
@@ -192,21 +192,12 @@ def _drop_by_scores(dual: _Dual, start: Solution, order: Array, least: float) ->
         clear[i] = distance(loss, r) if rests else 0.0
         total += 0.0 if rests else distance(loss, r - dual.diagonal[i] * now) ** 2
         count += not rests
-    threshold, n_kept = CAUTION * max(np.sqrt(total / count) if count else np.inf, least), 0
+    threshold, n_kept = _CAUTION * max(np.sqrt(total / count) if count else np.inf, least), 0
     for k in range(len(order)):
         i = order[k]
         order[k], order[n_kept] = order[n_kept], i
         n_kept += clear[i] <= threshold
     return n_kept, threshold
-
-
-@inner_jit
-def stepped(
-    loss: Loss, beta: float, r: float, curvature: float, lower: float, upper: float
-) -> float:
-    """Return the best β along its own coordinate. `r` and `curvature` include any diagonal."""
-    rate = 1.0 / max(curvature, 1e-100)
-    return clip(beyond(beta + rate * r, rate * loss.epsilon), lower, upper)
 
 
 @inner_jit
@@ -233,8 +224,8 @@ def _sweep(
             gap += slack(loss, now, r, max(lower, -cap), min(upper, cap), diagonal)
             dual.violations[i] = distance(loss, r - diagonal * now)
             violation += dual.violations[i] ** 2
-            own = curvature(tether, rows.norms[i], shift(rows, i)) + diagonal
-            new = stepped(loss, now, r - diagonal * now, own, lower, upper)
+            rate = 1.0 / max(curvature(tether, rows.norms[i], shift(rows, i)) + diagonal, 1e-100)
+            new = clip(beyond(now + rate * (r - diagonal * now), rate * loss.epsilon), lower, upper)
             add_row(rows, i, new - now, dual.weights)
             _set(rows, dual, tether, i, new)
             spare += room(loss, new, lower, upper)
@@ -265,7 +256,7 @@ def _revisit(
         if count < 2:
             break
         order, level, n_read = hot[:count], _STILL_HOT * violation, n_read + count
-        draw = shuffle(order, draw)
+        draw = _shuffle(order, draw)
         _sweep(rows, dual, tether, order, np.inf, np.inf)
     return n_read
 
@@ -285,7 +276,7 @@ def _leap(rows: Rows, dual: _Dual, tether: Tether, trail: _Trail, n_leaps: int) 
         set_multiple(1.0, beta, trail.after)
         set_multiple(1.0, weights, trail.weights)
         return 1
-    share = momentum(n_leaps)
+    share = n_leaps / (n_leaps + 3.0)
     for j in range(len(weights)):
         now = weights[j]
         weights[j], trail.weights[j] = now + share * (now - trail.weights[j]), now
@@ -302,12 +293,6 @@ def _leap(rows: Rows, dual: _Dual, tether: Tether, trail: _Trail, n_leaps: int) 
 
 
 @inner_jit
-def momentum(n_leaps: int) -> float:
-    """Return the share of the last step by which to leap."""
-    return n_leaps / (n_leaps + 3.0)
-
-
-@inner_jit
 def _set(rows: Rows, dual: _Dual, tether: Tether, i: int, new: float) -> None:
     """Change a multiplier and the sums, but not v."""
     loss, old, target = dual.loss, dual.beta[i], dual.targets[i]
@@ -320,7 +305,7 @@ def _set(rows: Rows, dual: _Dual, tether: Tether, i: int, new: float) -> None:
 
 
 @inner_jit
-def shuffle(order: Array, draw: np.uint64) -> np.uint64:
+def _shuffle(order: Array, draw: np.uint64) -> np.uint64:
     """Shuffle with Knuth's linear congruential generator, so that results repeat exactly."""
     run = _RUN if len(order) >= _MANY_ROWS else 1
     # Runs are cut at another place each time, and so break up.

@@ -1,5 +1,7 @@
 """The solver for rows that compiled code can read: coordinate descent, then Newton's method."""
 
+from functools import cached_property
+
 import numpy as np
 
 from marginfold.rows.operations import vector_size
@@ -19,6 +21,8 @@ from marginfold.svm.warm_start import extrapolate, follow_margins, origin
 # not halve the gap.
 _MOST_SWEEPS, _MOST_STRIKES = 2000, 4
 _MOVE_AFTER_DESCENT = 0.3
+# A ball that leaves a typical row's score in doubt by this many margins pins hardly a row.
+_HOPELESS_WIDTH = 4.0
 
 
 class RowSolver:
@@ -38,6 +42,10 @@ class RowSolver:
         """The Newton solver, whose workspace is made on first use."""
         self._newton = self._newton or Newton(self.rows)
         return self._newton
+
+    @cached_property
+    def _typical_norm(self) -> float:
+        return float(self.norms.mean())
 
     def on(self, rows: Rows) -> "RowSolver":
         """Return a solver for some of the rows, which knows what this one has learnt of them."""
@@ -85,6 +93,8 @@ class RowSolver:
 
     def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:
         """Read the few rows that can make the rule sharper."""
+        if point.gap * self._typical_norm > _HOPELESS_WIDTH**2:
+            return problem, 0
         return screen(self.rows, problem, point)
 
     def check_separable(self, problem: Problem, point: Solution, stalled: bool) -> None:

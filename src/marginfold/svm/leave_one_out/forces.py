@@ -1,7 +1,7 @@
 """Bounds on a left-out row's move from pushing it the other way, for no ε or diagonal.
 
 Pin the row's multiplier at −λ times its sign. For any feasible multipliers of that problem, weak
-duality gives λ × move ≤ P − D − (|βᵢ| + λ)|rᵢ|, where P is the objective on all rows. Unlike those
+duality gives λ × move ≤ P − D − (|βᵢ| + λ)|rᵢ|, with P the objective on all rows. Unlike those
 of `influence`, these bounds need no room on any one row, so they serve where many rows tie.
 """
 
