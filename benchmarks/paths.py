@@ -19,7 +19,7 @@ SWITCH = True, False
 
 
 def _large_sets(args: Any) -> Sets:
-    yield from (found for found in sets_of(args, "tabular", "sparse") if len(found[2]) >= 5000)
+    yield from (found for found in sets_of(args, "tabular") if len(found[2]) >= 5000)
     if not args.only or "simulated" in args.only:
         yield from halved([("simulated", *simulated(20_000, 50))])
 
@@ -30,7 +30,7 @@ def screening(args: Any) -> None:
     gains = {}
     for (name, X, signs), tau in product(_large_sets(args), (0.0, 0.5)):
         path = partial(svm_path, X, signs, Cs=CS, taus=[tau])
-        path(Cs=CS[:9])
+        path(Cs=CS[::3])
         (seconds, on), (slower, off) = (timed(partial(path, screening=s), 0.3) for s in SWITCH)
         change = np.abs(_objectives(on, X, signs) / _objectives(off, X, signs) - 1).max()
         gains[f"{name}, τ={tau:g}"] = slower / seconds
