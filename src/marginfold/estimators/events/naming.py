@@ -74,7 +74,8 @@ def _within_marks(found: Found) -> tuple[Array, Array]:
     sizes = marks.end - marks.start
     n_votes = np.median(sizes) / found.finder.framing.hop / VOTE_EVERY
     count = max(3, round(min(n_votes, _MOST_EXAMPLES / len(sizes))))
-    places = marks.start[:, None] + (np.arange(count) + 0.5) / count * sizes[:, None]
+    steps = np.arange(count) + np.random.default_rng(0).random((len(sizes), 1))
+    places = marks.start[:, None] + steps / count * sizes[:, None]
     order = places.argsort(axis=None, kind="stable")
     return places.ravel()[order].round(), order // count
 
