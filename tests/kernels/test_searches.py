@@ -183,3 +183,9 @@ def test_the_default_grid_keeps_the_pinball_loss_to_small_C_on_many_rows():
     assert np.count_nonzero(tau == 0) == 20
     assert 3 <= np.count_nonzero(tau > 0) <= 7
     assert C[tau > 0].max() <= 25 < C.max()
+
+
+def test_folds_that_all_train_on_one_class_are_refused():
+    X, y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) // 20
+    with pytest.raises(ValueError, match="Every fold trains on one class"):
+        SVMClassifierCV(3, cv=[(np.arange(20), np.arange(20, 40))]).fit(X, y)

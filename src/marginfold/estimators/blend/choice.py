@@ -38,11 +38,6 @@ class Entry(NamedTuple):
     merit: float
     fit: Fit | None = None  # To all rows, if that is known already.
 
-    @property
-    def calibrated(self) -> Array:
-        """The held-out log-odds, or numbers."""
-        return self.alone.factors[0] * self.scores + self.alone.bias
-
 
 class Choice(NamedTuple):
     """The result is Σ factor × the member's score + bias. `scores` are its held-out values."""

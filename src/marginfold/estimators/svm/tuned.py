@@ -11,6 +11,7 @@ from marginfold.estimators.training_set import TrainingSet
 from marginfold.estimators.trials import FitArguments, Tunable
 from marginfold.estimators.tuned import Tuned
 from marginfold.models.attributes import View
+from marginfold.runtime.errors import InputError
 from marginfold.runtime.lazy import is_lazy
 
 
@@ -32,6 +33,8 @@ class TunedSVM(Tuned):
         if is_lazy(given.X):
             return self._tune_lazy(given)
         model = super()._tune(given)
+        if "dual_gap" not in model.search.results:
+            raise InputError("Every fold trains on one class only, so none can choose C.")
         gap = np.nanmax(model.search.results["dual_gap"])
         warn_if_short(gap, self._options().settings, stacklevel=4)
         return model
