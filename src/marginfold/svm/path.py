@@ -19,7 +19,7 @@ MOVE_FOR_NEW_LOSS = 0.3
 _FIRST_MOVE, _LEAST_MOVE = 0.5, 0.01  # For each unit of log C.
 _SHARE_OF_LAST_MOVE = 0.3
 # Where most rows stay near the margin, looking for a stretch at every point would cost 10% more.
-_WAIT_AFTER_REFUSAL = 5
+_FIRST_WAIT, _LONGEST_WAIT = 3, 24
 # Over a longer step in log C, some pin of a kernel usually fails, which costs another round.
 _LONGEST_STRIDE = 0.3
 
@@ -80,7 +80,8 @@ class _AlongC:
     """Starts for the points of one run. One that was solved with pins is usually the solution."""
 
     def __init__(self, solver: Solver, scored: Rowset) -> None:
-        self.solver, self.scored, self._n_to_wait = solver, scored, 0
+        self.solver, self.scored = solver, scored
+        self._n_to_wait, self._next_wait = 0, _FIRST_WAIT
         self._stretch: Stretch | None = None
 
     def start(
@@ -115,7 +116,8 @@ class _AlongC:
         self._stretch, self._n_to_wait = None, self._n_to_wait - 1
         if course and self._n_to_wait < 0:
             self._stretch = Stretch.along(solver, course, n_left, self.scored)
-            self._n_to_wait = 0 if self._stretch else _WAIT_AFTER_REFUSAL
+            self._n_to_wait = 0 if self._stretch else self._next_wait
+            self._next_wait = min(2 * self._n_to_wait, _LONGEST_WAIT) or _FIRST_WAIT
         return self._stretch
 
 
