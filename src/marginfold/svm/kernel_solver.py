@@ -187,9 +187,12 @@ class KernelSolver:
             loss_part = _best_factor(problem, last.dual_weights) - 1.0
             ratio = 1.0 if loss_part < _SMALL_LOSS * (ratio - 1.0) else ratio
         beta, unchanged = scaled(problem, last.beta, ratio), np.zeros(len(last.weights))
-        return best_mixture(
+        start, moved = best_mixture(
             self._vectors, problem, last, before, ratio, ahead, beta, beta, unchanged
         )
+        # They differ by a rounding, for which every row at a bound would be read.
+        start.dual_weights[: len(beta)] = start.beta
+        return start, moved
 
     def adapt(self, problem: Problem, earlier: Solution, ratio: float = 1.0) -> Solution:
         """Only clip β. SMO starts from v, whose scores any other change would spoil."""
