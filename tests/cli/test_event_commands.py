@@ -1,6 +1,7 @@
 import io
 import json
 from contextlib import redirect_stdout
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -129,3 +130,11 @@ def test_mistakes_are_named(scan, command, tmp_path, request, line, message):
     TODAYS_MARKS.assign(recording="tomorrow").to_csv("other.csv", index=False)
     TODAYS_MARKS.assign(start=900, end=901).to_csv("far.csv", index=False)
     assert message in command(line, 1).err
+
+
+def test_a_bad_time_is_named_though_training_had_no_times(tmp_path, capsys):
+    kept = Path(__file__).parents[1] / "io" / "models" / "version2"
+    frame = pd.read_csv(kept / "points.csv")
+    frame.assign(time=["about 0", *map(str, frame.index[1:])]).to_csv(tmp_path / "a.csv")
+    assert main(["scan", str(kept / "points.model"), str(tmp_path / "a.csv")]) == 1
+    assert "'about 0'" in capsys.readouterr().err

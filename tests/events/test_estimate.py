@@ -32,6 +32,11 @@ def test_the_figures_are_those_counted_by_hand():
     assert counts == {"marked": [2, 2], "missed": [0, 1], "false_alarms": [1, 1], "f1": [0.5, 0.4]}
 
 
+def test_marks_with_no_labels_judge_no_classes():
+    estimate = EventEstimate([outcome([100], [101], ["event"])], np.array(["a", "b"]))
+    assert (estimate.f1, estimate.naming.n_rows) == (1, 0)
+
+
 def test_false_alarms_count_for_the_distance_that_was_searched():
     axis, doubts = Axis("distance", "m", step=0.5), [Doubt(0, 15_999, "flat")]
     one = outcome([], [20_000, 30_000], axis=axis, doubts=doubts)

@@ -12,7 +12,7 @@ from marginfold.estimators.events.reading import Marked
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.interval import scatter_of_units, shared_training_factor, wilson
 from marginfold.events.axis import DISTANCE, TIME
-from marginfold.events.marks import Events
+from marginfold.events.marks import UNNAMED, Events
 from marginfold.events.outcome import Outcome, f1_of, outcomes_of
 from marginfold.events.parts import Part, deal, holds_out_recordings, n_marks_in
 from marginfold.events.scan import Scan, scan_samples
@@ -91,7 +91,9 @@ class EventEstimate:
 
     @property
     def naming(self) -> Estimate:
-        """The classes of the marks that were found."""
+        """The classes of the marks that were found. Marks with no labels say nothing of those."""
+        if len(self.classes) > 1 and not any(set(o.marks.label) - {UNNAMED} for o in self.outcomes):
+            return Estimate.empty(self.classes)
         truth = self._codes(lambda one: one.marks.take(one.owners[one.owners >= 0]))
         named = self._codes(lambda one: one.scan.events.take(one.owners >= 0))
         units = self._units(lambda one: one.scan.events.take(one.owners >= 0))

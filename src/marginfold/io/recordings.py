@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from marginfold.estimators.events.detector import EventDetector
+from marginfold.events.axis import unit_of
 from marginfold.events.recording import Recording
 from marginfold.io.folders import bare_name, tables_under
 from marginfold.io.formats import open_cells, with_old_encoding
@@ -93,6 +94,8 @@ def stream_recording(
         is_named = sensor.named and cells.has_header
         found = match_names(needed, cells.names) if is_named else range(len(cells.names))
         used = {cells.names[j] for j in found if j >= 0}
+        if len(used) <= len(sensor.channels):  # The positions may be under another name.
+            used |= set(filter(unit_of, cells.names))
         for table in tables_of(cells, str(path), options, layout.spelling):
             kinds = kinds or kinds_in(table)
             yield frame_of(table, kinds, used)
