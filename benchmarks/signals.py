@@ -37,7 +37,10 @@ TIMED = (
     "HouseTwenty",
     "Epilepsy",
     "JapaneseVowels",
+    "ECG5000",
 )
+# No archive set here has many training windows, so this one borrows some from its test set.
+BORROWED = {"ECG5000": 1400}
 MOST_PREDICTED = 200
 
 
@@ -105,13 +108,15 @@ def speed_table(args, n_jobs):
     header("Set", "Fit, ms", *peers, "Predict, ms", *peers)
     ratios = {}
     for name in args.only or TIMED:
-        X, y, new, _ = archive_set(args, name)
+        X, y, new, new_y = archive_set(args, name)
+        lent = slice(len(new) - BORROWED.get(name, 0), None)
+        X, y = np.concatenate([X, new[lent]]), np.concatenate([y, new_y[lent]])
         X, new = np.ascontiguousarray(X), np.ascontiguousarray(new[:MOST_PREDICTED])
         case = np.nan_to_num(X), y, np.nan_to_num(new)
         with threadpool_limits(n_jobs):
             ours = fit_and_predict_times(AutoClassifier(n_jobs=n_jobs), X, y, new)
             theirs = (
-                fit_and_predict_times(mini, *case),
+                fit_and_predict_times(mini, *case, np.s_[::4]),
                 fit_and_predict_times(hydra, *case, np.s_[::4]),
             )
         ratios[name] = theirs / ours

@@ -45,6 +45,7 @@ RECORDS = {
     "Classes": "models.classes",
     "ClassifierModel": "models.classifier",
     "Clock": "tables.layout",
+    "CoarseExpansion": "models.blend",
     "ColumnView": "models.blend",
     "Columns": "models.columns",
     "Coupled": "models.blend",

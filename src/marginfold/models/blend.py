@@ -10,11 +10,15 @@ from marginfold.models.classes import Classes
 from marginfold.models.deciders import Decider
 from marginfold.rows.cells import Tree
 from marginfold.rows.curves import Curves
+from marginfold.rows.kernel.coarse import as_bytes, coarse_kernel
+from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.tasks import map_tasks
 
 # Curved rows are dense, so they are made a few at a time.
 _VALUES_IN_BLOCK = 1 << 22
+# Their kernel values with a cell's rows stay in the cache.
+_ROWS_IN_KERNEL = 128
 # In standard deviations. One wild column must not outweigh the rest of its view.
 _CLIP = 4.0
 
@@ -65,8 +69,8 @@ class ColumnView(NamedTuple):
     stop: int
 
     def apply(self, X: Array, rows: Array | slice = slice(None)) -> Array:
-        """Return these columns of some rows, as float64."""
-        return X[rows, self.start : self.stop].clip(-_CLIP, _CLIP).astype(np.float64)
+        """Return these columns of some rows."""
+        return X[rows, self.start : self.stop].clip(-_CLIP, _CLIP)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +94,39 @@ class Viewed:
     def values(self, X: Matrix, n_jobs: int | None) -> Array:
         """Return the values of checked rows, shaped (n_samples, n_problems)."""
         return self.decider.values(self.view.apply(X), n_jobs)
+
+
+@dataclass(frozen=True, eq=False)
+class CoarseExpansion:
+    """Σ βᵢK(xᵢ, x) + b on rows that are rounded to bytes. `coef` has a row for each problem."""
+
+    function: KernelFunction
+    vectors: Array
+    coef: Array
+    intercept: Array
+
+    def __post_init__(self) -> None:
+        require(self.function.has_gamma and self.function.formula.decays, "a kernel that decays")
+        require(0.0 <= self.function.gamma < np.inf, "a finite gamma that is not negative")
+        require_array("the support vectors", self.vectors, (None, None), "u")
+        require(self.vectors.itemsize == 1, "support vectors in bytes")
+        require_finite("dual_coef", self.coef, (None, len(self.vectors)))
+        require_finite("the intercept", self.intercept, self.coef.shape[:1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of problems and of features."""
+        return len(self.coef), self.vectors.shape[1]
+
+    def values(self, X: Matrix, n_jobs: int | None) -> Array:
+        """Return the values of checked rows, shaped (n_samples, n_problems)."""
+        blocks = np.split(X, range(_ROWS_IN_KERNEL, len(X), _ROWS_IN_KERNEL))
+        sums = map_tasks(_coarse_sums, self, blocks, n_jobs, brief=len(blocks) == 1, local=True)
+        return np.concatenate(sums) + self.intercept
+
+
+def _coarse_sums(model: CoarseExpansion, X: Array) -> Array:
+    return coarse_kernel(model.function, as_bytes(X), model.vectors) @ model.coef.T
 
 
 @dataclass(frozen=True, eq=False)

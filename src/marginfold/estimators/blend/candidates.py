@@ -66,7 +66,7 @@ def view_candidates(X: Array, task: Task, views: Views) -> list[Candidate]:
         view, function = ColumnView(name, start, stop), KernelFunction(kernel)
         steps = np.abs(np.diff(view.apply(X, sample), axis=0))
         power = 2 if function.is_linear else function.formula.measure
-        typical = float((steps**power).sum(axis=1).mean()) or 1.0
+        typical = float((steps**power).sum(axis=1, dtype=np.float64).mean()) or 1.0
         variance = typical / 2 if function.is_linear else 1 - np.exp(-_FALL)
         function = function if function.is_linear else function._replace(gamma=_FALL / typical)
         Cs = 0.5 / (_ridges(task, function)[::-1] * variance)

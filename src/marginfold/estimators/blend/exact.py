@@ -8,8 +8,9 @@ import numpy as np
 from marginfold.estimators.blend.candidates import Candidate
 from marginfold.estimators.blend.pieces import Fit, Held, Piece
 from marginfold.estimators.blend.tasks import Task
-from marginfold.models.deciders import Expansion, Planes, Support
-from marginfold.rows.kernel.cache import training_kernels
+from marginfold.models.blend import CoarseExpansion
+from marginfold.models.deciders import Planes
+from marginfold.rows.kernel.coarse import as_bytes, coarse_kernel
 from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.svm.ridge import Ridge, ridge_on_features, ridge_on_kernel
@@ -41,23 +42,22 @@ class _System(NamedTuple):
         return np.array([new @ one.coef + one.intercept for one in self.solve(Cs, train)])
 
     def keep(self, found: Ridge) -> Fit:
-        coef, n_rows = np.ascontiguousarray(found.coef.T), len(self.points)
+        coef = np.ascontiguousarray(found.coef.T)
         if self.function.is_linear:
             planes = Planes(coef if self.K is None else coef @ self.points, found.intercept)
             return Fit(planes, found.gap)
-        vectors = self.points.astype(np.float32)  # Which is what the views were.
-        support = Support(n_rows, np.arange(n_rows), coef)
-        return Fit(Expansion(self.function, vectors, support, found.intercept), found.gap)
+        return Fit(CoarseExpansion(self.function, self.points, coef, found.intercept), found.gap)
 
 
 def _system(X: Matrix, task: Task, candidate: Candidate, rows: Array) -> _System:
     assert candidate.view is not None
-    function, points, K = candidate.function, candidate.view.apply(X, rows), None
-    if not function.is_linear:
-        [kernel] = training_kernels([function], points, 0, 1)
-        K = kernel.square(kernel.every_row)[:, : len(rows)]
-    elif len(rows) <= points.shape[1]:
-        K = points @ points.T
+    function, points = candidate.function, candidate.view.apply(X, rows)
+    if function.is_linear:
+        points = points.astype(np.float64)
+        K = points @ points.T if len(rows) <= points.shape[1] else None
+    else:
+        points = as_bytes(points)
+        K = coarse_kernel(function, points, points)
     return _System(function, points, K, task.columns(rows), task.weights[rows])
 
 
