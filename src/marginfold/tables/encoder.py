@@ -6,6 +6,7 @@ block is transformed alone.
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from marginfold.models.columns import Columns
 from marginfold.rows.moments import Moments
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tables.dates import DATE_PARTS, calendar_features
-from marginfold.tables.frames import Values, kinds_of, of_kind, read_frame, watched_names
+from marginfold.tables.frames import Categories, Values, kinds_of, of_kind, read_frame, watched_names
 from marginfold.tables.kinds import CATEGORY, DATE, KINDS, NUMBER, TEXT
 from marginfold.tables.misfits import Misfits
 from marginfold.tables.ranges import Ranges
@@ -112,6 +113,11 @@ class Encoding:
         """The width of the output."""
         n_words = sum(len(vocabulary.words) for vocabulary in self.vocabularies.values())
         return len(self.mean) + len(self.flagged) + sum(map(len, self.levels.values())) + n_words
+
+    @cached_property
+    def places(self) -> dict[str, dict[str, int]]:
+        """The position of each category among those of its column."""
+        return {name: {text: i for i, text in enumerate(own)} for name, own in self.levels.items()}
 
 
 class ColumnEncoder(TransformerMixin, BaseEstimator):
@@ -248,7 +254,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         standardised(_quantities(found, self.ranges_), self.mean_, self.factor_, out[:, :n_numbers])
         flagged = np.searchsorted(_first_parts(self.kinds_), self.flagged_)
         out[:, n_numbers:n_dense] = np.isnan(found.watched[:, flagged])
-        rows, levels = self._indicators(found.categories)
+        rows, levels = self._indicators(found)
         if not self.sparse_:
             out[rows, n_dense + levels] = 1
             return out
@@ -256,7 +262,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         words = [own.features(found.texts[name]) for name, own in self.model_.vocabularies.items()]
         return sparse.hstack([sparse.csr_array(out), ones, *words], format="csr")
 
-    def level_positions(self, name: str, values: pd.Categorical) -> Array:
+    def level_positions(self, name: str, values: Categories) -> Array:
         """Return the position of each value in `levels_[name]`, or -1 if it was never seen.
 
         Parameters
@@ -266,7 +272,11 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         values : Categorical
             Its values in some rows.
         """
-        return look_up([_NO_LEVEL, *values.categories], self.levels_[name])[values.codes + 1]
+        places, texts = self.model_.places[name], list(values.categories)
+        found = [places.get(text, -1) for text in texts]
+        if -1 in found:
+            found = look_up(texts, self.levels_[name]).tolist()
+        return np.array([*found, places.get(_NO_LEVEL, -1)])[values.codes]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return a name for each output column.
@@ -295,14 +305,14 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         names += [name for name, levels in self.levels_.items() for _ in levels]
         return np.array([*names, *self.get_feature_names_out()[len(names) :]], object)
 
-    def _indicators(self, categories: dict[str, pd.Categorical]) -> tuple[Array, Array]:
-        rows, columns, start = [np.zeros(0, int)], [np.zeros(0, int)], 0
-        for name, values in categories.items():
-            positions = self.level_positions(name, values)
-            rows.append(np.flatnonzero(positions >= 0))
-            columns.append(start + positions[rows[-1]])
-            start += len(self.levels_[name])
-        return np.concatenate(rows), np.concatenate(columns)
+    def _indicators(self, found: Values) -> tuple[Array, Array]:
+        """Return the rows and the columns of the ones."""
+        positions = np.empty((len(found.categories), len(found.watched)), int)
+        for j, (name, values) in enumerate(found.categories.items()):
+            positions[j] = self.level_positions(name, values)
+        starts = np.cumsum([0, *map(len, self.levels_.values())])
+        owners, rows = (positions >= 0).nonzero()
+        return rows, starts[owners] + positions[owners, rows]
 
 
 def _numbers(kinds: dict[str, str]) -> list[tuple[str, str]]:

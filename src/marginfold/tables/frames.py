@@ -1,5 +1,6 @@
 """Read the columns of a data frame by name, each as its kind."""
 
+import math
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -20,7 +21,21 @@ from marginfold.tables.kinds import (
     read_column,
 )
 from marginfold.tables.numbers import LARGEST
-from marginfold.tables.text import PLAIN, Column, Spelling, listing, match_names, unnamed
+from marginfold.tables.text import PLAIN, Column, Spelling, listing, match_names, tidy, unnamed
+
+_NUMBER_TYPES = {int, float, np.int64, np.int32, np.float64, np.float32}
+# Up to this many cells are quicker to take one by one than as a frame.
+_FEW_CELLS = 50
+
+
+class _OneCell(NamedTuple):
+    """The fields of a `Categorical`, which takes longer to make than a row does to predict."""
+
+    codes: Array
+    categories: list[str]
+
+
+Categories = pd.Categorical | _OneCell
 
 
 class Values(NamedTuple):
@@ -32,7 +47,7 @@ class Values(NamedTuple):
     watched: Array
     n_numbers: int
     n_measured: int
-    categories: dict[str, pd.Categorical]
+    categories: dict[str, Categories]
     texts: dict[str, pd.Categorical]
 
 
@@ -51,19 +66,25 @@ def watched_names(kinds: dict[str, str]) -> list[str]:
 
 def read_frame(frame: pd.DataFrame, kinds: dict[str, str], spelling: Spelling) -> Values:
     """Read the columns in `kinds`, which may be in any order and among any others."""
-    position = dict(zip(kinds, locate(list(kinds), column_names(frame), "The frame"), strict=True))
+    places = locate(list(kinds), column_names(frame), "The frame")
+    position = dict(zip(kinds, places.tolist(), strict=True))
+    is_one_row = len(frame) == 1
 
     def read(name: str) -> Any:
-        return read_series(name, frame.iloc[:, position[name]], kinds[name], spelling)
+        j, kind = position[name], kinds[name]
+        if is_one_row and kind == CATEGORY and (cell := _one_cell(frame.iat[0, j], spelling)):
+            return cell
+        return read_series(name, frame.iloc[:, j], kind, spelling)
 
     names = of_kind(kinds, NUMBER)
-    numbers = _plain_numbers(frame.iloc[:, [position[name] for name in names]])
+    numbers = _plain_numbers(frame, [position[name] for name in names])
     if numbers is None or (names and spelling.missing):
         numbers = np.column_stack([read(name) for name in names])
     days = [day_numbers(read(name)) for name in of_kind(kinds, DATE)]
     categories = {name: read(name) for name in of_kind(kinds, CATEGORY)}
     texts = {name: read(name) for name in of_kind(kinds, TEXT)}
-    others = days + [np.where(c.codes < 0, np.nan, 0) for c in (categories | texts).values()]
+    codes = [c.codes for c in (categories | texts).values()]
+    others = days + ([np.where(np.array(codes) < 0, np.nan, 0)] if codes else [])
     watched = np.vstack([numbers.T, *others]).T if others else numbers
     return Values(watched, len(names), len(names) + len(days), categories, texts)
 
@@ -112,7 +133,25 @@ def _is_tidy(dtype: Any, spelling: Spelling) -> bool:
     return spelling.marks.isdisjoint(text.strip().lower() for text in dtype.categories.tolist())
 
 
-def _plain_numbers(frame: pd.DataFrame) -> Array | None:
+def _one_cell(cell: Any, spelling: Spelling) -> _OneCell | None:
+    """Read a cell as `as_categories` does, unless its text depends on the column's type."""
+    if cell is None or cell is pd.NA or (isinstance(cell, float) and math.isnan(cell)):
+        cell = ""
+    if isinstance(cell, bool) or not isinstance(cell, str | int | np.integer):
+        return None
+    text = tidy(str(cell))
+    texts = [] if text.lower() in spelling.marks else [text]
+    return _OneCell(np.array([len(texts) - 1]), texts)
+
+
+def _plain_numbers(frame: pd.DataFrame, positions: list[int]) -> Array | None:
+    if not positions:
+        return np.zeros((len(frame), 0))
+    if len(frame) == 1 and len(positions) <= _FEW_CELLS:
+        cells = [frame.iat[0, j] for j in positions]
+        if all(type(cell) in _NUMBER_TYPES and not abs(float(cell)) > LARGEST for cell in cells):
+            return np.array([cells], float)
+    frame = frame.iloc[:, positions]
     if any(kind_of_dtype(dtype) != NUMBER for dtype in set(frame.dtypes)):
         return None
     numbers = frame.to_numpy(float)

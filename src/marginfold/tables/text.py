@@ -43,7 +43,7 @@ class Spelling:
     @property
     def marks(self) -> frozenset[str]:
         """Every way of writing that there is no value, in lower case."""
-        return MISSING | {tidy(mark).lower() for mark in self.missing}
+        return MISSING | {tidy(mark).lower() for mark in self.missing} if self.missing else MISSING
 
 
 PLAIN = Spelling()
@@ -192,6 +192,8 @@ def look_up(
 
 def match_names(wanted: Sequence[str], names: Sequence[str]) -> Array:
     """Return the position of each wanted column among `names`, or -1. None is used twice."""
+    if wanted == names and len(set(names)) == len(names):
+        return np.arange(len(names))
     found = look_up(wanted, names, (value_key, loose_key, name_key))
     inexact = np.array([i >= 0 and names[i] != w for i, w in zip(found, wanted, strict=True)], bool)
     shared = np.bincount(found + 1, minlength=1)[found + 1] > 1
