@@ -1,10 +1,12 @@
-"""Time the commands, the readers and model files. Tables other than a9a are simulated."""
+"""Time the commands, the readers and model files. Tables with no name are simulated."""
 
 import os
 import subprocess
 import sys
 import time
-from functools import partial
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial, wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,9 +14,10 @@ import joblib
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from harness import arguments, header, row, timed
+from harness import header, row, run_studies, timed
 from pyarrow import csv as arrow_csv
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.linear_model import LogisticRegression
 
 from marginfold import AutoClassifier, load_model, save_model
 from marginfold.io.options import ReadOptions
@@ -69,7 +72,20 @@ def best(*line: object) -> float:
     return min(process(*line)[0] for _ in range(3))
 
 
+def with_scratch(study: Callable[[Path, Path], None]) -> Callable[[Namespace], None]:
+    """Give a study the data folder and an empty one."""
+
+    @wraps(study)
+    def run(options: Namespace) -> None:
+        with TemporaryDirectory() as name:
+            study(options.data, Path(name))
+
+    return run
+
+
+@with_scratch
 def waiting(_: Path, scratch: Path) -> None:
+    """Small commands, from start to end."""
     data, model = write_csv(simulate(1000, 20), scratch / "small.csv"), scratch / "model"
     imports = best("-c", "import sklearn, numba")
     header("Command", "Seconds", "Beyond importing scikit-learn and Numba")
@@ -83,7 +99,9 @@ def waiting(_: Path, scratch: Path) -> None:
         row(name, seconds, seconds - imports)
 
 
+@with_scratch
 def a9a(folder: Path, scratch: Path) -> None:
+    """`train` on a9a, beside one grid search of `LinearSVC`."""
     data = folder / "tabular" / "a9a.libsvm.gz"
     ours = process(*MARGINFOLD, "train", data, "-o", scratch / "model")[0]
     peer = process("-c", GRID_SEARCH, data)[0]
@@ -91,7 +109,37 @@ def a9a(folder: Path, scratch: Path) -> None:
     row(ours, peer, peer / ours)
 
 
+@with_scratch
+def comparing(folder: Path, scratch: Path) -> None:
+    """`compare`, as a multiple of the default `train`."""
+    header("Data", "`train`, s", "`compare`, s", "Multiple")
+    for data in folder / "tabular" / "a9a.libsvm.gz", folder / "sparse" / "sms_spam_counts.libsvm":
+        train = best(*MARGINFOLD, "train", data, "-o", scratch / "model")
+        compare = process(*MARGINFOLD, "compare", data)[0]
+        row(data.name.split(".")[0], train, compare, compare / train)
+
+
+@with_scratch
+def one_row(folder: Path, scratch: Path) -> None:
+    """One row with categories through a model from `train`, beside numbers through a bare one."""
+    header("Data", "Ours, µs", "`LogisticRegression` on as many numbers, µs", "Ours / peer")
+    for name, separator, target in ("bank", ";", "y"), ("mushrooms", ",", "class"):
+        data, model = folder / "asfound" / f"{name}.csv", scratch / "model"
+        process(*MARGINFOLD, "train", data, "--target", target, "-o", model)
+        X = pd.read_csv(data, sep=separator).drop(columns=target)
+        numbers = simulate(200, X.shape[1])
+        y = numbers.pop("label")
+        works = (
+            partial(load_model(model).predict, X[:1]),
+            partial(LogisticRegression().fit(numbers, y).predict, numbers[:1]),
+        )
+        ours, peer = np.min([[timed(work)[0] for work in works] for _ in range(4)], 0).tolist()
+        row(name, ours * 1e6, peer * 1e6, ours / peer)
+
+
+@with_scratch
 def reading(_: Path, scratch: Path) -> None:
+    """Reading a training file, beside the format's usual reader."""
     header("Format", "Rows x 50", "Peer", "Peer, s", "Ours, s", "Ours / peer")
     for n_rows in (100, 10_000, 1_000_000):
         frame = simulate(n_rows, 50)
@@ -111,7 +159,9 @@ def reading(_: Path, scratch: Path) -> None:
             row(name, f"{n_rows:,}", f"`{read.__name__}`", peer, ours, ours / peer)
 
 
+@with_scratch
 def model_files(_: Path, scratch: Path) -> None:
+    """Saving and loading a linear model, beside joblib."""
     header("Trained on", "MiB", "Save, ms", "`joblib.dump`, ms", "Load, ms", "`joblib.load`, ms")
     for n_rows in (100, 10_000, 1_000_000):
         frame, ours, peer = simulate(n_rows, 20), scratch / "model", scratch / "pickle"
@@ -126,7 +176,9 @@ def model_files(_: Path, scratch: Path) -> None:
         row(f"{n_rows:,} x 20", os.path.getsize(ours) / 2**20, *times)
 
 
+@with_scratch
 def streaming(_: Path, scratch: Path) -> None:
+    """`predict` on long files."""
     frame, model = simulate(100_000, 50), scratch / "model"
     process(*MARGINFOLD, "train", write_csv(frame[:500], scratch / "data.csv"), "-o", model)
     header("`predict`, rows x 50", "CSV, MiB", "Seconds", "Peak memory, MiB")
@@ -137,8 +189,5 @@ def streaming(_: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    studies = {f.__name__: f for f in (waiting, a9a, reading, model_files, streaming)}
-    args = arguments(__doc__, studies)
-    for study in args.studies:
-        with TemporaryDirectory() as name:
-            studies[study](args.data, Path(name))
+    studies = waiting, a9a, comparing, one_row, reading, model_files, streaming
+    run_studies(__doc__, *studies, n_threads=None)
