@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 import marginfold
 from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.estimators.per_class import PerClassClassifier, select_for_each_class
-from marginfold.ho_kashyap.basis import MAX_RANK, TooLargeError, used_columns
+from marginfold.evaluation.comparison.shortcuts import Attempt, common_columns, smaller_Cs
+from marginfold.ho_kashyap.basis import TooLargeError
 from marginfold.models.attributes import with_model
 from marginfold.models.composite import Steps
 from marginfold.runtime.arrays import Array, Matrix
@@ -20,13 +20,6 @@ from marginfold.tuning.structure import Structure
 _PINBALL_TAUS = (0.1, 0.5, 1.0)
 # The rule may never reach an end, so it is cut off, and later where iterations are cheap.
 _SMALL_TABLE = 100_000
-# The rule's time grows with the cube of the rank, and an SVM's only with the stored values. Past
-# this rank, a comparison on text would be all waiting for the rule, so it gets fewer columns.
-_LARGEST_SPARSE_RANK, _COMMON_COLUMNS = 1000, 500
-NARROWED = (
-    f"Ho-Kashyap saw only the {_COMMON_COLUMNS} commonest features, to save time; "
-    "`train --method ho-kashyap` gives it all."
-)
 
 
 class Method(NamedTuple):
@@ -40,7 +33,7 @@ class Method(NamedTuple):
     make: Callable[[Matrix, Any], Any]
     missing: str
     share: float
-    factorises: bool = False
+    shortcut: Callable[[Attempt], Attempt] | None = None
 
 
 def _to_the_end(X: Matrix, folds: Any) -> Any:
@@ -64,11 +57,11 @@ def _pinball(X: Matrix, folds: Any) -> Any:
 
 
 METHODS = (
-    Method("ho_kashyap", ("Ho-Kashyap", "to the end"), _to_the_end, "too large", 0.1, factorises=True),
+    Method("ho_kashyap", ("Ho-Kashyap", "to the end"), _to_the_end, "too large", 0.1, common_columns),
     Method("hard_margin", ("SVM", "hard margin"), _hard_margin, "not separable", 0.05),
-    Method("early_stopping", ("Ho-Kashyap", "stopped early"), _early_stopping, "too large", 0.3, factorises=True),
+    Method("early_stopping", ("Ho-Kashyap", "stopped early"), _early_stopping, "too large", 0.3, common_columns),
     Method("soft_margin", ("SVM", "soft margin"), _soft_margin, "not separable", 0.1),
-    Method("pinball", ("SVM", "pinball loss"), _pinball, "not separable", 0.45),
+    Method("pinball", ("SVM", "pinball loss"), _pinball, "not separable", 0.45, smaller_Cs),
 )
 
 
@@ -84,7 +77,7 @@ class Fits(NamedTuple):
     models: list[AutoClassifier | None]
     seconds: list[float]
     selected: list[Array] | None
-    is_narrowed: bool
+    notes: set[str]
 
     @property
     def any_model(self) -> AutoClassifier:
@@ -107,28 +100,19 @@ def fit_methods(
     # The paper's folds are not stratified. Exactly even classes would favour a C so small that
     # leaving out one row hands every prediction to the other class.
     folds = structure.splits() if as_in_paper else None
-    narrow = rows if select or as_in_paper else _narrowed(rows)
-    fits = Fits([None] * len(METHODS), [0.0] * len(METHODS), selected, narrow is not rows)
+    fits = Fits([None] * len(METHODS), [0.0] * len(METHODS), selected, set())
     # The searches go first, since they soon show the pace from which the time left is judged.
     for k, method in reversed(list(enumerate(METHODS))):
-        start, own = work_time(), narrow if method.factorises else rows
+        start, attempt = work_time(), Attempt(method.make(rows, folds), rows)
+        if method.shortcut and not (select or as_in_paper):
+            attempt = method.shortcut(attempt)
+            fits.notes.update([attempt.note] if attempt.note else [])
         with portion(method.share):
-            classifier = _fitted(method.make(own, folds), own, y, structure, selected)
+            classifier = _fitted(attempt.classifier, attempt.X, y, structure, selected)
         fits.seconds[k] = work_time() - start
         if classifier is not None:
             fits.models[k] = with_model(model, Steps(features, preparation, classifier))
     return fits
-
-
-def _narrowed(X: Matrix) -> Matrix:
-    """Empty all but the commonest columns of sparse rows that the rule would be slow on."""
-    rank = min(X.shape[0], len(used_columns(X)))
-    if not (sparse.issparse(X) and _LARGEST_SPARSE_RANK < rank <= MAX_RANK):
-        return X
-    counts, X = np.bincount(X.indices), X.copy()
-    X.data *= np.isin(X.indices, np.argsort(-counts, kind="stable")[:_COMMON_COLUMNS])
-    X.eliminate_zeros()
-    return X
 
 
 def _fitted(classifier: Any, X: Matrix, y: Array, structure: Structure, selected: Any) -> Any:

@@ -8,7 +8,6 @@ import numpy as np
 from marginfold.estimators.auto.classifier import AutoClassifier
 from marginfold.evaluation.comparison.methods import (
     METHODS,
-    NARROWED,
     Fits,
     fit_methods,
     is_whole,
@@ -74,7 +73,7 @@ def _nested(model: AutoClassifier, data: Dataset, select: bool, n_jobs: int | No
         np.concatenate(scores, axis=1),
         np.sum([fits.seconds, *seconds], axis=0),
         len(folds.splits),
-        f"Held-out figures come from {folds.describe(steps)}." + f" {NARROWED}" * fits.is_narrowed,
+        " ".join([f"Held-out figures come from {folds.describe(steps)}.", *sorted(fits.notes)]),
     )
 
 
