@@ -24,7 +24,7 @@ WIDTH = 32 if "+avx512f" in _FEATURES.split(",") else 8
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
-_TAG_MASK = 2**12 - 1
+_TAG_MASK = 2**13 - 1
 
 # Callers leave out the first argument, Numba's typing context.
 intrinsic: Callable[[Any], Any] = extending.intrinsic
@@ -96,10 +96,14 @@ def _exp2(builder: Any, x: Any) -> Any:
     rounder = _FLOATS(1.5 * 2**52)  # Adding it leaves the nearest integer in the low bits.
     whole = builder.fadd(x, rounder)
     fraction = builder.fsub(x, builder.fsub(whole, rounder))
-    series = [_FLOATS(math.log(2) ** k / math.factorial(k)) for k in range(13)]
-    value = series.pop()
-    while series:
-        value = _fma(builder, value, fraction, series.pop())
+    series = [_FLOATS(math.log(2) ** k / math.factorial(k)) for k in range(1, 13)]
+    power = fraction
+    while len(series) > 1:  # Estrin's scheme, whose steps need not wait for each other.
+        pairs = zip(series[::2], series[1::2], strict=False)
+        odd_one = series[-1:] * (len(series) % 2)
+        series = [_fma(builder, high, power, low) for low, high in pairs] + odd_one
+        power = builder.fmul(power, power)
+    value = _fma(builder, series[0], fraction, _FLOATS(1.0))
     exponent = builder.shl(builder.bitcast(whole, _INTEGERS), _INTEGERS(52))
     return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), _FLOATS)
 
@@ -161,7 +165,7 @@ def tag(_: Any, lanes: Any, start: Any) -> Any:
     """Overwrite the last bits of finite values with their positions, counted from `start`.
 
     A running `maximum` then carries its position along. `start` is a multiple of WIDTH under
-    4,096, and the values keep twelve digits.
+    8,192, and the values keep eleven digits.
     """
 
     def emit(builder: Any, values: Any, first: Any) -> Any:

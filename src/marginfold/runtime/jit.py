@@ -75,6 +75,11 @@ def inner_jit(function: Function) -> Function:
     return cast(Function, numba.njit(**_INNER, fastmath=REORDER)(function))
 
 
+def exact_inner_jit(function: Function) -> Function:
+    """Like `inner_jit`, with exact floating-point order."""
+    return cast(Function, numba.njit(**_INNER, fastmath=False)(function))
+
+
 def in_place_jit(function: Function) -> Function:
     """Like `inner_jit`, but cached, and Python may call it too."""
     return _compile(function, fastmath=REORDER, _nrt=False)

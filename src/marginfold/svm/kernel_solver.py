@@ -99,7 +99,7 @@ class KernelSolver:
     def _sweep(self, problem: Problem, start: Solution, this: Round) -> Step:
         n_rows, smo = len(start.beta), self._smo
         rows, state, columns = gather_state(
-            problem, start, self.kernel.originals, smo.whole is not None
+            problem, start, self.kernel.originals, smo.wants_every_row(problem)
         )
         n_sweeps = min(this.max_iter, max(_SWEEPS_IN_ROUND, this.n_iter // 2))
         smo.restart(problem.loss.epsilon)

@@ -16,6 +16,9 @@ from marginfold.rows.kernel.functions import KernelFunction
 from marginfold.runtime.lazy import is_lazy
 from marginfold.runtime.parameters import check_choice, check_flag
 
+# With the pinball loss every row is a support vector, so a solve reads as much as several do.
+_SOLVES_IN_PINBALL = 4
+
 
 class SupportVectors(BaseEstimator):
     """The attributes of any model that rests on support vectors."""
@@ -62,5 +65,7 @@ def fit_setting(svm: Any, params: dict[str, float], X: Any, y: Any, sample_weigh
     if function.has_gamma:
         params["gamma"] = gamma_value(gamma, function, data.X, data.targets.sample_weight)
     gammas, n_solves = [params.get("gamma", 1.0)], data.targets.n_problems
+    if params.get("tau") and not function.is_linear:
+        n_solves *= _SOLVES_IN_PINBALL
     (space,) = make_spaces(data.X, options.space, gammas, n_solves, options.n_jobs)
     return fit_svm(data, space, options, params, svm.model_.decider if warm else None)

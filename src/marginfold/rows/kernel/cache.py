@@ -13,6 +13,7 @@ import numpy as np
 from marginfold.rows.build import read_only
 from marginfold.rows.kernel.functions import Formula, KernelFunction
 from marginfold.rows.kernel.matrix import (
+    COST_OF_LANES,
     COST_OF_READING,
     COST_WORTH_KEEPING,
     CalledKernel,
@@ -27,7 +28,10 @@ from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array, Matrix
 
 # For each value: the first touch of a new page, an exponential, and a read that misses the cache.
-_COST_OF_ALLOCATING, _COST_OF_FORMULA, _COST_OF_MAIN_MEMORY = 4.0, 0.5, 0.8
+_COST_OF_ALLOCATING, _COST_OF_FORMULA, _COST_OF_MAIN_MEMORY = 4.0, 0.5 * COST_OF_LANES, 0.8
+# That of 100 features. From there on most rows are support vectors, and even one solve reads the
+# matrix several times.
+_COST_OF_MANY_FEATURES = 2.0 * COST_OF_LANES
 # The first matrix takes about 1 MiB, and the second 10 MiB.
 _ALWAYS_STORED, _ROWS_IN_PROCESSOR_CACHE = 400, 1100
 _ROWS_AT_ONCE = 256
@@ -55,14 +59,15 @@ def training_kernels(
     computed = [ComputedKernel(formula, points, originals) for formula in formulas]
     cost = computed[0].cost
     kernels: list[Kernel] = list(computed)
-    if len(functions) > 1 and cost >= COST_WORTH_KEEPING:
+    if len(functions) > 1 and cost >= COST_WORTH_KEEPING * COST_OF_LANES:
         plain = ComputedKernel(Formula(formulas[0].measure), points, originals)
         shared = stored(plain) if whole <= n_values else CachedKernel(plain, n_values)
         kernels, n_values = [FinishedKernel(shared, one) for one in computed], n_values - whole
     pays = storing_pays(n_rows, cost, n_solves)
-    if pays and whole * len(functions) <= n_values:
+    has_many_features = cost >= _COST_OF_MANY_FEATURES
+    if (pays or has_many_features) and whole * len(functions) <= n_values:
         return [stored(one) for one in kernels]
-    if pays and len(functions) == 1 and cost >= COST_WORTH_KEEPING:
+    if pays and has_many_features and len(functions) == 1:
         return [CachedKernel(kernels[0], n_values)]
     return kernels
 

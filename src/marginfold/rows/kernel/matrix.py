@@ -25,19 +25,22 @@ from marginfold.rows.kernel.products import (
     gather,
     new_panel,
 )
-from marginfold.rows.lanes import padded
+from marginfold.rows.lanes import WIDTH, padded
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import map_tasks, thread_count
 
 # Costs are rough nanoseconds on one core. Only their ratios matter.
 COST_OF_READING = 0.25
+# Arithmetic is this much dearer, against memory, on a processor without AVX-512.
+COST_OF_LANES = 1.0 if WIDTH == 32 else 3.0
 # From here on, a value costs more than copying it across the diagonal or out of a cache.
 COST_WORTH_KEEPING = 1.5
 # Starting threads takes a fifth of this, and Ctrl-C should be seen within the second.
 _COST_OF_THREADS, _COST_BETWEEN_STOPS = 600_000, 40_000_000
 _MOST_IN_PART = 1 << 15
-_COLUMNS_IN_STRIP = 128
+# A tile's sources stay in the processor's cache, and so do its values until they are mirrored.
+_COLUMNS_IN_STRIP, _ROWS_IN_TILE = 128, 256
 _VALUES_IN_TILE = 1 << 18
 
 
@@ -95,8 +98,11 @@ class Kernel(ABC):
         self.prepare(rows)
 
         def fill_strip(start: int, stop: int) -> None:
-            self.fill(rows[:stop], rows[start:stop], square, start)
-            square[start:stop, :start] = square[:start, start:stop].T
+            for top in range(0, stop, _ROWS_IN_TILE):
+                bottom = min(top + _ROWS_IN_TILE, stop)
+                self.fill(rows[top:bottom], rows[start:stop], square[top:], start)
+                above = slice(top, min(bottom, start))
+                square[start:stop, above] = square[above, start:stop].T
 
         in_parts(fill_strip, len(rows), 0.5 * self.cost * len(rows), _COLUMNS_IN_STRIP)
         return square
@@ -232,7 +238,7 @@ def call(function: Callable[[Matrix, Matrix], Matrix], A: Matrix, B: Matrix) -> 
 def cost_of_value(points: Points) -> float:
     """Estimate the cost of computing one kernel value."""
     n_stored = len(points.values) / len(points.sizes)
-    return 0.35 + n_stored * (0.017 if points.is_dense else 0.05)
+    return COST_OF_LANES * (0.35 + n_stored * (0.017 if points.is_dense else 0.05))
 
 
 def new_block(n_rows: int, n_columns: int) -> Array:

@@ -14,7 +14,7 @@ from marginfold.rows.kernel.functions import DISTANCE, PRODUCT, Formula
 from marginfold.rows.kernel.points import Points, true_distance
 from marginfold.rows.lanes import WIDTH, exp2, fma, load, maximum, minimum, spread, store
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import jit
+from marginfold.runtime.jit import exact_inner_jit, jit
 
 _LOG2_E = float(np.log2(np.e))
 _SOURCES_AT_ONCE = 64
@@ -161,7 +161,7 @@ def add_stored(
         totals[t] = line[targets[t] - low]
 
 
-@jit
+@exact_inner_jit
 def _pack(points: Points, targets: Array, panel: _Panel) -> None:
     n_lines = 1
     for lane in range(len(targets)):
@@ -180,7 +180,7 @@ def _pack(points: Points, targets: Array, panel: _Panel) -> None:
             panel.values[panel.line_of[feature] * WIDTH + lane] = points.values[at]
 
 
-@jit
+@exact_inner_jit
 def _unpack(points: Points, targets: Array, panel: _Panel) -> None:
     if not points.is_dense:
         for target in targets:
@@ -188,7 +188,7 @@ def _unpack(points: Points, targets: Array, panel: _Panel) -> None:
                 panel.line_of[points.columns[at]] = 0
 
 
-@jit
+@exact_inner_jit
 def _fill_tile(
     formula: Formula, points: Points, sources: Array, others: Points, targets: Array, panel: _Panel
 ) -> None:
@@ -218,7 +218,7 @@ def _fill_tile(
             store(tile, i * WIDTH, _finish(formula, load(tile, i * WIDTH)))
 
 
-@jit
+@exact_inner_jit
 def _pair_dense(measure: int, points: Points, sources: Array, panel: _Panel) -> None:
     """Take four sources at a time, so that each load from the panel serves four sums."""
     x, last = points.values, len(sources) - 1
@@ -248,21 +248,36 @@ def _pair_dense(measure: int, points: Points, sources: Array, panel: _Panel) -> 
         store(panel.tile, (i + 3) * WIDTH, sums_d)
 
 
-@jit
+@exact_inner_jit
 def _pair_sparse(measure: int, points: Points, sources: Array, panel: _Panel) -> None:
-    for i in range(len(sources)):
-        sums = spread(0.0)
-        for at in range(points.starts[sources[i]], points.starts[sources[i] + 1]):
-            line = load(panel.values, panel.line_of[points.columns[np.uint64(at)]] * WIDTH)
-            value = points.values[np.uint64(at)]
-            if measure == DISTANCE:
-                sums = sums + minimum(maximum(line * np.copysign(1.0, value), 0.0), abs(value))
-            else:
-                sums = fma(value, line, sums)
-        store(panel.tile, i * WIDTH, sums)
+    """Take two sources at a time, since one sum would have to wait for its last term."""
+    for i in range(0, len(sources), 2):
+        first, second = sources[i], sources[min(i + 1, len(sources) - 1)]
+        a, a_end = points.starts[first], points.starts[first + 1]
+        b, b_end = points.starts[second], points.starts[second + 1]
+        sums_a = sums_b = spread(0.0)
+        n_both = min(a_end - a, b_end - b)
+        for k in range(n_both):
+            sums_a = _add_term(measure, points, a + k, panel, sums_a)
+            sums_b = _add_term(measure, points, b + k, panel, sums_b)
+        for at in range(a + n_both, a_end):
+            sums_a = _add_term(measure, points, at, panel, sums_a)
+        for at in range(b + n_both, b_end):
+            sums_b = _add_term(measure, points, at, panel, sums_b)
+        store(panel.tile, i * WIDTH, sums_a)
+        store(panel.tile, (i + 1) * WIDTH, sums_b)
 
 
-@jit
+@exact_inner_jit
+def _add_term(measure: int, points: Points, at: int, panel: _Panel, sums: Any) -> Any:
+    line = load(panel.values, panel.line_of[points.columns[np.uint64(at)]] * WIDTH)
+    value = points.values[np.uint64(at)]
+    if measure == DISTANCE:
+        return sums + minimum(maximum(line * np.copysign(1.0, value), 0.0), abs(value))
+    return fma(value, line, sums)
+
+
+@exact_inner_jit
 def _finish(formula: Formula, values: Any) -> Any:
     if formula.decays:
         return exp2(values * (-formula.gamma * _LOG2_E))

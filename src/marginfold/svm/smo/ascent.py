@@ -17,6 +17,7 @@ from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop
+from marginfold.svm.problem import Problem
 from marginfold.svm.separability import NotSeparableError
 from marginfold.svm.smo.selection import violation_of, working_set
 from marginfold.svm.smo.steps import BETA, INDEFINITE, SLOPE, UNBOUNDED, WORKSPACE_ROWS, optimise
@@ -27,7 +28,10 @@ NOT_POSITIVE = (
 )
 
 # The largest working set's matrix takes 8 MiB, and so stays in the processor's cache.
-_SMALLEST_SET, _LARGEST_SET, _LARGEST_WHOLE = 224, 1024, 1024
+_SMALLEST_SET, _LARGEST_SET = 224, 1024
+# Steps on a stored matrix copy nothing, which pays while this share of its rows is near the margin.
+# Their search can tell this many rows apart.
+_SHARE_FOR_WHOLE, _LARGEST_WHOLE = 0.2, 8192
 # A part is improved until its violation is this share of the whole's; the second share is for a
 # working set that holds all the rows near the margin, and the third for an easy one of those.
 _REDUCTION, _FINAL_REDUCTION, _EASY_REDUCTION = 0.04, 0.01, 1e-4
@@ -41,8 +45,8 @@ _STEPS_BETWEEN_STOPS = 40_000
 class Smo:
     """One thread's solver, whose working sets hold up to `n_values` kernel values.
 
-    It counts its steps, and the kernel values that it reads. A small stored matrix is `whole`: it
-    is used in place as the one working set, so a state must then have a column for every row.
+    It counts its steps, and the kernel values that it reads. A stored matrix is `whole`: it can be
+    used in place as a working set, by a state that has a column for every row.
     """
 
     def __init__(self, kernel: Kernel, fit_intercept: bool, n_values: int, shrinking: bool) -> None:
@@ -51,10 +55,17 @@ class Smo:
         if n_rows <= _LARGEST_WHOLE and fit_intercept and kernel.originals is None:
             self.whole = kernel.in_lanes()
         self._largest_set = min(_LARGEST_SET, max(32, math.isqrt(n_values) - 32), n_rows)
-        width = padded(1 + (self._largest_set if self.whole is None else n_rows))
-        self._space = aligned_empty(width * width if self.whole is None else 0)
-        self._work = aligned_empty(WORKSPACE_ROWS * width)
+        self._is_small = self.whole is not None and n_rows <= _LARGEST_SET
+        width = padded(1 + self._largest_set)
+        self._space = aligned_empty(0 if self._is_small else width * width)
+        self._work = aligned_empty(WORKSPACE_ROWS * (width if self.whole is None else padded(n_rows + 1)))
         self.restart(0.0)
+
+    def wants_every_row(self, problem: Problem) -> bool:
+        """Say whether a state should keep the pinned rows, so that `whole` can serve it."""
+        if self.whole is None or self._is_small:
+            return self._is_small
+        return bool(2 * np.count_nonzero(problem.lower < problem.upper) > len(self.whole))
 
     def restart(self, epsilon: float) -> None:
         """Take the ε of the next problem, and set the counts to zero."""
@@ -74,13 +85,17 @@ class Smo:
             size = min(max(_SMALLEST_SET, 2 * found.n_free), self._largest_set)
             if self._was_easy and found.n_free > size:
                 size //= 2
-            if len(rows) <= size or self.whole is not None:
+            if len(rows) <= size or self._is_small:
                 self._optimise(rows, state, found.level, 0.9 * tolerance, last_step)
                 continue
 
             final = _EASY_REDUCTION if self._was_easy else _FINAL_REDUCTION
             reduction = final if found.n_near <= size else _REDUCTION
             aim = max(reduction * found.size, 0.9 * tolerance)
+            if self._is_whole(rows) and found.n_near > max(size, _SHARE_FOR_WHOLE * len(rows)):
+                self._optimise(rows, state, found.level, aim, last_step)
+                wants_sample = False
+                continue
             if wants_sample:  # A rough model shows which rows are far from the margin.
                 chosen = np.random.default_rng(0).random(len(rows)) < _SAMPLE_SHARE
                 aim, wants_sample = _SAMPLE_TOLERANCE, False
@@ -121,8 +136,11 @@ class Smo:
         self.n_read += len(rows) ** 2
         self._was_easy = n_steps < _EASY * len(rows)
 
+    def _is_whole(self, rows: Array) -> bool:
+        return self.whole is not None and len(rows) == len(self.whole)
+
     def _block(self, rows: Array) -> Array:
-        if self.whole is not None:
+        if self.whole is not None and self._is_whole(rows):
             return self.whole
         size, height = len(rows), len(rows) + (not self.fit_intercept)
         block = self._space[: height * padded(height)].reshape(height, -1)
