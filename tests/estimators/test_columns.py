@@ -124,3 +124,23 @@ def test_huge_indices_cost_nothing():
     scaler = Scaler().fit(X[:4])
     assert scaler.transform(X).toarray().tolist() == [[1, 0], [0, 1], [0, 0], [0, 0], [0, 0]]
     assert scaler.get_feature_names_out()[0] == "feature 6"
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+@pytest.mark.parametrize("missing", [(), ("9", "blue")])
+def test_a_row_alone_is_read_as_it_is_among_others(dtype, missing):
+    colours = ["red", " RED ", "blue", None, "n/a", "", '"red"', "unseen"]
+    frame = pd.DataFrame(
+        {
+            "colour": pd.Series(colours, dtype=dtype),
+            "code": [7, 7, 9, 1, 1, 7, 2, 3],
+            "code with gaps": [7.0, np.nan, 9, 1, 1.5, 7, 2, 3],
+            "flag": [True, False] * 4,
+            "size": [1.5, np.nan, 9, 2, np.inf, 3, 1, 2],
+            "count": pd.array([1, 2, None, 9, 4, 1, 2, 3], "Int64"),
+        }
+    )
+    kinds = dict(zip(frame, ["category"] * 4 + ["number"] * 2, strict=True))
+    encoder = ColumnEncoder(kinds, Spelling(missing=missing)).fit(frame[:6])
+    alone = [encoder.transform(frame.iloc[[i], ::-1])[0] for i in range(len(frame))]
+    np.testing.assert_array_equal(alone, encoder.transform(frame))

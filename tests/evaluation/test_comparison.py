@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 from ending import EndingIn
 from numba.core import event
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from marginfold import AutoClassifier, HoKashyapClassifierCV, OFRSelector, SVMClassifierCV
 from marginfold.cli.main import main
 from marginfold.estimators.per_class import PerClassClassifier
+from marginfold.evaluation.comparison import shortcuts
 from marginfold.evaluation.comparison.result import Comparison, MethodResult, table_column
 from marginfold.evaluation.comparison.study import compare
 from marginfold.evaluation.nested import HeldOut, fit_and_estimate
@@ -153,3 +155,16 @@ def test_command_prints_json(table, capsys):
     hard = record["methods"]["hard_margin"]
     assert (hard["training"], hard["missing"]) == ([1.0, None, None, None, None], "not separable")
     assert [chosen["class"] for chosen in record["methods"]["pinball"]["settings"]] == list("abc")
+
+
+def test_shortcuts_on_text_are_what_the_output_says(monkeypatch):
+    monkeypatch.setattr(shortcuts, "_LEAST_RANK", 20)
+    monkeypatch.setattr(shortcuts, "_COMMON_COLUMNS", 5)
+    present = np.random.default_rng(0).random((90, 40)) < np.repeat([0.05, 0.5], [35, 5])
+    found = compare(MODEL, Dataset(sparse.csr_array(1.0 * present), 1 * present[:, -1]))
+    _, _, rule, soft, pinball = (method.model.classifier_ for method in found.methods)
+    assert rule.coef_[0].nonzero()[0].tolist() == list(range(found.n_features))[-5:]
+    assert "only the 5 commonest features" in found.how_estimated
+    largest = pinball.cv_results_["param_C"].max()
+    assert largest < soft.cv_results_["param_C"].max()
+    assert f"only up to C = {largest:g}." in found.how_estimated

@@ -282,3 +282,18 @@ def test_ctrl_c_stops_the_solver(monkeypatch):
     for worker in set(threading.enumerate()) - before:
         worker.join()
     assert len(calls) == 3
+
+
+@pytest.mark.parametrize(("C", "tau"), [(1.0, 0.0), (100.0, 0.0), (10.0, 0.5)])
+def test_steps_on_a_stored_matrix_reach_the_optimum_of_working_sets(C, tau):
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((1300, 180)) < 0.25)
+    signs = np.where(X[:, :9].sum(axis=1) + rng.normal(size=1300) > 2.5, 1.0, -1.0)
+    K, weights = rbf_kernel(X, gamma=0.03), 1.0 * (rng.random(1300) < 0.8)
+    stored, computed = (
+        SVMClassifier(C, tau=tau, kernel="rbf", gamma=0.03, cache_size=size).fit(X, signs, weights)
+        for size in (512, 4)
+    )
+    primal, dual = objectives(stored, K, signs, weights)
+    assert primal - dual <= 1e-4 * primal
+    assert primal == pytest.approx(objectives(computed, K, signs, weights)[0], rel=1e-4)

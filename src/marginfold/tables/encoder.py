@@ -21,7 +21,14 @@ from marginfold.models.columns import Columns
 from marginfold.rows.moments import Moments
 from marginfold.runtime.arrays import Array, Matrix
 from marginfold.tables.dates import DATE_PARTS, calendar_features
-from marginfold.tables.frames import Categories, Values, kinds_of, of_kind, read_frame, watched_names
+from marginfold.tables.frames import (
+    Categories,
+    Values,
+    kinds_of,
+    of_kind,
+    read_frame,
+    watched_names,
+)
 from marginfold.tables.kinds import CATEGORY, DATE, KINDS, NUMBER, TEXT
 from marginfold.tables.misfits import Misfits
 from marginfold.tables.ranges import Ranges

@@ -66,7 +66,9 @@ class Findings:
         for name, values in found.categories.items():
             new = (preparation.level_positions(name, values) < 0) & (values.codes >= 0)
             if new.any():
-                findings.unseen[name, values.categories[values.codes[new.argmax()]]] = int(new.sum())
+                findings.unseen[name, values.categories[values.codes[new.argmax()]]] = int(
+                    new.sum()
+                )
         return findings
 
     def add(self, later: "Findings") -> None:

@@ -57,9 +57,18 @@ def _pinball(X: Matrix, folds: Any) -> Any:
 
 
 METHODS = (
-    Method("ho_kashyap", ("Ho-Kashyap", "to the end"), _to_the_end, "too large", 0.1, common_columns),
+    Method(
+        "ho_kashyap", ("Ho-Kashyap", "to the end"), _to_the_end, "too large", 0.1, common_columns
+    ),
     Method("hard_margin", ("SVM", "hard margin"), _hard_margin, "not separable", 0.05),
-    Method("early_stopping", ("Ho-Kashyap", "stopped early"), _early_stopping, "too large", 0.3, common_columns),
+    Method(
+        "early_stopping",
+        ("Ho-Kashyap", "stopped early"),
+        _early_stopping,
+        "too large",
+        0.3,
+        common_columns,
+    ),
     Method("soft_margin", ("SVM", "soft margin"), _soft_margin, "not separable", 0.1),
     Method("pinball", ("SVM", "pinball loss"), _pinball, "not separable", 0.45, smaller_Cs),
 )

@@ -58,7 +58,9 @@ class Smo:
         self._is_small = self.whole is not None and n_rows <= _LARGEST_SET
         width = padded(1 + self._largest_set)
         self._space = aligned_empty(0 if self._is_small else width * width)
-        self._work = aligned_empty(WORKSPACE_ROWS * (width if self.whole is None else padded(n_rows + 1)))
+        self._work = aligned_empty(
+            WORKSPACE_ROWS * (width if self.whole is None else padded(n_rows + 1))
+        )
         self.restart(0.0)
 
     def wants_every_row(self, problem: Problem) -> bool:
