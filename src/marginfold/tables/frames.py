@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ class _OneCell(NamedTuple):
     categories: list[str]
 
 
-Categories = pd.Categorical | _OneCell
+Categories: TypeAlias = pd.Categorical | _OneCell
 
 
 class Values(NamedTuple):
