@@ -54,7 +54,7 @@ def test_every_point_is_certified_on_all_rows(
 
 @pytest.mark.parametrize("shift", [1.0, 12.0])
 def test_a_long_path_pins_most_rows_and_finds_the_same_solutions(shift):
-    (X, signs), Cs = clouds(4000, 8, shift=shift), np.logspace(-3, 1, 60)
+    (X, signs), Cs = clouds(5000, 8, shift=shift), np.logspace(-3, 1, 60)
     on, off = (svm_path(X, signs, Cs=Cs, screening=s) for s in (True, False))
     assert on.n_screened.mean() > 0.85 * len(signs)
     for k, C in enumerate(Cs):
@@ -63,7 +63,7 @@ def test_a_long_path_pins_most_rows_and_finds_the_same_solutions(shift):
 
 
 def test_pinned_rows_are_seldom_read_and_all_scores_are_exact_unless_fewer_are_asked_for():
-    (X, signs), losses = clouds(4000, 8), [hinge(C) for C in np.logspace(-1, 0, 30)]
+    (X, signs), losses = clouds(5000, 8), [hinge(C) for C in np.logspace(-1, 0, 30)]
     solver = LinearSpace(X, True).solver(Settings(tol=1e-8))
     few = trace(solver, signs, signs**2, True, losses, slice(0))
     assert np.median([point.n_passes for _, point in few]) < 0.5

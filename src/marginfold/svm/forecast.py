@@ -17,8 +17,6 @@ from marginfold.svm.row_terms import distance, resting
 from marginfold.svm.solve import Solver, solve
 from marginfold.svm.working_set import group_of
 
-# With fewer rows, a solve is mostly fixed costs.
-FEWEST_ROWS = 3000
 # A row may stray from its course by this share of a typical row's move.
 _STRAY = 0.5
 # Pins for one solve go to the rows that should rest for this many.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from marginfold.runtime.arrays import Array
-from marginfold.svm.forecast import FEWEST_ROWS, Course, solve_with_pins
+from marginfold.svm.forecast import Course, solve_with_pins
 from marginfold.svm.losses import make_problem
 from marginfold.svm.problem import Loss, Problem, Solution
 from marginfold.svm.row_solver import RowSolver
@@ -18,6 +18,8 @@ EVERY_ROW, NO_ROW = slice(None), slice(0)
 MOVE_FOR_NEW_LOSS = 0.3
 _FIRST_MOVE, _LEAST_MOVE = 0.5, 0.01  # For each unit of log C.
 _SHARE_OF_LAST_MOVE = 0.3
+# With fewer rows, a solve is mostly fixed costs, which a forecast only adds to.
+FEWEST_ROWS = 4500
 # Where most rows stay near the margin, looking for a stretch at every point would cost 10% more.
 _FIRST_WAIT, _LONGEST_WAIT = 3, 24
 # Over a longer step in log C, some pin of a kernel usually fails, which costs another round.

@@ -23,6 +23,8 @@ _MOST_SWEEPS, _MOST_STRIKES = 2000, 4
 _MOVE_AFTER_DESCENT = 0.3
 # A ball that leaves a typical row's score in doubt by this many margins pins hardly a row.
 _HOPELESS_WIDTH = 4.0
+# Among fewer rows, all near the margin, the safe rule costs more than it saves.
+_ROWS_WORTH_SCREENING = 2000
 
 
 class RowSolver:
@@ -49,7 +51,8 @@ class RowSolver:
 
     def on(self, rows: Rows) -> "RowSolver":
         """Return a solver for some of the rows, which knows what this one has learnt of them."""
-        other = RowSolver(rows, self.settings)
+        screening = self.settings.screening and len(rows.norms) >= _ROWS_WORTH_SCREENING
+        other = RowSolver(rows, self.settings._replace(screening=screening))
         other._too_hard = self._too_hard
         return other
 
