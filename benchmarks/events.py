@@ -6,7 +6,6 @@ temporary folder, so that `sliding` needs it only the first time.
 
 import itertools
 import tempfile
-import time
 import tracemalloc
 import warnings
 from pathlib import Path
@@ -106,19 +105,16 @@ def sliding(args):
     The peer's window, smoothing, merging and threshold for a fold are those that do best on the
     other folds' held-out scores. "In hindsight" they are those that do best on all the folds.
     """
-    header(
-        "Set", "EventDetector", "Sliding MiniRocket", "In hindsight", "Our seconds", "Its seconds"
-    )
+    header("Set", "EventDetector", "Sliding MiniRocket", "In hindsight")
     for name, (step, tolerance, windows) in SLIDING.items():
         if args.only and name not in args.only:
             continue
         recordings, marks = load(args.data, name)
-        held, began = [], time.perf_counter()
+        held = []
         for test in folds(name, list(recordings)):
             train = [other for other in recordings if other not in test]
             detector = EventDetector().fit(*some(recordings, marks, train))
             held += outcomes(detector, *some(recordings, marks, test), tolerance)
-        ours = time.perf_counter() - began
         tried = [rocket_scores(args.data, name, round(window / step)) for window in windows]
         tallies = np.array(
             [
@@ -126,7 +122,7 @@ def sliding(args):
                     tally([(decode(*own), truth) for *own, truth in fold], tolerance / step)
                     for fold in found
                 ]
-                for found, _ in tried
+                for found in tried
                 for decode in decoders(marks, step)
             ]
         )
@@ -134,12 +130,12 @@ def sliding(args):
         chosen = f1(totals[:, None] - tallies).argmax(axis=0)
         theirs = f1(tallies[chosen, np.arange(len(chosen))].sum(axis=0)), f1(totals).max()
         estimate = EventEstimate(held, np.unique(marks.label))
-        row(name, estimate.f1, *map(float, theirs), ours, sum(seconds for _, seconds in tried))
+        row(name, estimate.f1, *map(float, theirs))
 
 
 @cached
 def rocket_scores(data, name, length):
-    """Return by fold each recording's window middles, scores and marks, and the time taken."""
+    """Return by fold each recording's window middles, scores and marks."""
     from aeon.transformations.collection.convolution_based import MiniRocket
 
     (recordings, marks), step, cut = load(data, name), SLIDING[name][0], {}
@@ -153,7 +149,7 @@ def rocket_scores(data, name, length):
         x = np.pad(x, ((0, 0), (length // 2, length)), "symmetric")
         near = (at[:, None] >= own.start - length / 8) & (at[:, None] <= own.end + length / 8)
         cut[key] = at, np.stack([x[:, i : i + length] for i in at]), near.any(axis=1), own
-    found, began = [], time.perf_counter()
+    found = []
     for test in folds(name, list(recordings)):
         X, y = (np.concatenate([cut[k][j] for k in cut if k not in test]) for j in (1, 2))
         order = np.random.default_rng(0).permutation(len(y))
@@ -162,7 +158,7 @@ def rocket_scores(data, name, length):
         model = make_pipeline(MiniRocket(random_state=0), StandardScaler(with_mean=False), ridge)
         model.fit(X[kept], y[kept])
         found.append([(cut[k][0], model.decision_function(cut[k][1]), cut[k][3]) for k in test])
-    return found, time.perf_counter() - began
+    return found
 
 
 def decoders(marks, step):
