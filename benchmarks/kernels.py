@@ -163,7 +163,7 @@ def many_features(options: Namespace) -> None:
 
 
 def pinball_fit(X: np.ndarray, y: np.ndarray, C: float) -> float:
-    return timed(partial(SVMClassifier(C, tau=0.5, **OURS).fit, X, y))[0]
+    return timed(partial(SVMClassifier(C, tau=0.5, **OURS).fit, X, y), 0.6)[0]
 
 
 def pinball(options: Namespace) -> None:

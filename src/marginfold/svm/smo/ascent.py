@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from marginfold.rows.build import read_only
-from marginfold.rows.kernel.matrix import Kernel
+from marginfold.rows.kernel.matrix import COST_OF_READING, Kernel
 from marginfold.rows.kernel.products import aligned_empty
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array
@@ -29,6 +29,9 @@ NOT_POSITIVE = (
 
 # The largest working set's matrix takes 8 MiB, and so stays in the processor's cache.
 _SMALLEST_SET, _LARGEST_SET = 224, 1024
+# With more free rows than that, each set costs a pass over values that may have to be computed. A
+# larger one, solved more closely, then halves the number of passes.
+_CROWDED_SET = 2048
 # Steps on a stored matrix copy nothing, which pays while this share of its rows is near the margin.
 # Their search can tell this many rows apart.
 _SHARE_FOR_WHOLE, _LARGEST_WHOLE = 0.2, 8192
@@ -56,7 +59,10 @@ class Smo:
             self.whole = kernel.in_lanes()
         self._largest_set = min(_LARGEST_SET, max(32, math.isqrt(n_values) - 32), n_rows)
         self._is_small = self.whole is not None and n_rows <= _LARGEST_SET
-        width = padded(1 + self._largest_set)
+        self._crowded_set = self._largest_set
+        if kernel.cost > COST_OF_READING:
+            self._crowded_set = min(_CROWDED_SET, max(32, math.isqrt(n_values) - 32), n_rows)
+        width = padded(1 + self._crowded_set)
         self._space = aligned_empty(0 if self._is_small else width * width)
         self._work = aligned_empty(
             WORKSPACE_ROWS * (width if self.whole is None else padded(n_rows + 1))
@@ -85,14 +91,17 @@ class Smo:
             if not found.size > tolerance:
                 return
             size = min(max(_SMALLEST_SET, 2 * found.n_free), self._largest_set)
-            if self._was_easy and found.n_free > size:
+            is_crowded = found.n_free > self._crowded_set > size and not self._was_easy
+            if is_crowded:
+                size = self._crowded_set
+            elif self._was_easy and found.n_free > size:
                 size //= 2
             if len(rows) <= size or self._is_small:
                 self._optimise(rows, state, found.level, 0.9 * tolerance, last_step)
                 continue
 
             final = _EASY_REDUCTION if self._was_easy else _FINAL_REDUCTION
-            reduction = final if found.n_near <= size else _REDUCTION
+            reduction = final if found.n_near <= size or is_crowded else _REDUCTION
             aim = max(reduction * found.size, 0.9 * tolerance)
             if self._is_whole(rows) and found.n_near > max(size, _SHARE_FOR_WHOLE * len(rows)):
                 self._optimise(rows, state, found.level, aim, last_step)
