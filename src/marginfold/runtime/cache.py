@@ -17,6 +17,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _PREFIX = "marginfold-"
@@ -37,6 +38,11 @@ class CompileCache(FunctionCache):
         super().__init__(function)
         folder = Path(self.cache_path, _PREFIX + sources_digest())
         self._cache_file: Any = _Entries(folder, self._impl.filename_base)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Load compiled code. Numba would first set up its whole compiler, which takes 0.3 s."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         """Store compiled code if there is room. If not, the next run compiles it again."""
