@@ -21,3 +21,12 @@ def test_both_forms_and_leaving_out_match_scikit_learn(shape):
         without = Ridge(0.3).fit(X[others], targets[others], weights[others])
         found = plain.left_out[row], dual.left_out[row]
         assert_allclose(found, without.predict(X[[row, row]]), atol=1e-9)
+
+
+@pytest.mark.parametrize("tests", [[], [8], [7, 5], [0, 3]])
+def test_the_solution_does_not_depend_on_the_rows_left_out(tests):
+    rng, tests = np.random.default_rng(0), np.array(tests, int)
+    X, problem = rng.normal(size=(9, 4)), (rng.normal(size=(9, 2)), rng.uniform(1, 2, 9), [2.0])
+    [some], [every] = (ridge_on_kernel(X @ X.T, *problem, rows) for rows in (tests, np.arange(9)))
+    assert_allclose(some.coef, every.coef, atol=1e-12)
+    assert_allclose(some.left_out, every.left_out[tests], atol=1e-12)

@@ -63,13 +63,15 @@ def _system(X: Matrix, task: Task, candidate: Candidate, rows: Array) -> _System
 
 def held_out_exactly(X: Matrix, task: Task, candidate: Candidate, piece: Piece) -> Held:
     """Leave out each row alone if that is sound, and otherwise each fold."""
-    system, tests = _system(X, task, candidate, piece.rows), piece.tests
+    held = piece.rows[piece.tests]
     if not piece.independent:
-        folds = [system.values(candidate.Cs, *fold) for fold in piece.folds]
-        return Held(piece.rows[tests], np.hstack(folds))
-    found = list(system.solve(candidate.Cs, tests=tests))
+        system = _system(X, task, candidate, piece.rows)
+        return Held(held, np.hstack([system.values(candidate.Cs, *fold) for fold in piece.folds]))
+    rows = np.append(np.delete(piece.rows, piece.tests), held)
+    system = _system(X, task, candidate, rows)
+    found = list(system.solve(candidate.Cs, tests=np.arange(len(rows) - len(held), len(rows))))
     fits = [system.keep(one) for one in found if len(piece.rows) == X.shape[0]]
-    return Held(piece.rows[tests], np.array([one.left_out for one in found]), fits)
+    return Held(held, np.array([one.left_out for one in found]), fits)
 
 
 def fit_exactly(X: Matrix, task: Task, candidate: Candidate, rows: Array, C: float) -> Fit:

@@ -18,7 +18,7 @@ _SMALLEST_PIVOT = 1e-15
 _RELIABLE_PIVOT = 1e-11
 # Below this size, a library call costs more than it saves.
 _LIBRARY_SIZE = 64
-_LOWER, _NO_TRANSPOSE = ord("L"), ord("N")
+_LOWER, _NO_TRANSPOSE, _NOT_UNIT = ord("L"), ord("N"), ord("N")
 
 
 def _routine(module: str, name: str, n_arguments: int) -> Any:
@@ -31,6 +31,7 @@ def _routine(module: str, name: str, n_arguments: int) -> Any:
 _syrk = _routine("cython_blas", "dsyrk", 10)
 _potrf = _routine("cython_lapack", "dpotrf", 5)
 _potri = _routine("cython_lapack", "dpotri", 5)
+_trtri = _routine("cython_lapack", "dtrtri", 6)
 
 
 @intrinsic
@@ -113,6 +114,20 @@ def invert(matrix: Array) -> None:
     _potrf(lower, size, matrix.ctypes, size, pointer(np.int32(0)))
     _potri(lower, size, matrix.ctypes, size, pointer(np.int32(0)))
     _mirror(matrix, len(matrix))
+
+
+@inner_jit
+def factorise_and_invert(matrix: Array, corner: Array) -> None:
+    """Overwrite a clearly positive definite H with R, and zeros in `corner` with the end of R⁻¹."""
+    lower, size = pointer(np.uint8(_LOWER)), pointer(np.int32(len(matrix)))
+    _potrf(lower, size, matrix.ctypes, size, pointer(np.int32(0)))
+    first, size = len(matrix) - len(corner), pointer(np.int32(len(corner)))
+    for i in range(len(corner)):
+        for j in range(i, len(corner)):
+            corner[i, j] = matrix[first + i, first + j]
+    if len(corner):
+        plain = pointer(np.uint8(_NOT_UNIT))
+        _trtri(lower, plain, size, corner.ctypes, size, pointer(np.int32(0)))
 
 
 @inner_jit
