@@ -226,23 +226,21 @@ def _respond(
 ) -> None:
     """Add a `share` for each response above each level, and keep the greatest response."""
     for p in range(len(weights)):
-        low = middle = high = np.float32(0.0)
-        top = _ordered(np.float32(out[p, N_LEVELS]).view(np.int32))
+        low = middle = high = np.int32(0)
+        # A maximum of floats does not vectorise. The greatest one has the greatest bits as a signed
+        # number or, if all are negative, the least as an unsigned one.
+        signed = np.float32(out[p, N_LEVELS]).view(np.int32)
+        unsigned = np.uint32(signed)
         for t in range(count):
             response = chunk[N_TAPS * _CHUNK + t]
             for k in range(N_TAPS):
                 response += weights[p, k] * chunk[k * _CHUNK + t]
-            low += np.float32(response > levels[p, 0])
-            middle += np.float32(response > levels[p, 1])
-            high += np.float32(response > levels[p, 2])
-            top = max(top, _ordered(np.float32(response).view(np.int32)))
-        out[p, 0] += share * low
-        out[p, 1] += share * middle
-        out[p, 2] += share * high
-        out[p, N_LEVELS] = np.int32(_ordered(top)).view(np.float32)
-
-
-@inner_jit
-def _ordered(bits: np.int32) -> np.int32:
-    """Turn a float's bits into an integer of the same order, or back. Their maximum vectorises."""
-    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
+            low = np.int32(low + (response > levels[p, 0]))
+            middle = np.int32(middle + (response > levels[p, 1]))
+            high = np.int32(high + (response > levels[p, 2]))
+            bits = np.float32(response).view(np.int32)
+            signed, unsigned = max(signed, bits), min(unsigned, np.uint32(bits))
+        out[p, 0] += share * np.float32(low)
+        out[p, 1] += share * np.float32(middle)
+        out[p, 2] += share * np.float32(high)
+        out[p, N_LEVELS] = np.int32(signed if signed >= 0 else np.int32(unsigned)).view(np.float32)
