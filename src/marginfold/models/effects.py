@@ -52,9 +52,18 @@ def removal_effects(X: Matrix, groups: Groups, score: Callable[[Matrix, Array], 
     return effects
 
 
+def _contenders(effects: Matrix, count: int) -> Matrix:
+    """Drop the effects that `count` others in their row exceed, if a dense copy is affordable."""
+    if count >= effects.shape[1] or 2 * effects.nnz < np.prod(effects.shape):
+        return effects
+    values = effects.toarray()
+    sizes = np.abs(values)
+    return values * (sizes >= np.partition(sizes, -count)[:, [-count]])
+
+
 def largest(effects: Matrix, count: int | None) -> tuple[Array, Array, Array]:
     """Return the row, group and size of each row's `count` largest effects, largest first."""
-    cells = sparse.coo_array(effects)
+    cells = sparse.coo_array(effects if count is None else _contenders(effects, count))
     cells.eliminate_zeros()
     order = np.lexsort((cells.col, -np.abs(cells.data), cells.row))
     rows = cells.row[order]
