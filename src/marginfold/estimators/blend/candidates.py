@@ -48,7 +48,8 @@ class Candidate(NamedTuple):
 def linear_candidates(X: Matrix, task: Task, alone: bool) -> list[Candidate]:
     """Return the linear SVM against the rest and, unless the rows are text, in pairs.
 
-    Beside kernels, one loss is enough. If it is `alone`, or the rows are text, it tries each.
+    Beside kernels, one loss is enough, and every other C for the many pairs. If it is `alone`, or
+    the rows are text, it tries each.
     """
     Cs = default_Cs(X, task.weights, True, _N_LINEAR_CS)
     if task.codes is not None:
@@ -56,7 +57,8 @@ def linear_candidates(X: Matrix, task: Task, alone: bool) -> list[Candidate]:
     ways = (False, True) if task.pairs and not is_wide(X) else (False,)
     linear = KernelFunction("linear")
     losses = task.losses if alone or is_wide(X) else task.losses[:1]
-    return [Candidate(linear, losses, Cs, paired=way) for way in ways]
+    of_pairs = Cs if alone else Cs[::-2][::-1]
+    return [Candidate(linear, losses, of_pairs if way else Cs, paired=way) for way in ways]
 
 
 def view_candidates(X: Array, task: Task, views: Views) -> list[Candidate]:
