@@ -42,7 +42,7 @@ class CompileCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Load compiled code. Numba would first set up its whole compiler, which takes 0.3 s."""
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         """Store compiled code if there is room. If not, the next run compiles it again."""
