@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sklearn.svm
-from harness import data_sets, header, row, run_studies, summary, timed
-from kernels import fastest, run_peers
+from harness import data_sets, header, row, run_studies, summary, timed, within
+from kernels import PEERS, START_UP
 from linear_peers import (
     ACCURACY,
     MANY,
@@ -149,9 +149,11 @@ def peer_fit(X: Any, y: Any, params: dict[str, float], name: str) -> tuple[float
 
 def kernel_cell(X: Any, y: Any, params: dict[str, float]) -> tuple[float, float, str, float]:
     """Return our tolerance and time, the faster peer and its time."""
-    results = run_peers(partial(peer_fit, X, y, params), PATIENCE)
-    who, theirs = fastest(results, PATIENCE)
-    wanted = dual_objective(X, y, *results[who][1:]) if who in results else -np.inf
+    who, theirs, wanted = ">", PATIENCE, -np.inf
+    for name in PEERS:
+        result = within(theirs + START_UP, partial(peer_fit, X, y, params, name))
+        if result is not None and result[0] < theirs:
+            who, theirs, wanted = name, result[0], dual_objective(X, y, *result[1:])
     model = OneClassSVM(**params) if y is None else SVMRegressor(kernel="rbf", **params)
     while True:
         model.fit(X, y)

@@ -8,6 +8,8 @@ from harness import RESULTS
 from matplotlib.figure import Figure
 
 DOCS = RESULTS.parents[1] / "docs"
+# These ship with raw columns, on which the linear peers crawl. They would inflate the means.
+_UNSCALED = "heart|german|svmguide1"
 _FASTEST = "the fastest linear peer"
 _SEARCH = "`GridSearchCV(LinearSVC)`"
 # For a study and the title of its ratios: the work, and the peer.
@@ -53,7 +55,9 @@ ROWS = {
 
 def measured() -> list[tuple[str, str, pd.Series]]:
     """Return the work, the peer and each cell's ratio, for the rows that have results."""
-    ratios = pd.read_csv(RESULTS / "ratios.csv").groupby(["study", "title"])
+    cells = pd.read_csv(RESULTS / "ratios.csv")
+    flatter = cells.study.str.match("linear|paths|losses squared") & cells.cell.str.match(_UNSCALED)
+    ratios = cells[~flatter].groupby(["study", "title"])
     return [
         (*ROWS[key], ratios.get_group(key).set_index("cell").ratio)
         for key in ROWS
@@ -64,7 +68,7 @@ def measured() -> list[tuple[str, str, pd.Series]]:
 def write_table() -> None:
     lines = ["| Work | Against | Cells | Geometric mean | Worst |", "|---|---|---|---|---|"]
     for work, peer, ratios in measured():
-        mean, worst = statistics.geometric_mean(ratios), f"{ratios.min():.2g}x ({ratios.idxmin()})"
+        mean, worst = statistics.geometric_mean(ratios), f"{ratios.min():.3g}x ({ratios.idxmin()})"
         lines.append(f"| {work} | {peer} | {len(ratios)} | {float(f'{mean:.2g}'):g}x | {worst} |")
     page, table = DOCS / "benchmarks.md", "\n".join(lines) + "\n"
     old = re.compile(rf"{re.escape(lines[0])}\n(\|.*\n)+")
