@@ -1,6 +1,7 @@
 """Parquet as pandas reads it, ARFF as Weka does, and workbooks as a spreadsheet shows them."""
 
 import zipfile
+from base64 import b64encode
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -47,8 +48,14 @@ def test_parquet_index_is_neither_class_nor_feature(tmp_path, index):
 
 def test_parquet_string_views_and_old_times(tmp_path):
     times = [datetime(9999, 12, 31), datetime(2024, 1, 1), datetime(1500, 6, 1)] * 4
-    table = pa.table({"until": times, "y": pa.array(list(FRAME["y"]), pa.string_view())})
-    parquet.write_table(table, tmp_path / "data", use_deprecated_int96_timestamps=True)
+    table = pa.table({"until": times, "y": list(FRAME["y"])})
+    # Only the stored schema marks views, and our lowest pyarrow cannot write them itself.
+    views = table.schema.set(1, pa.field("y", pa.string_view()))
+    with parquet.ParquetWriter(
+        tmp_path / "data", table.schema, use_deprecated_int96_timestamps=True, store_schema=False
+    ) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"ARROW:schema": b64encode(views.serialize())})
     data = read(tmp_path / "data")
     assert (data.X["until"].tolist(), data.y.tolist()) == (times, FRAME["y"].tolist())
 
