@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import binary_dilation, binary_erosion
 
 from marginfold.events.grid import Samples
@@ -14,6 +13,7 @@ from marginfold.events.tape import Block, Framing
 from marginfold.models.channels import FAULTS, PATTERN, PINNED, SWING, Channels, gauges
 from marginfold.models.checks import require_finite
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import fast_jit
 
 _NO_SAMPLES, _TOO_SHORT = "there are no samples", "too few samples lie between gaps"
 _TOO_ROUGH = "the signal is far rougher than any in training"
@@ -48,8 +48,8 @@ class Health:
 
 def learn_health(recordings: Sequence[Samples], length: int) -> Health:
     """Every stretch counts, however wild, since events are the wild ones."""
-    cut = (_stretches(samples.values, length) for samples in recordings)
-    measures = [(gauges(own), _roughness(own)) for own in cut]
+    cut = (_stretches(np.ascontiguousarray(samples.values), length) for samples in recordings)
+    measures = [(gauges(stretches), roughness) for stretches, roughness in cut]
     found, roughness = map(np.concatenate, zip(*measures, strict=True))
     swings = found[:, :, SWING].max(axis=1)
     if np.mean(swings == 0.0) < _MOST_DEAD:
@@ -59,18 +59,27 @@ def learn_health(recordings: Sequence[Samples], length: int) -> Health:
     return Health(channels, roughness.max(axis=0))
 
 
-def _roughness(stretches: Array) -> Array:
-    steps = np.diff(stretches)
-    return np.abs(steps, out=steps) @ np.full(steps.shape[2], 1 / stretches.shape[2])
+@fast_jit
+def _stretches(values: Array, length: int) -> tuple[Array, Array]:
+    """Return centred stretches shaped (n, n_channels, length), and each one's mean step.
 
-
-def _stretches(values: Array, length: int) -> Array:
-    """Return centred stretches shaped (n, n_channels, length). The last may overlap."""
-    length = min(length, values.shape[1])
-    starts = np.arange(0, values.shape[1], length).clip(max=values.shape[1] - length)
-    cut = sliding_window_view(values, length, axis=1)[:, starts].transpose(1, 0, 2)
-    cut -= cut.mean(axis=2, keepdims=True)
-    return cut
+    The last may overlap the one before it.
+    """
+    n_channels, n_samples = values.shape
+    length = min(length, n_samples)
+    cut = np.empty((-(-n_samples // length), n_channels, length))
+    roughness = np.empty(cut.shape[:2])
+    for k in range(len(cut)):
+        for c in range(n_channels):
+            own, total, steps = values[c, min(k * length, n_samples - length) :], 0.0, 0.0
+            for t in range(length):
+                total += own[t]
+            for t in range(length - 1):
+                steps += abs(own[t + 1] - own[t])
+            for t in range(length):
+                cut[k, c, t] = own[t] - total / length
+            roughness[k, c] = steps / length
+    return cut, roughness
 
 
 def examine(
@@ -87,8 +96,8 @@ def examine(
         """A fault begins and ends within the stretches next to those that it fills."""
         return binary_dilation(which, iterations=reach).repeat(framing.stretch)[: len(verdicts)]
 
-    stretches = _stretches(samples.values, framing.stretch)
-    are_rough = np.mean(_roughness(stretches) > _ROUGHER * health.roughest, axis=1) > 0.5
+    stretches, roughness = _stretches(np.ascontiguousarray(samples.values), framing.stretch)
+    are_rough = np.mean(roughness > _ROUGHER * health.roughest, axis=1) > 0.5
     if are_rough.any():
         blame(around(binary_erosion(are_rough), 2), _TOO_ROUGH)
     faults = health.channels.faults(stretches)

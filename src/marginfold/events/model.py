@@ -13,7 +13,7 @@ from marginfold.events.sensor import Sensor
 from marginfold.events.tape import Framing, Tape
 from marginfold.features.traces import (
     Normal,
-    Trace,
+    Traces,
     convolve,
     features_at,
     n_bands,
@@ -67,7 +67,7 @@ class Reference:
         least, most = self.ratios * self.quiet(tape)
         return Normal(level, power.clip(np.minimum(least, self.power), most))
 
-    def traces(self, tape: Tape) -> list[Trace]:
+    def traces(self, tape: Tape) -> Traces:
         """Return the traces of a block."""
         return traces_of(tape.bands, self.normal(tape))
 
@@ -79,7 +79,7 @@ class Plane:
     weights: Array
     intercept: float
 
-    def values(self, tape: Tape, traces: list[Trace]) -> Array:
+    def values(self, tape: Tape, traces: Traces) -> Array:
         """Return the value of every frame."""
         return convolve(traces, self.weights)[tape.frames] + np.float32(self.intercept)
 
@@ -101,7 +101,7 @@ class Verifier:
         require_finite("the verifier's factors", self.factors, self.columns.shape)
         require_count("the verifier's stride", self.every, 1)
 
-    def values(self, tape: Tape, traces: list[Trace], linear: Array) -> Array:
+    def values(self, tape: Tape, traces: Traces, linear: Array) -> Array:
         """Judge the frames that the plane does not rule out. The others keep their value."""
         doubtful, rises = linear > _GATE, np.diff(linear, prepend=-np.inf, append=-np.inf) > 0
         are_peaks = rises[:-1] & ~rises[1:]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from marginfold.events.tape import Tape
-from marginfold.features.traces import FRAMES_IN_WINDOW, Trace, features_at
+from marginfold.features.traces import FRAMES_IN_WINDOW, Traces, features_at
 from marginfold.models.checks import require, require_finite
 from marginfold.runtime.arrays import Array
 
@@ -24,7 +24,7 @@ class Sighting(NamedTuple):
     """A block as the finder saw it, and some `places` there. If peaks, they are all its events."""
 
     tape: Tape
-    traces: list[Trace]
+    traces: Traces
     level: Array
     places: Array
     are_peaks: bool

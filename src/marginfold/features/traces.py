@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.jit import fast_jit, in_place_jit, inner_jit
 
 # A window is this many frames. Coarser taps see the context, up to `REACH` frames to each side.
 FRAMES_IN_WINDOW, REACH = 16, 80
@@ -47,6 +48,9 @@ class Trace(NamedTuple):
     taps: Array
 
 
+Traces = tuple[Trace, ...]
+
+
 def n_bands(hop: int) -> int:
     """Return how many octaves lie between one sample and the slowest level."""
     return (hop - 1).bit_length() + _N_LEVELS
@@ -61,18 +65,44 @@ def n_features(hop: int, n_channels: int) -> int:
 
 def split_bands(signal: Array, hop: int) -> Bands:
     """Split float32 samples shaped (n_channels, n_frames × hop)."""
-    powers, waves, levels = [], [], []
-    mean = np.full(hop, 1 / hop, np.float32)
-    for octave in range(n_bands(hop) - _N_LEVELS):
-        slower = _smoothed(signal, 1 << octave)
-        powers.append(np.square(signal - slower).reshape(len(signal), -1, hop) @ mean)
-        signal = slower
-    signal = np.ascontiguousarray(signal[:, hop // 2 :: hop])
-    for level in range(_N_LEVELS):
-        levels.append(_smoothed(signal, 1 << level))
-        waves.append(signal - levels[-1])
-        signal = levels[-1]
-    return Bands(np.array([*powers, *np.square(waves)]), np.array(waves), np.array(levels))
+    shape = len(signal), signal.shape[1] // hop
+    bands = Bands(*(np.empty((n, *shape), "f") for n in (n_bands(hop), _N_LEVELS, _N_LEVELS)))
+    _fill_bands(signal, np.empty((2, signal.shape[1]), "f"), *bands)
+    return bands
+
+
+@in_place_jit
+def _fill_bands(signal: Array, scratch: Array, powers: Array, waves: Array, levels: Array) -> None:
+    n_fast, n_frames = len(powers) - _N_LEVELS, powers.shape[2]
+    hop = signal.shape[1] // n_frames
+    for c in range(len(signal)):
+        faster = signal[c]
+        for octave in range(n_fast):
+            slower = scratch[octave % 2]
+            _smooth(faster, 1 << octave, slower)
+            _mean_squares(faster, slower, powers[octave, c])
+            faster = slower
+        thinned = scratch[n_fast % 2, :n_frames]
+        for t in range(n_frames):
+            thinned[t] = faster[np.uint64(t * hop + hop // 2)]
+        for level in range(_N_LEVELS):
+            slower, wave, power = levels[level, c], waves[level, c], powers[n_fast + level, c]
+            _smooth(thinned, 1 << level, slower)
+            for t in range(n_frames):
+                wave[t] = thinned[t] - slower[t]
+                power[t] = wave[t] * wave[t]
+            thinned = slower
+
+
+@inner_jit
+def _mean_squares(first: Array, second: Array, out: Array) -> None:
+    """Write the mean squared difference within each frame."""
+    hop = len(first) // len(out)
+    for frame in range(len(out)):
+        total = np.float32(0.0)
+        for t in range(np.uint64(frame * hop), np.uint64(frame * hop + hop)):
+            total += (first[t] - second[t]) ** 2
+        out[frame] = total / np.float32(hop)
 
 
 def normal_of(bands: Bands, frames: Array) -> Normal:
@@ -82,39 +112,55 @@ def normal_of(bands: Bands, frames: Array) -> Normal:
     return Normal(level, bands.powers @ shares.astype(np.float32))
 
 
-def traces_of(bands: Bands, normal: Normal) -> list[Trace]:
+def traces_of(bands: Bands, normal: Normal) -> Traces:
     """Compare the bands with what is normal, on scales that a wild value cannot dominate."""
-    power = normal.power.astype(np.float32)[..., None]
-    powers, n_fast, traces = bands.powers / power, len(power) - _N_LEVELS, []
-    spread = np.sqrt(power[n_fast:].sum(axis=0))
+    power, centre = normal.power.astype(np.float32), normal.level.astype(np.float32)
+    powers, n_fast, traces = bands.powers / power[..., None], len(power) - _N_LEVELS, []
+    sizes, spread, zeros = np.sqrt(power), np.sqrt(power[n_fast:].sum(axis=0)), 0 * centre
     for level, wave in enumerate(bands.waves):
         spacing = 2**level * (2 if level <= 2 else 1)
-        traces.append(Trace(_tamed(wave / np.sqrt(power[n_fast + level])), _WAVE_TAPS * spacing))
-        powers = _smoothed(powers, 1 << level - 1) if level else powers
+        traces.append(Trace(_tamed(wave, zeros, sizes[n_fast + level]), _WAVE_TAPS * spacing))
+        if level:
+            _smooth_all(powers, 1 << level - 1)
         if level in _TAPPED:
-            own = powers[: n_fast + level + 1]
-            if own.shape[1] > 2:  # A few marks can weigh the channels' mean better than each one.
-                own = np.concatenate([own, own.mean(axis=1, keepdims=True)], axis=1)
-            traces.append(Trace(np.log(own + 1).reshape(-1, own.shape[2]), _POWER_TAPS * 2**level))
-            height = (bands.levels[level] - normal.level.astype(np.float32)[:, None]) / spread
-            traces.append(Trace(np.vstack([_tamed(height), np.log(height**2 + 1)]), _LEVEL_TAPS))
-    return traces
+            traces.append(Trace(_log_powers(powers[: n_fast + level + 1]), _POWER_TAPS * 2**level))
+            height = bands.levels[level]
+            squares = np.square((height - centre[:, None]) / spread[:, None])
+            both = [_tamed(height, centre, spread), np.log(squares + 1)]
+            traces.append(Trace(np.vstack(both), _LEVEL_TAPS))
+    return tuple(traces)
 
 
-def features_at(traces: list[Trace], frames: Array, columns: Array | None = None) -> Array:
+def _log_powers(powers: Array) -> Array:
+    if powers.shape[1] > 2:  # A few marks can weigh the channels' mean better than each one.
+        powers = np.concatenate([powers, powers.mean(axis=1, keepdims=True)], axis=1)
+    raised = powers.reshape(-1, powers.shape[2]) + 1
+    return np.log(raised, out=raised)
+
+
+def features_at(traces: Traces, frames: Array, columns: Array | None = None) -> Array:
     """Return for each frame a row of all features, or of some `columns`, given in order."""
-    widths = [len(series) * len(taps) for series, taps in traces]
-    columns = np.arange(sum(widths)) if columns is None else columns
-    X, first = np.empty((len(frames), len(columns)), np.float32), 0
-    for (series, taps), width in zip(traces, widths, strict=True):
-        own = slice(*columns.searchsorted([first, first + width]))
-        tap, row = np.divmod(columns[own] - first, len(series))
-        X[:, own] = series.take(frames[:, None] + (row * series.shape[1] + taps[tap]))
-        first += width
+    if columns is None:
+        columns = np.arange(sum(len(series) * len(taps) for series, taps in traces))
+    X = np.empty((len(frames), len(columns)), np.float32)
+    _gather(traces, frames, columns.astype(np.int64), X)
     return X
 
 
-def convolve(traces: list[Trace], weights: Array) -> Array:
+@in_place_jit
+def _gather(traces: Traces, frames: Array, columns: Array, X: Array) -> None:
+    feature = j = 0
+    for series, taps in traces:
+        for tap in taps:
+            for row in series:
+                if j < len(columns) and columns[j] == feature:
+                    for i in range(len(frames)):
+                        X[i, j] = row[np.uint64(frames[i] + tap)]
+                    j += 1
+                feature += 1
+
+
+def convolve(traces: Traces, weights: Array) -> Array:
     """Return `features_at(traces, frames) @ weights` for all frames but `REACH` at each end."""
     n_frames, at = traces[0].series.shape[1], 0
     total = np.zeros(n_frames, np.float32)
@@ -125,17 +171,30 @@ def convolve(traces: list[Trace], weights: Array) -> Array:
     return total
 
 
-def _smoothed(values: Array, lag: int) -> Array:
-    """Average along the last axis with weights of 1, 2 and 1. The ends are left as they are."""
-    out = values.copy()
-    middle = out[..., lag:-lag]
-    middle += middle
-    middle += values[..., : -2 * lag]
-    middle += values[..., 2 * lag :]
-    middle *= 0.25
+@inner_jit
+def _smooth(values: Array, lag: int, out: Array) -> None:
+    """Average with weights of 1, 2 and 1. The ends are left as they are."""
+    for t in range(lag):
+        out[t], out[-1 - t] = values[t], values[-1 - t]
+    middle, here, later = out[lag:-lag], values[lag:], values[2 * lag :]
+    for t in range(len(middle)):
+        middle[t] = (here[t] + here[t] + values[t] + later[t]) * np.float32(0.25)
+
+
+@fast_jit
+def _smooth_all(powers: Array, lag: int) -> None:
+    for band in powers:
+        for series in band:
+            _smooth(series.copy(), lag, series)
+
+
+@fast_jit
+def _tamed(series: Array, centres: Array, spreads: Array) -> Array:
+    """Standardise. Then leave small values as they are, and take about the root of large ones."""
+    out = np.empty_like(series)
+    for c in range(len(series)):
+        centre, spread = centres[c], spreads[c]
+        for t in range(series.shape[1]):
+            value = (series[c, t] - centre) / spread
+            out[c, t] = value / np.sqrt(np.float32(1.0) + np.float32(0.5) * abs(value))
     return out
-
-
-def _tamed(values: Array) -> Array:
-    """Leave small values as they are, and take about the square root of large ones."""
-    return values / np.sqrt(1 + 0.5 * np.abs(values))

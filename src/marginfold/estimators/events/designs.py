@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.events.rules import (
-    adjoin,
-)
+from marginfold.estimators.events.rules import adjoin
 from marginfold.events.parts import Part, fullest
 from marginfold.features.traces import FRAMES_IN_WINDOW
 from marginfold.runtime.arrays import Array

@@ -64,6 +64,7 @@ def read_marked(
     useful = [j for j, name in enumerate(channels) if name not in left_out]
     sensor = _sensor(axis, first, recordings[0].named, [channels[j] for j in useful], source)
     sensor = replace(sensor, limits=channel_limits(parts)[:, useful])
+    # A code for "missing" must go before interpolation spreads it, so the rows are placed again.
     parts = parts_by(sensor)
     return Marked(sensor, *_with_codes(parts), notes + _notes(parts, left_out))
 

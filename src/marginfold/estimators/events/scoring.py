@@ -1,14 +1,14 @@
 """Fit the SVMs that score frames, and score each frame by those that have not seen it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from marginfold.estimators.events.reel import Reel
+from marginfold.estimators.events.reel import Reel, Strip
 from marginfold.estimators.svm.plain import SVMClassifier
 from marginfold.events.model import Plane, Reference, Verifier
-from marginfold.features.traces import features_at, n_features
+from marginfold.features.traces import Traces, features_at, n_features
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import map_tasks
 
@@ -25,6 +25,8 @@ _EVERY_AT_PEAKS, _EVERY_ON_PATH = 8, 2
 _GAMMA, _C = 0.7, 2.0
 # Held-out scores hardly change below this gap.
 _TOL = 1e-2
+# Traces take about 120 bytes for a frame of a channel. Those of so many are kept between passes.
+_KEPT_SERIES = 1 << 19
 
 
 class Rows(NamedTuple):
@@ -71,15 +73,6 @@ def frame_targets(reel: Reel, as_peaks: bool) -> Array:
     )
 
 
-def rows_at(reel: Reel, reference: Reference, frames: Array) -> Array:
-    """Compute the features of some frames, given in order."""
-    rows = []
-    for strip, span in reel.numbered():
-        if len(own := frames[slice(*frames.searchsorted([span.start, span.stop]))] - span.start):
-            rows.append(features_at(reference.traces(strip.tape), strip.frames[own]))
-    return np.vstack(rows)
-
-
 class Scoring:
     """The SVMs of one design: of each fold for held-out values, and of all frames for the model."""
 
@@ -87,9 +80,18 @@ class Scoring:
         self.reel, self.reference, self.targets = reel, reference, frame_targets(reel, as_peaks)
         self.every = _EVERY_AT_PEAKS if as_peaks else _EVERY_ON_PATH
         self.folds = np.unique(reel.folds).tolist()
+        sizes = np.cumsum([strip.tape.bands.powers[0].size for strip in reel.strips])
+        kept = reel.strips[: sizes.searchsorted(_KEPT_SERIES)]
+        self._kept = [reference.traces(strip.tape) for strip in kept]
         width = n_features(reel.framing.hop, len(reel.framing.centre))
         n_rows = np.clip(_VALUES // width, _LEAST_ROWS, _MOST_ROWS)
         self.rows = self._draw(n_rows // 3, n_rows, np.zeros(len(self.targets)))
+
+    def _traced(self) -> Iterator[tuple[Strip, slice, Traces]]:
+        """Yield each strip with the numbers of its own frames, and its traces."""
+        kept = iter(self._kept)
+        for strip, span in self.reel.numbered():
+            yield strip, span, next(kept, None) or self.reference.traces(strip.tape)
 
     def _draw(self, n_events: int, n_rows: int, priorities: Array) -> Rows:
         """Draw frames of events at random, and of the background by their blurred `priorities`."""
@@ -98,8 +100,11 @@ class Scoring:
         others = np.flatnonzero(self.targets == BACKGROUND)
         ranks = np.argsort(rng.normal(0.0, _BLUR, len(others)) - priorities[others])
         frames = np.sort(np.append(events, others[ranks[: n_rows - len(events)]]))
-        X = rows_at(self.reel, self.reference, frames)
-        return Rows(X, self.targets[frames] == EVENT, self.reel.folds[frames])
+        rows = []
+        for strip, span, traces in self._traced():
+            own = frames[slice(*frames.searchsorted([span.start, span.stop]))] - span.start
+            rows.append(features_at(traces, strip.frames[own]))
+        return Rows(np.vstack(rows), self.targets[frames] == EVENT, self.reel.folds[frames])
 
     def linear(self, strengths: Sequence[float]) -> list[Linear]:
         """Return the planes of the folds at each strength, with their held-out values."""
@@ -111,8 +116,7 @@ class Scoring:
             )
             for strength in strengths
         ]
-        for strip, span in self.reel.numbered():
-            traces = self.reference.traces(strip.tape)
+        for strip, span, traces in self._traced():
             for _, planes, values in found:
                 values[span] = planes[strip.fold].values(strip.tape, traces)[strip.own]
         return found
@@ -126,10 +130,9 @@ class Scoring:
             _verifier_without, (rows, self.every), list(linear.planes.items()), share=0.4
         )
         verifiers, values = dict(zip(linear.planes, fitted, strict=True)), linear.values.copy()
-        for strip, span in self.reel.numbered():
-            tape, traces = strip.tape, self.reference.traces(strip.tape)
-            own = linear.planes[strip.fold].values(tape, traces)
-            values[span] = verifiers[strip.fold].values(tape, traces, own)[strip.own]
+        for strip, span, traces in self._traced():
+            own = linear.planes[strip.fold].values(strip.tape, traces)
+            values[span] = verifiers[strip.fold].values(strip.tape, traces, own)[strip.own]
         return Verified(rows, values)
 
 
