@@ -1,12 +1,12 @@
 """What every classifier shares: preparing a fit, and predicting from decision values."""
 
-import copy
 from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from marginfold.estimators.lazy import lazy_on_dask
 from marginfold.estimators.training_set import TrainingSet, training_set
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.classifier import ClassifierModel
@@ -40,6 +40,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     def _training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         return training_set(type(self).__name__, X, y, sample_weight, self.class_weight)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Score each row.
 
@@ -53,12 +54,11 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, one score, which is positive for `classes_[1]`.
         """
-        if is_lazy(X):
-            return _on_dask().lazily(copy.copy(self).decision_function, X)
         rows = self.model_.columns.new_rows(X, type(self).__name__)
         values = self.model_.scores(rows, check_n_jobs(self.n_jobs))
         return values[:, 0] if values.shape[1] == 1 else values
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Give each row the class with the highest score.
 
@@ -72,12 +72,11 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
-        if is_lazy(X):
-            return _on_dask().lazily(copy.copy(self).predict, X)
         values = self.decision_function(X)
         return self.model_.classes.labels[predicted_codes(values.reshape(len(values), -1))]
 
     @available_if(_has_link)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Give the probability of each class, if the estimator has a link.
 
@@ -91,8 +90,6 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        if is_lazy(X):
-            return _on_dask().lazily(copy.copy(self).predict_proba, X)
         scores = self.decision_function(X)
         return self.model_.probabilities(scores)
 
@@ -113,19 +110,14 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         float
             The share of rows that `predict` gets right.
         """
-        if is_lazy(X):
-            self.decision_function(X)  # Checks the columns, and reads nothing.
-            return _on_dask().mean_score(self.score, X, y, sample_weight)
-        return super().score(X, plain_labels(y), sample_weight)
+        if not is_lazy(X):
+            return super().score(X, plain_labels(y), sample_weight)
+        from marginfold.distributed.predict import mean_score  # Dask is optional.
+
+        self.decision_function(X)  # Checks the columns, and reads nothing.
+        return mean_score(self.score, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _on_dask() -> Any:
-    """Callers pass a copy of the estimator, lest a later fit change what is not yet computed."""
-    from marginfold.distributed import predict  # Dask is optional.
-
-    return predict

@@ -1,11 +1,11 @@
 """What every regressor shares: preparing a fit, and predicting from its record."""
 
-import copy
 from typing import Any
 
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
+from marginfold.estimators.lazy import lazy_on_dask
 from marginfold.estimators.training_set import TrainingSet
 from marginfold.models.attributes import Fitted, View
 from marginfold.models.columns import training_rows
@@ -32,6 +32,7 @@ class MarginRegressor(RegressorMixin, BaseEstimator):
         X, columns = training_rows(X, type(self).__name__)
         return TrainingSet(X, columns, check_target(y, X.shape[0], sample_weight))
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Predict the target.
 
@@ -45,10 +46,6 @@ class MarginRegressor(RegressorMixin, BaseEstimator):
         ndarray of shape (n_samples,)
             A number for each row.
         """
-        if is_lazy(X):
-            from marginfold.distributed.predict import lazily  # Dask is optional.
-
-            return lazily(copy.copy(self).predict, X)  # type: ignore[return-value]
         rows = self.model_.columns.new_rows(X, type(self).__name__)
         return self.model_.values(rows, check_n_jobs(self.n_jobs))
 
