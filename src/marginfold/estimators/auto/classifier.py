@@ -8,6 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 import marginfold
 from marginfold.estimators.auto.base import AutoEstimator
+from marginfold.estimators.auto.descriptions import described
 from marginfold.estimators.auto.examples import Examples
 from marginfold.estimators.blend.classifier import BlendClassifier
 from marginfold.estimators.blend.search import KERNELS
@@ -29,6 +30,7 @@ def _has_probabilities(estimator: "AutoClassifier") -> bool:
     return "model_" not in vars(estimator) or hasattr(estimator.classifier_, "predict_proba")
 
 
+@described
 class AutoClassifier(ClassifierMixin, AutoEstimator):
     """A classifier of raw data that chooses among linear and kernel SVMs, or averages a few.
 
@@ -44,17 +46,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         Set the threshold at which the rarer of two classes has this precision on held-out rows.
     recall : float, default=None
         The same for its recall. With neither, the answer is the most probable class.
-    columns : list of str or dict, default=None
-        The columns of a frame to use, or for each its kind: "number", "date", "category" or
-        "text". The default is all but those that only name or number the rows.
-    drop : list of str, default=None
-        Columns to leave out.
-    text : list of str, default=None
-        Columns to read as free text, besides those that are recognised as such.
-    features : transformer, default=None
-        Turns each window into a row. The default is `SignalFeatures()` if X has three axes.
-    rate : float, default=None
-        The windows' samples a second, with which features are named in hertz and seconds.
+    $data_parameters
     taus : array-like, default=None
         Try the pinball loss at these values, in place of the hinge and its square.
     method : {"svm", "ho-kashyap"}, default="svm"
@@ -62,27 +54,18 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
     select : bool, default=False
         Give each class its own features, by `OFRSelector`, and its own tuning. The kernel "auto"
         is then linear.
-    layout : Layout, default=None
-        How the training file was laid out. `marginfold train` sets it for `marginfold predict`.
-    n_jobs : int, default=None
-        The number of threads. None uses every core. The result does not depend on it.
+    $last_parameters
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
-    cv_results_ : dict
-        Each candidate's `params`, `mean_test_score`, and `share` of the result.
-    best_params_, best_score_
-        The candidate with the largest share.
-    dual_gap_ : ndarray
-        The largest relative duality gap of any SVM in the result.
+    $search_attributes
     threshold_ : float
         With two classes, the probability above which the rarer is the answer.
-    left_out_ : dict of str to str
-        The columns that were taken for IDs, and why.
-    features_, preparation_, classifier_ : estimator
-        The fitted steps. `features_` is None unless the rows are windows.
+    $data_attributes
+    classifier_ : estimator
+        The fitted last step.
     """
 
     classifier_ = View("final")

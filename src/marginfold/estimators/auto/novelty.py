@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from marginfold.estimators.auto.base import AutoEstimator
+from marginfold.estimators.auto.descriptions import described
 from marginfold.estimators.auto.examples import Examples
 from marginfold.estimators.neighbours import NeighbourDetector
 from marginfold.models.attributes import View, with_model
@@ -21,6 +22,7 @@ from marginfold.tuning.targets import Targets, label_vector
 _CHANGE_OF_A_CONSTANT = 100.0
 
 
+@described
 class NoveltyDetector(OutlierMixin, AutoEstimator):
     """Learn from raw data what is normal, and tell the rows that are not.
 
@@ -30,29 +32,16 @@ class NoveltyDetector(OutlierMixin, AutoEstimator):
         The share of new normal rows that are to be called unusual.
     normal : label, default=None
         Learn only the rows whose y is this. None learns them all, and ignores y.
-    columns : list of str or dict, default=None
-        The columns of a frame to use, as for `AutoClassifier`.
-    drop : list of str, default=None
-        Columns to leave out.
-    text : list of str, default=None
-        Columns to read as free text, besides those that are recognised as such.
-    features : transformer, default=None
-        Turns each window into a row. The default is `SignalFeatures()` if X has three axes.
-    rate : float, default=None
-        The windows' samples a second, with which features are named in hertz and seconds.
-    layout : Layout, default=None
-        How the training file was laid out. `marginfold train` sets it for `marginfold predict`.
-    n_jobs : int, default=None
-        The number of threads. None uses every core. The result does not depend on it.
+    $data_parameters
+    $last_parameters
 
     Attributes
     ----------
     offset_ : float
         `decision_function` is `score_samples` minus this.
-    left_out_ : dict of str to str
-        The columns that were taken for IDs, and why.
-    features_, preparation_, detector_ : estimator
-        The fitted steps. `features_` is None unless the rows are windows.
+    $data_attributes
+    detector_ : estimator
+        The fitted last step.
     """
 
     detector_ = View("final")

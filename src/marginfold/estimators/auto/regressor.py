@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import RegressorMixin
 
 from marginfold.estimators.auto.base import AutoEstimator
+from marginfold.estimators.auto.descriptions import described
 from marginfold.estimators.blend.regressor import BlendRegressor
 from marginfold.models.attributes import View
 from marginfold.runtime.arrays import Array
@@ -14,6 +15,7 @@ from marginfold.tuning.numbers import check_target
 from marginfold.tuning.targets import Targets
 
 
+@described
 class AutoRegressor(RegressorMixin, AutoEstimator):
     """A regressor of raw data that chooses among linear and kernel SVMs, or averages a few.
 
@@ -23,35 +25,17 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         "auto" tries the linear model, RBF, and the Laplacian kernel on ranks.
     scoring : str or callable, default=None
         A scikit-learn scorer to choose by. None is the squared error.
-    columns : list of str or dict, default=None
-        The columns of a frame to use, as for `AutoClassifier`.
-    drop : list of str, default=None
-        Columns to leave out.
-    text : list of str, default=None
-        Columns to read as free text, besides those that are recognised as such.
-    features : transformer, default=None
-        Turns each window into a row. The default is `SignalFeatures()` if X has three axes.
-    rate : float, default=None
-        The windows' samples a second, with which features are named in hertz and seconds.
-    layout : Layout, default=None
-        How the training file was laid out. `marginfold train` sets it for `marginfold predict`.
-    n_jobs : int, default=None
-        The number of threads. None uses every core. The result does not depend on it.
+    $data_parameters
+    $last_parameters
 
     Attributes
     ----------
-    cv_results_ : dict
-        Each candidate's `params`, `mean_test_score`, and `share` of the result.
-    best_params_, best_score_
-        The candidate with the largest share.
-    dual_gap_ : ndarray
-        The largest relative duality gap of any SVM in the result.
+    $search_attributes
     target_mean_ : float
         The mean of y in training: the answer that any model must beat.
-    left_out_ : dict of str to str
-        The columns that were taken for IDs, and why.
-    features_, preparation_, regressor_ : estimator
-        The fitted steps. `features_` is None unless the rows are windows.
+    $data_attributes
+    regressor_ : estimator
+        The fitted last step.
     """
 
     regressor_ = View("final")

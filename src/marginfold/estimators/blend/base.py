@@ -21,7 +21,12 @@ from marginfold.tuning.targets import Targets
 
 
 class Blended:
-    """An estimator whose record holds a blend and its search."""
+    """An estimator whose record holds a blend and its search.
+
+    `views` lists the name, kernel, start and stop of runs of columns. If there are any, the
+    candidates are a least-squares SVM on each. If a kernel has a share, `feature_importances_` is
+    each column's share of the learnt distances.
+    """
 
     kernel: str
     scoring: Any
