@@ -45,6 +45,13 @@ def test_every_column_has_its_own_name_and_reasons_use_them(model):
     assert "y: local quantile of curvature" in set(model.explain(NEW[:1], n=None)["column"])
 
 
+def test_stretches_of_the_spectrum_are_named_in_hertz():
+    names = AutoClassifier(rate=200).fit(X[:20, :1], Y[:20]).feature_names()
+    extents = {name.split(" at ")[1] for name in names if "of spectrum" in name}
+    assert {"0-100 Hz", "25-75 Hz", "87.5-100 Hz"} <= extents
+    assert all(extent.endswith(" Hz") for extent in extents)
+
+
 def test_blocks_threads_units_and_files_do_not_matter(model, tmp_path, monkeypatch):
     expected = model.decision_function(NEW)
     rescaled = AutoClassifier(n_jobs=1).fit(X * 1024, Y)

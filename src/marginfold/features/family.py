@@ -27,12 +27,12 @@ class FeaturePlan(NamedTuple):
         """Put a number of samples in seconds, if the rate is known."""
         return f"{n_samples}" if self.rate is None else f"{_rounded(n_samples / self.rate, 3)} s"
 
-    def frequencies(self, low: int, high: int) -> str:
+    def frequencies(self, low: float, high: float) -> str:
         """Put a range of cycles in `n_times` samples in hertz, if the rate is known."""
         factor, unit = 1.0, f"cycles/{self.n_times} samples" if self.unequal else "cycles/window"
         if self.rate is not None:
             factor, unit = self.rate / self.n_times, "Hz"
-        digits = max(3, len(str(high)) + 1)  # Enough to tell neighbouring bins apart.
+        digits = max(3, len(str(int(high))) + 1)  # Enough to tell neighbouring bins apart.
         ends = (_rounded(cycles * factor, digits) for cycles in (low, high))
         return f"{'-'.join(dict.fromkeys(ends))} {unit}"
 

@@ -109,12 +109,12 @@ def _views_of_block(plan: ViewPlan, block: Array) -> Array:
 
 
 def view_names(plan: ViewPlan, units: FeaturePlan, channels: Sequence[str]) -> list[str]:
-    """Name each column, with lags in the `units` of the signal features."""
+    """Name each column, with lags and frequencies in the `units` of the signal features."""
     of_filter = [*(f"share above level {k + 1}" for k in range(N_LEVELS)), "top response"]
     of_shapelet = ["least distance", "share of near patches"]
     quantiles = (
         f"{channels[channel]}: {level:.0%} local quantile of {SERIES[series]} "
-        f"at {50 * half / cuts:g}-{50 * (half + 2) / cuts:g}%"
+        f"at {_extent(series, half / cuts / 2, (half + 2) / cuts / 2, units)}"
         for cuts, channel, series, half in plan.stretches.tolist()
         for level in levels_of(plan.n_times, cuts)
     )
@@ -133,6 +133,13 @@ def view_names(plan: ViewPlan, units: FeaturePlan, channels: Sequence[str]) -> l
         *quantiles,
         *(f"{channel}: value at {place:.1f}%" for channel in channels for place in places),
     ]
+
+
+def _extent(series: int, first: float, last: float, units: FeaturePlan) -> str:
+    """Name a stretch, given as shares of its series."""
+    if SERIES[series] != "spectrum":
+        return f"{100 * first:g}-{100 * last:g}%"
+    return units.frequencies(first * (units.n_times // 2), last * (units.n_times // 2))
 
 
 def _patterns(

@@ -45,7 +45,8 @@ def read_workbook(path: Path, sheet: str | None, expected: Expected) -> Cells:
         )
     head = find_header(_head(grids[name]), expected)
     if len(grids) > 1:
-        head.notes.insert(0, f"Read the sheet {name!r} of {listing(grids)}; --sheet takes another.")
+        others = listing(other for other in grids if other != name)
+        head.notes.insert(0, f"Read the sheet {name!r}; --sheet takes another: {others}.")
     columns = [_column(cells) for cells in zip(*grids[name][head.start :], strict=True)]
     block = pa.table(columns, [str(j) for j in range(len(columns))])
     return sheet_cells(head, [block], expected, path)

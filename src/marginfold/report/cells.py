@@ -24,7 +24,10 @@ _ACROSS, _UP = 0.92, 0.84
 
 @dataclass(frozen=True)
 class Grid:
-    """The windows' first channels with their names, and the largest classes with their rows."""
+    """The windows' first channels with their names, and the largest classes with their rows.
+
+    `shown` ends a caption with what there was no room for.
+    """
 
     windows: Array
     channels: Sequence[str]
@@ -42,7 +45,8 @@ class Grid:
         largest = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_CLASSES])
         count = min(X.shape[1], _MAX_CHANNELS)
         names = [f"channel {k}" for k in range(count)] if channel_names is None else channel_names
-        shown = f"{len(largest)} of {len(classes)} classes, {count} of {X.shape[1]} channels"
+        parts = (len(largest), len(classes), "classes"), (count, X.shape[1], "channels")
+        shown = "".join(f"; {n} of {total} {noun}" for n, total, noun in parts if n < total)
         members = [np.flatnonzero(codes == code) for code in largest]
         return cls(X[:, :count], names[:count], classes[largest], members, shown)
 

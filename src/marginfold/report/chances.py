@@ -7,7 +7,16 @@ from sklearn.metrics import precision_recall_curve
 
 from marginfold.evaluation.estimate import Estimate
 from marginfold.evaluation.interval import wilson
-from marginfold.report.canvas import BLUE, COLOURS, MUTED, WIDTH, name_lines, styled_axes
+from marginfold.report.canvas import (
+    BLUE,
+    COLOURS,
+    MUTED,
+    WIDTH,
+    as_text,
+    name_lines,
+    shortened,
+    styled_axes,
+)
 from marginfold.report.markup import Markup, figure, section
 
 _N_BINS, _ROWS_IN_BIN = 10, 20
@@ -65,8 +74,8 @@ def draw_calibration(estimate: Estimate, ax: Axes | None = None) -> Axes:
     ax.plot([0, 1], [0, 1], color=MUTED, linestyle="--", linewidth=1)
     ax.vlines(means, lows, highs, BLUE, linewidth=7, alpha=0.3)
     ax.plot(means, shares, "o-", color=BLUE)
-    whose = "the rarer class" if is_two else "the answer"
-    ax.set_xlabel(f"Probability given to {whose}", color=MUTED)
+    whose = shortened(estimate.classes[named], 40) if is_two else "the answer"
+    ax.set_xlabel(f"Probability given to {whose}", color=MUTED, **as_text([whose]))
     ax.set_ylabel("How often it was true, and 95% interval", color=MUTED)
     return ax
 

@@ -32,7 +32,10 @@ _GALLERIES = {
     "Clearest events": "The surest of each class in turn.",
     "Least certain events": "Those nearest to the threshold.",
 }
-_LEGEND = "Events are blue, above the signal, and any marks orange, below it."
+_LEGEND = (
+    "Events are blue, above the signal, and any marks orange, below it. A percentage is the chance "
+    "that there is an event, of whatever class."
+)
 
 
 class _Searched(NamedTuple):

@@ -34,10 +34,10 @@ def heading(command: str, data: Dataset) -> Markup:
         lengths = extents_of(data.X).lengths
         samples = " to ".join(f"{n:,}" for n in sorted({lengths.min(), lengths.max()}))
         rate = getattr(data.layout, "rate", None)
-        size = f"{n_rows:,} windows of {width:,} channel(s) and {samples} samples"
+        size = f"{n_rows:,} windows of {counted(width, 'channel')} and {samples} samples"
         size += f" at {rate:,g} Hz" if rate else ""
     else:
-        size = f"{n_rows:,} rows of {width:,} column(s)"
+        size = f"{n_rows:,} rows of {counted(width, 'column')}"
     groups = "" if data.groups is None else f", {len(np.unique(data.groups)):,} groups"
     classes = f", {len(np.unique(data.y)):,} classes" if data.task == CLASSIFY else ""
     return header(command, data.name, f"{size}{classes}{groups}", data.notes)
@@ -148,10 +148,13 @@ def tuning(models: Mapping[str, Any]) -> Markup:
     for name, model in models.items():
         if has_results(model, "mean_test_score"):
             content += [tag("h3", name)] if name else []
-            content += [figure("Tuning curves", plot_tuning, model), _settings(model)]
+            tried = candidates_of(last_step(model))
+            if not tried or any(len(one.places) > 1 for one in tried):  # Else there is no curve.
+                content.append(figure("Tuning curves", plot_tuning, model))
+            content.append(_settings(model))
     explanation = (
-        "The search on all rows; a dot marks the choice. Its best figure is optimistic, because "
-        "it was picked for being the best."
+        "The search on all rows; on a curve, a dot marks the choice. Its best figure is "
+        "optimistic, because it was picked for being the best."
     )
     return section("Tuning", explanation, *content) if content else NOTHING
 
@@ -219,9 +222,10 @@ def worst(data: Dataset, held_out: HeldOut, whose: str = "") -> Markup:
             wrong[worst], held_out.rows[wrong[worst]], leads[worst], strict=True
         )
     )
+    some = f"{len(worst)} of the " if len(worst) < len(wrong) else "The "
     return section(
         title,
-        f"{len(worst)} of the {len(wrong):,} held-out errors, by how far the predicted class's "
+        f"{some}{counted(len(wrong), 'held-out error')}, by how far the predicted class's "
         "score led the true one's. Check these for a wrong label or a faulty measurement.",
         table([row_heading(data), "Label", "Predicted", "Lead"], rows),
     )

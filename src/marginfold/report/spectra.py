@@ -70,7 +70,7 @@ def plot_spectra(
     )
     scale.tick_params(labelsize=8, color=MUTED)
     scale.spines["bottom"].set_visible(False)
-    scale.set_xlabel(f"Hz, up to {number(rate / 2)} in each cell; {grid.shown}", color=MUTED)
+    scale.set_xlabel(f"Hz, up to {number(rate / 2)} in each cell{grid.shown}", color=MUTED)
     return ax
 
 

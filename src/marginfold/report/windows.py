@@ -71,7 +71,7 @@ def plot_windows(
     grid.draw(ax, rows, heights, [COLOURS[turn % len(COLOURS)] for turn in turns])
     width = f"{span:,} of {n_times:,} samples" if span < n_times else f"{n_times:,} samples"
     seconds = f" ({number(span / rate)} s)" if rate else ""
-    ax.set_xlabel(f"{width}{seconds} in each cell; {grid.shown}", color=MUTED)
+    ax.set_xlabel(f"{width}{seconds} in each cell{grid.shown}", color=MUTED)
     return ax
 
 
