@@ -104,6 +104,7 @@ MOMENTS = pd.date_range("2024-03-01 23:59:59", periods=60, freq="300ms")
         ("n", np.tile(np.arange(10), 6)),
         ("u", 1.7e9 + np.arange(60) + JITTER),
         ("distance", -(JITTER**3).cumsum()),
+        ("odometer", (JITTER**3).cumsum()),
         ("time_s", np.arange(60) // 4),
         ("when", MOMENTS),
         ("clock", MOMENTS.strftime("%H:%M:%S.%f")),

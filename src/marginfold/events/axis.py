@@ -39,6 +39,8 @@ _EPOCHS = {"ns": 1e17, "µs": 1e14, "ms": 1e11}
 HEAD_ROWS = 8192
 # A position that is within this share of a step from the grid may just have been rounded.
 ROUNDING = 0.4
+# A step of this many usual ones has lost a sample. Below it, a stamp may just be late.
+SKIPPED = 1.75
 
 
 @dataclass(frozen=True)
@@ -194,12 +196,17 @@ def unit_of(column: str, first: float = 0.0) -> str:
     return next(fine, unit)
 
 
+def are_even(steps: Array, slack: float, share: float = 0.9) -> bool:
+    """Say whether a `share` of some steps, of one sign, are within `slack` times their median."""
+    return bool(np.mean(np.abs(steps / np.median(steps) - 1) < slack) >= share)
+
+
 def _step(values: Array, n_rows: Array) -> tuple[float, bool]:
     """Return the step from row to row, leaving out gaps, and whether the rows keep to it."""
     steps = np.diff(values) / n_rows
     if steps.min() == steps.max():
         return float(steps[0]), True
-    usual = np.abs(steps) < 1.75 * np.abs(np.quantile(steps, 0.5, method="lower"))
+    usual = np.abs(steps) < SKIPPED * np.abs(np.quantile(steps, 0.5, method="lower"))
     step = float(np.diff(values)[usual].sum() / n_rows[usual].sum()) or float(steps[0])
     # Rounded positions give the step roughly. If it is a round number, or its rate is, they fit it.
     for digits in range(1, 7):

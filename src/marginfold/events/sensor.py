@@ -7,7 +7,16 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from marginfold.events.axis import HEAD_ROWS, TIME, Axis, as_numbers, find_axis, on_grid_of, unit_of
+from marginfold.events.axis import (
+    HEAD_ROWS,
+    TIME,
+    Axis,
+    are_even,
+    as_numbers,
+    find_axis,
+    on_grid_of,
+    unit_of,
+)
 from marginfold.events.grid import Placer, Samples, resample
 from marginfold.events.recording import Recording
 from marginfold.models.checks import require, require_array, require_finite
@@ -122,5 +131,4 @@ def _are_positions(name: str, steps: Array, is_first: bool) -> bool:
         return bool(one_way)
     if unit_of(name) or "pos" in name.lower():
         return bool(one_way >= 0.99 * np.count_nonzero(steps))
-    is_even = np.mean(np.abs(steps - np.median(steps)) < 0.1 * np.abs(steps)) > 0.9
-    return bool(one_way == len(steps) >= _ROWS_RISING and (is_first or is_even))
+    return bool(one_way == len(steps) >= _ROWS_RISING and (is_first or are_even(steps, 0.1)))

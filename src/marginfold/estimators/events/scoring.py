@@ -91,7 +91,7 @@ class Scoring:
         """Yield each strip with the numbers of its own frames, and its traces."""
         kept = iter(self._kept)
         for strip, span in self.reel.numbered():
-            yield strip, span, next(kept, None) or self.reference.traces(strip.tape)
+            yield strip, span, next(kept, ()) or self.reference.traces(strip.tape)
 
     def _draw(self, n_events: int, n_rows: int, priorities: Array) -> Rows:
         """Draw frames of events at random, and of the background by their blurred `priorities`."""

@@ -1,20 +1,22 @@
 """Recognise a column of times or positions.
 
 It must never become a channel: classes are often recorded one after another, so it gives the class
-away.
+away. `position_columns` has other rules for a long recording, whose rows are never shuffled and in
+which no measurement runs one way throughout, as "depth_mm" may in a window.
 """
 
 import re
 
 import numpy as np
 
-from marginfold.events.axis import TIME, UNITS, unit_of
+from marginfold.events.axis import TIME, UNITS, are_even, unit_of
 from marginfold.io.windows.series import Series
 
 # These can only mean time. The others may also name a measurement, so the values must be in order.
 _SURE_NAME = re.compile(r"(time|timestamp|date|datetime|zeit|temps)\b", re.IGNORECASE)
 _LIKELY_NAME = re.compile(
-    r".*(time|stamp|sample|index|frame|step|tick|position|distance)|(t|s|ms|sec|seconds|km|mm)\b",
+    r".*(time|stamp|elapsed|epoch|sample|index|frame|step|tick|position|distance|odometer|chainage)"
+    r"|(t|s|ms|sec|seconds|km|mm)\b",
     re.IGNORECASE,
 )
 # With fewer steps than this in all, a measurement can be regular by chance.
@@ -48,5 +50,4 @@ def _has_even_steps(series: Series) -> bool:
     steps = np.abs(np.delete(ordered.steps, ordered.starts))
     if steps.size < _ENOUGH_STEPS or not np.all(steps > 0):
         return False
-    misses = np.abs(steps / np.median(steps) - 1)
-    return bool(np.mean(misses < 0.5) >= 0.9 if ordered is series else np.all(misses < 0.1))
+    return are_even(steps, 0.5) if ordered is series else are_even(steps, 0.1, share=1.0)

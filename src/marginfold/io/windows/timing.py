@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from marginfold.events.axis import SKIPPED
 from marginfold.io.options import ReadOptions
 from marginfold.io.windows.clock import seconds_in_unit
 from marginfold.io.windows.found import FoundWindows
@@ -16,8 +17,6 @@ from marginfold.tables.text import listing
 
 # A clock is regular if over this share of its steps are within half of their window's median.
 _REGULAR = 0.8
-# A step of this many usual ones has lost a sample. Below it, a stamp may just be late.
-_SKIPPED = 1.75
 # Times that would need this many slots for each sample are not those of one even sampling.
 _MOST_SLOTS = 10
 # A rate needs this many ticks. From fewer, jitter and rounding decide it.
@@ -55,7 +54,7 @@ def _own_steps(times: Series, are_usual: Array) -> Array:
 def _skipped(sizes: Array, times: Series) -> Array:
     """Count the samples missing before each. A pause longer than its window's data has none."""
     lengths = np.bincount(times.windows)[times.windows]
-    skipped = np.where((sizes >= _SKIPPED) & (sizes <= lengths + 1), np.rint(sizes) - 1, 0)
+    skipped = np.where((sizes >= SKIPPED) & (sizes <= lengths + 1), np.rint(sizes) - 1, 0)
     return (skipped * (skipped.sum() < _MOST_SLOTS * len(sizes))).astype(np.intp)
 
 
