@@ -9,7 +9,7 @@ from linear_reference import KINDS, awkward, clouds, objective, optimum
 
 from marginfold import NotSeparableError, SVMClassifier, svm_path
 from marginfold.svm.certificate import certify
-from marginfold.svm.coordinate import descend
+from marginfold.svm.coordinate import Patience, descend
 from marginfold.svm.intercept import quantile_range
 from marginfold.svm.linear import LinearSpace
 from marginfold.svm.losses import hinge, make_problem
@@ -40,7 +40,9 @@ def test_coordinate_descent_alone_reaches_the_optimum(kind, tau, fit_intercept):
     problem = make_problem(hinge(0.1, tau), signs, np.ones(len(signs)), fit_intercept)
     point = space.solver(Settings()).cold_start(problem, 0.0)[0]
     for number in range(30):
-        step = descend(space.rows, problem, point, Round(number, 1e-10, 1000, 1.0, True, 0), np.inf)
+        step = descend(
+            space.rows, problem, point, Round(number, 1e-10, 1000, 1.0, True, 0), Patience(np.inf)
+        )
         point = certify(space.rows, problem, step.beta, step.weights, step.intercept)
     best = objective(X, signs, *optimum(X, signs, 0.1, tau, None, fit_intercept), 0.1, tau)
     assert objective(X, signs, *space.hyperplane(point), 0.1, tau) == pytest.approx(best, rel=1e-6)

@@ -11,9 +11,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from marginfold.runtime.jit import intrinsic
 
 # Numba's cache is keyed on the processor that it compiles for, which need not be this one. Python
 # allocates by the width, so it must follow the same features.
@@ -25,9 +27,6 @@ WIDTH = 32 if "+avx512f" in _FEATURES.split(",") else 8
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _TAG_MASK = 2**13 - 1
-
-# Callers leave out the first argument, Numba's typing context.
-intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 class _LanesType(types.Type):

@@ -11,6 +11,10 @@ from numba.extending import intrinsic
 from marginfold.rows.records import DenseRows, GramRows, KernelVectors, Rows, SparseRows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import for_record, inner_jit
+from marginfold.runtime.pieces import in_pieces, piece_count, piece_of
+
+# Fewer entries are read before another thread could help. Narrower strips defeat reading ahead.
+ENTRIES_IN_PIECE, _COLUMNS_IN_PIECE = 1 << 16, 256
 
 
 def vector_size(rows: Rows) -> int:
@@ -132,19 +136,41 @@ def _dense_add_row(rows: DenseRows, i: int, factor: float, vector: Array) -> Non
 
 @for_record(add_rows, DenseRows)
 def _dense_add_rows(rows: DenseRows, index: Array, factors: Array, vector: Array) -> None:
-    data, centre, n_fours = rows.data, rows.centre, len(index) // 4 * 4
+    least = max(ENTRIES_IN_PIECE // (len(index) + 1), _COLUMNS_IN_PIECE)
+    _add_strips(piece_count(len(rows.centre), least), (rows, index, factors, vector))
+
+
+@in_pieces
+def _add_strips(
+    piece: int, count: int, rows: DenseRows, index: Array, factors: Array, vector: Array
+) -> None:
+    data, strip, n_fours = rows.data, piece_of(piece, count, len(rows.centre)), len(index) // 4 * 4
+    centre, out = rows.centre[strip], vector[strip]
     for k in range(0, n_fours, 4):
-        a, b, c, d = data[index[k]], data[index[k + 1]], data[index[k + 2]], data[index[k + 3]]
+        a, b = data[index[k]][strip], data[index[k + 1]][strip]
+        c, d = data[index[k + 2]][strip], data[index[k + 3]][strip]
         p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
         for j in range(len(centre)):
             z = centre[j]
-            vector[j] += p * (a[j] - z) + q * (b[j] - z) + r * (c[j] - z) + s * (d[j] - z)
+            out[j] += p * (a[j] - z) + q * (b[j] - z) + r * (c[j] - z) + s * (d[j] - z)
     for k in range(n_fours, len(index)):
-        add_row(rows, index[k], factors[k], vector)
+        a, p = data[index[k]][strip], factors[k]
+        for j in range(len(centre)):
+            out[j] += p * (a[j] - centre[j])
 
 
 @for_record(project, DenseRows)
 def _dense_project(rows: DenseRows, index: Array, vector: Array, out: Array) -> None:
+    count = piece_count(len(index) * len(rows.centre), ENTRIES_IN_PIECE)
+    _project_runs(count, (rows, index, vector, out))
+
+
+@in_pieces
+def _project_runs(
+    piece: int, count: int, rows: DenseRows, index: Array, vector: Array, out: Array
+) -> None:
+    run = piece_of(piece, count, len(index))
+    index, out = index[run], out[run]
     # Four rows at a time share the loads of the vector and hide the latency of the sums.
     data, centre, n_fours = rows.data, rows.centre, len(index) // 4 * 4
     for k in range(0, n_fours, 4):

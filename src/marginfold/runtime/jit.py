@@ -1,7 +1,7 @@
 """The one way that functions are compiled.
 
-Compiled functions are serial and release the GIL; `tasks` runs them on threads. Numba's own
-`parallel=True` can abort under threads or fork.
+Compiled functions are serial and release the GIL; `tasks` and `pieces` run them on threads.
+Numba's own `parallel=True` can abort under threads or fork.
 """
 
 from collections.abc import Callable
@@ -10,9 +10,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba import extending
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.extending import overload
 
 from marginfold.runtime.cache import CompileCache
 
@@ -25,6 +25,8 @@ _COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrap
 _INNER: Any = {**_COMMON, "no_cpython_wrapper": True, "_nrt": False}
 # A literal 0 has a type of its own, so a function that is passed one would compile twice.
 ZERO = cast(int, np.intp(0))
+# Callers leave out the first argument, Numba's typing context.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 class _Library(JITCodeLibrary):
@@ -96,7 +98,9 @@ def for_record(operation: Callable[..., Any], *records: type) -> Callable[[Funct
         def choose(record: Any, *_: Any) -> Function | None:
             return function if getattr(record, "instance_class", None) in records else None
 
-        overload(operation, jit_options={**_INNER, "fastmath": REORDER}, strict=False)(choose)
+        extending.overload(operation, jit_options={**_INNER, "fastmath": REORDER}, strict=False)(
+            choose
+        )
         return function
 
     return register

@@ -17,6 +17,7 @@ import numpy as np
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.cores import core_count, one_blas_thread
 from marginfold.runtime.errors import InputError
+from marginfold.runtime.pieces import MOST_PIECES, serve
 from marginfold.runtime.progress import divide, portion
 
 Shared = TypeVar("Shared")
@@ -129,6 +130,26 @@ def at_most(n_jobs: int | None) -> Iterator[None]:
             yield
     finally:
         _context.n_jobs = before
+
+
+def helped(work: Callable[..., Result], *arguments: Any) -> Result:
+    """Return `work(*arguments)`, while this task's spare threads take pieces of its loops."""
+    crew, done = _context.crew, np.zeros(1, np.uint8)
+
+    def assist() -> None:
+        with one_blas_thread():
+            serve(done)
+
+    n_spare = min(crew.free_share, MOST_PIECES) - 1 if crew else 0
+    helpers = [threading.Thread(target=assist, daemon=True) for _ in range(n_spare)]
+    try:
+        for helper in helpers:
+            helper.start()
+        return work(*arguments)
+    finally:
+        done[0] = 1
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
 
 
 def _crew_for(n_tasks: int, n_jobs: int | None) -> _Crew:

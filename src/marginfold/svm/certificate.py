@@ -9,10 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from marginfold.rows.operations import add_multiple, add_rows, inner, project, refresh, set_multiple
+from marginfold.rows.operations import (
+    ENTRIES_IN_PIECE,
+    add_multiple,
+    add_rows,
+    inner,
+    project,
+    refresh,
+    set_multiple,
+)
 from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import ZERO, fast_jit, inner_jit
+from marginfold.runtime.pieces import in_pieces, piece_count, piece_of
 from marginfold.svm.intercept import best_intercept
 from marginfold.svm.problem import Loss, Problem, Solution
 from marginfold.svm.row_terms import clip, gain, room, slack
@@ -103,11 +112,33 @@ def _spare(loss: Loss, beta: float, excess: float, lower: float, upper: float) -
 @fast_jit
 def read_rows(rows: Rows, beta: Array, weights: Array) -> tuple[Array, Array, Squares]:
     """Return the scores, v, and the squared norms."""
-    scores, dual_weights = np.empty(len(beta)), np.zeros(len(weights))
-    index, factors = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
+    # Each piece adds up a v of its own, which should cost little beside its rows.
+    count = piece_count(rows.data.size, ENTRIES_IN_PIECE + 16 * len(weights))
+    scores, sums = np.empty(len(beta)), np.zeros((count, len(weights)))
+    lists = np.empty((count, _BLOCK), np.uint32), np.empty((count, _BLOCK))
     refresh(rows, weights)
-    for start in range(0, len(beta), _BLOCK):
-        size = min(_BLOCK, len(beta) - start)
+    _read_runs(count, (rows, beta, weights, scores, sums, *lists))
+    dual_weights = np.zeros(len(weights))
+    for piece in range(count):
+        add_multiple(1.0, sums[piece], dual_weights)
+    return scores, dual_weights, squared_norms(rows, weights, dual_weights)
+
+
+@in_pieces
+def _read_runs(
+    piece: int,
+    count: int,
+    rows: Rows,
+    beta: Array,
+    weights: Array,
+    scores: Array,
+    sums: Array,
+    indices: Array,
+    multipliers: Array,
+) -> None:
+    run, index, factors = piece_of(piece, count, len(beta)), indices[piece], multipliers[piece]
+    for start in range(run.start, run.stop, _BLOCK):
+        size = min(_BLOCK, run.stop - start)
         for k in range(size):
             index[k] = start + k
         project(rows, index[:size], weights, scores[start:])
@@ -115,8 +146,7 @@ def read_rows(rows: Rows, beta: Array, weights: Array) -> tuple[Array, Array, Sq
         for i in range(start, start + size):
             index[n_used], factors[n_used] = i, beta[i]
             n_used += np.uintp(beta[i] != 0.0)
-        add_rows(rows, index[:n_used], factors, dual_weights)
-    return scores, dual_weights, squared_norms(rows, weights, dual_weights)
+        add_rows(rows, index[:n_used], factors, sums[piece])
 
 
 @fast_jit

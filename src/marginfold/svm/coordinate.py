@@ -42,6 +42,13 @@ _STILL_HOT, _MOST_VISITS, _SLOW = 0.7, 12, 0.4
 _MANY_ROWS, _RUN = 4096, 8
 
 
+class Patience(NamedTuple):
+    """The most passes for each hundredfold gain, and share of rows that the first sweep moves."""
+
+    passes: float
+    share: float = 1.0
+
+
 class _Dual(NamedTuple):
     """The multipliers with what a step needs of the problem, v, and each row's last violation."""
 
@@ -61,12 +68,15 @@ _GAIN, _LEVEL, _LAG = range(3)
 
 
 class _Seen(NamedTuple):
-    """A sweep's rows that are not far at rest, slack, typical violation, room, and free rows."""
+    """A sweep's rows that are not far at rest, slack, typical violation, and room; and how
+    many it moved, and left free.
+    """
 
     n_kept: int
     slack: float
     violation: float
     room: float
+    n_moved: int
     n_free: int
 
 
@@ -78,13 +88,10 @@ class _Trail(NamedTuple):
     after: Array
 
 
-def descend(rows: Rows, problem: Problem, start: Solution, this: Round, max_passes: float) -> Step:
-    """Sweep until the gap looks small enough, or has fallen a hundredfold.
-
-    It gives up once it has taken `max_passes` for each hundredfold gain, or for less.
-    """
+def descend(rows: Rows, problem: Problem, start: Solution, this: Round, patience: Patience) -> Step:
+    """Sweep until the gap looks small enough or has fallen a hundredfold, or `patience` ends."""
     beta, weights = start.beta.copy(), start.dual_weights.copy()
-    result = _descend(rows, problem, start, beta, weights, this, max_passes, stop_flag())
+    result = _descend(rows, problem, start, beta, weights, this, patience, stop_flag())
     return Step(beta, weights, *result)
 
 
@@ -96,7 +103,7 @@ def _descend(
     beta: Array,
     weights: Array,
     this: Round,
-    max_passes: float,
+    patience: Patience,
     stop: Array,
 ) -> tuple[float, int, float, bool]:
     loss, lower, upper, sums = problem.loss, problem.lower, problem.upper, np.zeros(3)
@@ -116,7 +123,7 @@ def _descend(
         n_active, threshold = _drop_by_scores(dual, start, order[:n_movable], least)
     tether = tether_of(fit_intercept, squared_mean, typical, capacity, n_active)
 
-    draw, settled, budget = np.uint64(this.number + 1), False, max_passes * n_samples
+    draw, settled, budget = np.uint64(this.number + 1), False, patience.passes * n_samples
     n_sweeps = n_read = n_leaps = ZERO
     while n_sweeps < this.max_iter and n_read <= budget and not stop[0]:
         sums[_LEVEL], sums[_LAG] = tighten(tether, sums[_LEVEL], sums[_LAG])
@@ -126,6 +133,8 @@ def _descend(
         n_sweeps, n_read = n_sweeps + 1, n_read + n_active
         ceiling = 2.0 * abs(sums[_GAIN]) + 1.0 / typical if loss.stretches else np.inf
         seen = _sweep(rows, dual, tether, order[:n_active], threshold, ceiling)
+        if n_sweeps == 1 and seen.n_moved > patience.share * n_samples:
+            break
         # What the free rows cannot absorb of an imbalance will cost slack, and b has farther to go.
         excess = max(abs(sums[_LAG]) * fit_intercept - seen.room, 0.0)
         lag = 0.0 if fit_intercept else sums[_LAG]
@@ -143,7 +152,7 @@ def _descend(
             allowed = allowed_gap(this.tol, gap, objective, problem.null_objective)
         first_gap = gap if n_sweeps == 1 else first_gap
         if 0.0 < gap < 0.01 * first_gap < np.inf:
-            budget = max_passes * n_samples * 0.5 * np.log10(first_gap / gap)
+            budget = patience.passes * n_samples * 0.5 * np.log10(first_gap / gap)
         # After a hundredfold gain, dropped rows get their check, and screening a smaller ball.
         if settled := left <= allowed or (gap < 0.01 * first_gap and n_sweeps >= 16):
             break
@@ -209,7 +218,7 @@ def _sweep(
     The slack is measured with the bounds capped at `ceiling`.
     """
     loss, beta, sums = dual.loss, dual.beta, dual.sums
-    n_kept, n_free, gap, violation, spare = 0, 0, 0.0, 0.0, 0.0
+    n_kept, n_moved, n_free, gap, violation, spare = 0, 0, 0, 0.0, 0.0, 0.0
     for k in range(len(order)):
         prefetch(rows, order[min(k + 2, len(order) - 1)])
         i = order[k]
@@ -229,8 +238,8 @@ def _sweep(
             add_row(rows, i, new - now, dual.weights)
             _set(rows, dual, tether, i, new)
             spare += room(loss, new, lower, upper)
-            n_free += (lower < new) & (new < upper)
-    return _Seen(n_kept, gap, np.sqrt(violation / max(n_kept, 1)), spare, n_free)
+            n_moved, n_free = n_moved + 1, n_free + ((lower < new) & (new < upper))
+    return _Seen(n_kept, gap, np.sqrt(violation / max(n_kept, 1)), spare, n_moved, n_free)
 
 
 @inner_jit

@@ -1,5 +1,6 @@
 """The solver for rows that compiled code can read: coordinate descent, then Newton's method."""
 
+import operator
 from functools import cached_property
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from marginfold.rows.operations import vector_size
 from marginfold.rows.records import Rows
 from marginfold.runtime.arrays import Array
+from marginfold.runtime.tasks import helped
 from marginfold.svm.certificate import certify
-from marginfold.svm.choice import largest_C, passes_for_descent
-from marginfold.svm.coordinate import descend
+from marginfold.svm.choice import largest_C, patience_for_descent
+from marginfold.svm.coordinate import Patience, descend
 from marginfold.svm.newton.solver import Newton
 from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
 from marginfold.svm.sample_start import is_tall, start_from_sample
@@ -25,6 +27,8 @@ _MOVE_AFTER_DESCENT = 0.3
 _HOPELESS_WIDTH = 4.0
 # Among fewer rows, all near the margin, the safe rule costs more than it saves.
 _ROWS_WORTH_SCREENING = 2000
+# A pass over so many takes a few times as long as starting a thread.
+_ENTRIES_WORTH_HELP = 1 << 20
 
 
 class RowSolver:
@@ -34,10 +38,12 @@ class RowSolver:
 
     def __init__(self, rows: Rows, settings: Settings) -> None:
         self.rows, self.norms, self.settings = rows, rows.norms, settings
+        self._run = helped if rows.data.size >= _ENTRIES_WORTH_HELP else operator.call
         self._newton: Newton | None = None
         # Coordinate descent only gets slower as C grows, so remember where it was too slow.
         self._too_hard = np.inf
-        self._patience, self._newton_rounds, self._gap_to_beat, self._n_strikes = 0.0, 0, np.inf, 0
+        self._patience: Patience | None = None
+        self._newton_rounds, self._gap_to_beat, self._n_strikes = 0, np.inf, 0
 
     @property
     def newton(self) -> Newton:
@@ -70,29 +76,32 @@ class RowSolver:
     def improve(self, problem: Problem, start: Solution, this: Round) -> Step:
         """Take coordinate sweeps while they gain quickly, and then Newton steps."""
         if this.number == 0:
-            self._patience, self._newton_rounds = self._passes_for_descent(problem, this), 0
+            self._patience, self._newton_rounds = self._first_patience(problem, this), 0
             self._gap_to_beat, self._n_strikes = np.inf, 0
         self._n_strikes += start.gap > self._gap_to_beat
         self._gap_to_beat = min(self._gap_to_beat, 0.5 * start.gap)
         if self._patience and self._n_strikes < _MOST_STRIKES:
             brief = this._replace(max_iter=min(this.max_iter, _MOST_SWEEPS))
             step = descend(self.rows, problem, start, brief, self._patience)
-            if step.n_iter < this.max_iter and not step.settled:
-                self._patience, self._too_hard = 0.0, largest_C(problem)
-            return step
+            if step.settled or step.n_iter >= this.max_iter:
+                self._patience = Patience(self._patience.passes)
+                return step
+            self._patience, self._too_hard = None, largest_C(problem)
+            if step.n_iter > 1:  # One sweep that shows a hard problem is a worse start than none.
+                return step
         move = this.move if this.number == 0 else min(this.move, _MOVE_AFTER_DESCENT)
         self._newton_rounds += 1
-        return self.newton.improve(problem, start, self._newton_rounds - 1, this, move)
+        return self._run(self.newton.improve, problem, start, self._newton_rounds - 1, this, move)
 
-    def _passes_for_descent(self, problem: Problem, this: Round) -> float:
+    def _first_patience(self, problem: Problem, this: Round) -> Patience | None:
         if self.settings.solver != "auto":
-            return np.inf if self.settings.solver == "dcd" else 0.0
-        passes = passes_for_descent(self.rows, problem, cold=this.move >= 1.0)
-        return passes if passes and largest_C(problem) < self._too_hard else 0.0
+            return Patience(np.inf) if self.settings.solver == "dcd" else None
+        patience = patience_for_descent(self.rows, problem, cold=this.move >= 1.0)
+        return patience if patience and largest_C(problem) < self._too_hard else None
 
     def certify(self, problem: Problem, beta: Array, weights: Array, intercept: float) -> Solution:
         """Read every row once."""
-        return certify(self.rows, problem, beta, weights, intercept)
+        return self._run(certify, self.rows, problem, beta, weights, intercept)
 
     def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:
         """Read the few rows that can make the rule sharper."""

@@ -12,9 +12,8 @@ from numba import types
 from numba.core import cgutils
 
 from marginfold.rows.kernel.functions import DISTANCE, KernelFunction
-from marginfold.rows.lanes import intrinsic
 from marginfold.runtime.arrays import Array
-from marginfold.runtime.jit import in_place_jit
+from marginfold.runtime.jit import in_place_jit, intrinsic
 
 # A byte spans four deviations each way. The rounding adds under 0.01% to a column's variance.
 _STEPS_IN_UNIT, _MIDDLE = 32, 128

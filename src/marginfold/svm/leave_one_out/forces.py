@@ -14,7 +14,7 @@ from marginfold.rows.build import take
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.certificate import ROUNDING
-from marginfold.svm.coordinate import descend
+from marginfold.svm.coordinate import Patience, descend
 from marginfold.svm.problem import Problem, Round, Solution
 from marginfold.svm.row_solver import RowSolver
 
@@ -59,7 +59,7 @@ def moves_by_sweeping(
         own, r = beta[i], problem.targets[i] - solution.scores[i] - solution.intercept
         lower[i] = upper[i] = beta[i] = -own
         start = solver.certify(pushed, beta, solution.weights.copy(), solution.intercept)
-        step = descend(solver.rows, pushed, start, _FEW_SWEEPS, math.inf)
+        step = descend(solver.rows, pushed, start, _FEW_SWEEPS, Patience(math.inf))
         end = solver.certify(pushed, step.beta, step.weights, step.intercept)
         excess = abs(end.beta.sum() - problem.total) * problem.fit_intercept
         if excess <= 1e3 * ROUNDING * np.abs(end.beta).sum():

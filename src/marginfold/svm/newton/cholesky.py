@@ -11,14 +11,15 @@ from numba.extending import get_cython_function_address, intrinsic
 from marginfold.rows.operations import add_multiple, set_multiple, sum_products
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import inner_jit
+from marginfold.runtime.pieces import in_pieces, piece_count, piece_of
 
 # A pivot this small beside its diagonal entry is rounding. Raising it only damps the step.
 _SMALLEST_PIVOT = 1e-15
 # Below this, a pivot has too few digits left for Newton steps to converge quickly.
 _RELIABLE_PIVOT = 1e-11
-# Below this size, a library call costs more than it saves.
-_LIBRARY_SIZE = 64
-_LOWER, _NO_TRANSPOSE, _NOT_UNIT = ord("L"), ord("N"), ord("N")
+# The rows of R that are finished together, and the fewest columns and products worth a piece.
+_PANEL, _LEAST_STRIP, _WORK_IN_PIECE = 32, 128, 1 << 19
+_LOWER, _TRANSPOSE, _NO_TRANSPOSE, _NOT_UNIT = ord("L"), ord("T"), ord("N"), ord("N")
 
 
 def _routine(module: str, name: str, n_arguments: int) -> Any:
@@ -28,6 +29,7 @@ def _routine(module: str, name: str, n_arguments: int) -> Any:
     return types.ExternalFunction(symbol, types.void(*[types.voidptr] * n_arguments))
 
 
+_gemm = _routine("cython_blas", "dgemm", 13)
 _syrk = _routine("cython_blas", "dsyrk", 10)
 _potrf = _routine("cython_lapack", "dpotrf", 5)
 _potri = _routine("cython_lapack", "dpotri", 5)
@@ -46,65 +48,83 @@ pointer: Any = _pointer
 
 
 @inner_jit
-def add_outer_products(factor: float, block: Array, matrix: Array) -> None:
-    """Add factor × blockᵀblock to the upper triangle of a square matrix."""
+def add_outer_products(factor: float, block: Array, matrix: Array, first: int, size: int) -> None:
+    """Add factor × blockᵀblock to a matrix's upper triangle, in columns `first` to `size`."""
+    work = len(block) * (size - first) ** 2
+    count = min(piece_count(work, _WORK_IN_PIECE), piece_count(size - first, _LEAST_STRIP))
+    _add_strips(count, (factor, block, matrix, first, size))
+
+
+@in_pieces
+def _add_strips(
+    piece: int, count: int, factor: float, block: Array, matrix: Array, first: int, size: int
+) -> None:
+    """Each strip of columns has the same area."""
+    left = first + int((size - first) * np.sqrt(piece / count))
+    right = first + int((size - first) * np.sqrt((piece + 1) / count))
     if len(block) <= 8:
-        for j in range(len(matrix)):
-            _add_column_products(factor, block, j, matrix[j, j:])
+        for j in range(first, right):
+            _add_column_products(factor, block, j, max(j, left), matrix[j, max(j, left) : right])
         return
-    size, count = pointer(np.int32(len(matrix))), pointer(np.int32(len(block)))
-    lower, plain = pointer(np.uint8(_LOWER)), pointer(np.uint8(_NO_TRANSPOSE))
+    width, above = pointer(np.int32(right - left)), pointer(np.int32(left - first))
+    depth, stride = pointer(np.int32(len(block))), pointer(np.int32(matrix.shape[1]))
+    plain, turned = pointer(np.uint8(_NO_TRANSPOSE)), pointer(np.uint8(_TRANSPOSE))
     scale, one = pointer(np.float64(factor)), pointer(np.float64(1.0))
-    _syrk(lower, plain, size, count, scale, block.ctypes, size, one, matrix.ctypes, size)
+    own, out = block[0, left:].ctypes, matrix[left, left:].ctypes
+    _syrk(pointer(np.uint8(_LOWER)), plain, width, depth, scale, own, stride, one, out, stride)
+    rest, out = block[0, first:].ctypes, matrix[first, left:].ctypes
+    _gemm(plain, turned, width, above, depth, scale, own, stride, rest, stride, one, out, stride)
 
 
 @inner_jit
-def _add_column_products(factor: float, block: Array, j: int, out: Array) -> None:
-    """Add factor × the products of column j with itself and the columns after it."""
+def _add_column_products(factor: float, block: Array, j: int, left: int, out: Array) -> None:
+    """Add factor × the products of column j with the columns from `left` on."""
     n_fours = len(block) // 4 * 4
     for k in range(0, n_fours, 4):
-        a, b, c, d = block[k, j:], block[k + 1, j:], block[k + 2, j:], block[k + 3, j:]
-        p, q, r, s = factor * a[0], factor * b[0], factor * c[0], factor * d[0]
+        a, b, c, d = block[k, left:], block[k + 1, left:], block[k + 2, left:], block[k + 3, left:]
+        p, q = factor * block[k, j], factor * block[k + 1, j]
+        r, s = factor * block[k + 2, j], factor * block[k + 3, j]
         for i in range(len(out)):
             out[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
     for k in range(n_fours, len(block)):
-        add_multiple(factor * block[k, j], block[k, j : j + len(out)], out)
+        add_multiple(factor * block[k, j], block[k, left : left + len(out)], out)
 
 
 @inner_jit
-def factorise(factor: Array, size: int, diagonal: Array) -> bool:
-    """Overwrite H with R, and say whether it is accurate. `diagonal` is scratch space.
+def factorise(factor: Array, size: int, scales: Array) -> bool:
+    """Overwrite H with R, and say whether it is accurate. `scales` is scratch space.
 
-    The library works on the upper triangle, so the lower one keeps a copy of H in case it fails.
+    LAPACK would give up at a pivot that is lost to rounding, and could not share its work.
     """
+    reliable = True
     for j in range(size):
-        diagonal[j] = factor[j, j]
-    if size >= _LIBRARY_SIZE:
-        _library_factorise(factor, size)
-        if _pivots_exceed(factor, size, diagonal, _SMALLEST_PIVOT):
-            return _pivots_exceed(factor, size, diagonal, _RELIABLE_PIVOT)
-        for j in range(size):
-            factor[j, j] = diagonal[j]
-            for i in range(j + 1, size):
-                factor[j, i] = factor[i, j]
-    for j in range(size):
-        row = factor[j, j:size]
-        _add_column_products(-1.0, factor[:j], j, row)
-        pivot = row[0]
-        if not pivot > _SMALLEST_PIVOT * abs(diagonal[j]):
-            # The rest of the row is rounding too, and would be blown up by the division.
-            set_multiple(0.0, row, row)
-            pivot = max(abs(pivot), _SMALLEST_PIVOT * abs(diagonal[j]), 1e-300)
-        row[0] = pivot
-        set_multiple(1.0 / np.sqrt(pivot), row, row)
-    return _pivots_exceed(factor, size, diagonal, _RELIABLE_PIVOT)
+        scales[j] = abs(factor[j, j])
+    for top in range(0, size, _PANEL):
+        end = min(top + _PANEL, size)
+        for j in range(top, end):
+            row = factor[j, j:end]
+            _add_column_products(-1.0, factor[top:j], j, j, row)
+            pivot, least = row[0], max(_SMALLEST_PIVOT * scales[j], 1e-300)
+            reliable &= pivot > _RELIABLE_PIVOT * scales[j]
+            # The rest of a lost pivot's row is rounding too, and a division would blow it up.
+            scales[j] = 1.0 / np.sqrt(pivot) if pivot > least else 0.0
+            set_multiple(scales[j], row, row)
+            row[0] = np.sqrt(max(abs(pivot), least))
+        if end < size:
+            _finish_rows(piece_count(size - end, _LEAST_STRIP), (factor, top, end, size, scales))
+            add_outer_products(-1.0, factor[top:end], factor, end, size)
+    return reliable
 
 
-@inner_jit
-def _library_factorise(factor: Array, size: int) -> None:
-    _mirror(factor, size)
-    order, stride = pointer(np.int32(size)), pointer(np.int32(factor.shape[1]))
-    _potrf(pointer(np.uint8(_LOWER)), order, factor.ctypes, stride, pointer(np.int32(0)))
+@in_pieces
+def _finish_rows(
+    piece: int, count: int, factor: Array, top: int, end: int, size: int, scales: Array
+) -> None:
+    strip = piece_of(piece, count, size - end)
+    for j in range(top, end):
+        row = factor[j, end:][strip]
+        _add_column_products(-1.0, factor[top:j], j, end + strip.start, row)
+        set_multiple(scales[j], row, row)
 
 
 @inner_jit
@@ -137,15 +157,6 @@ def _mirror(matrix: Array, size: int) -> None:
         for i in range(first + 1, size):
             for j in range(first, min(first + 8, i)):
                 matrix[i, j] = matrix[j, i]
-
-
-@inner_jit
-def _pivots_exceed(factor: Array, size: int, diagonal: Array, share: float) -> bool:
-    # The library leaves a failed pivot, which is not positive, on the diagonal.
-    n_small = 0
-    for j in range(size):
-        n_small += not factor[j, j] > np.sqrt(share * abs(diagonal[j]))
-    return n_small == 0
 
 
 @inner_jit

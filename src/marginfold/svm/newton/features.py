@@ -75,7 +75,7 @@ def _follow(system: FeatureSystem, rows: Any, equations: Equations, stop: Array)
     _add_moments(rows, free if afresh else entering, 1.0, system, stop)
     _add_moments(rows, leaving[: 0 if afresh else n_leaving], -1.0, system, stop)
 
-    updated = state[SIGMA] == sigma and not afresh and n_changes <= 2 + size // 12
+    updated = state[SIGMA] == sigma and not afresh and n_changes <= 2 + size // 24
     updated = updated and _update_factor(system, rows, entering, sigma, size, stop)
     updated = updated and _update_factor(system, rows, leaving, -sigma, size, stop)
     # With no free row the intercept has no curvature, so pretend that there is one.
@@ -131,7 +131,7 @@ def _add_dense(
             weight = weight_of(system, index[start + k])
             if weight != 1.0:
                 set_multiple(np.sqrt(weight), copy, copy)
-        cholesky.add_outer_products(sign, block, system.moments)
+        cholesky.add_outer_products(sign, block, system.moments, ZERO, len(system.moments))
 
 
 @for_record(_add_moments, SparseRows)
