@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import load, run_studies, standardised
+from harness import header, load, row, run_studies, standardised
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
@@ -33,6 +33,7 @@ from marginfold.tables.dataset import Dataset, take_rows
 from marginfold.tables.encoder import ColumnEncoder
 
 MOST_ROWS = 2000
+TIMED = "bank", "magic", "a9a", "pendigits", "motor", "sms_spam_c"
 
 
 def files(options: argparse.Namespace, *folders: str) -> Iterator[Path]:
@@ -70,6 +71,7 @@ class Quick(mf.AutoClassifier):
 
 def link(options: argparse.Namespace) -> None:
     """Test log-loss over CalibratedClassifierCV's, and time over that of the search alone."""
+    header("Set", "Our log-loss", "Its log-loss", "Ours / its", "Time")
     ratios = []
     for path in files(options, "tabular"):
         X, y = load(path)
@@ -81,28 +83,21 @@ def link(options: argparse.Namespace) -> None:
         models = linked, CalibratedClassifierCV(plain).fit(X, y)
         ours, theirs = (log_loss(y_new, model.predict_proba(X_new)) for model in models)
         ratios.append((ours / theirs, slower))
-        print(f"{path.name}: log-loss {ours:.4f} against {theirs:.4f}, time × {slower:.2f}")
-    print("geometric means", np.exp(np.log(ratios).mean(axis=0)), "worst", np.max(ratios, axis=0))
+        row(path.name, ours, theirs, *ratios[-1])
+    row("Geometric mean", "", "", *np.exp(np.log(ratios).mean(axis=0)))
 
 
 def rare(options: argparse.Namespace) -> None:
     """Nested AUC of `train` on bank.csv, and of logistic regression on the same folds."""
     path = options.data / "asfound" / "bank.csv"
+    header("Left out", "Ours", "Logistic regression")
     for dropped in ([], ["duration"]):
         with (
             tempfile.TemporaryDirectory() as folder,
             contextlib.redirect_stdout(io.StringIO()) as out,
         ):
-            main(
-                [
-                    "train",
-                    str(path),
-                    "-o",
-                    f"{folder}/m",
-                    "--json",
-                    *(f"--drop={d}" for d in dropped),
-                ]
-            )
+            drops = (f"--drop={name}" for name in dropped)
+            main(["train", str(path), "-o", f"{folder}/m", "--json", *drops])
         data = read_training_data(path, ReadOptions(drop=dropped))
         folds, scores = outer_folds(data), []
         for train, test in folds.splits:
@@ -110,11 +105,12 @@ def rare(options: argparse.Namespace) -> None:
             peer.fit(data.X.iloc[train], data.y[train])
             scores.append(peer.decision_function(data.X.iloc[test]))
         theirs = roc_auc_score(data.y[folds.rows], np.concatenate(scores))
-        print(f"without {dropped}: {json.loads(out.getvalue())['auc']:.4f} against {theirs:.4f}")
+        row("".join(dropped), json.loads(out.getvalue())["auc"], theirs)
 
 
 def faults(options: argparse.Namespace) -> None:
     """Share withheld of 200 simulated faults of each kind."""
+    header("Set", "Fault", "Withheld, %")
     for name, data in data_sets(options, "signals"):
         rng = np.random.default_rng(0)
         some = rng.permutation(len(data.y))[:MOST_ROWS]
@@ -130,12 +126,13 @@ def faults(options: argparse.Namespace) -> None:
             "one flat": X * (np.arange(X.shape[1]) > 0)[:, None],
             "clipped": np.minimum(X, np.quantile(X, 0.6, axis=2, keepdims=True)),
         }
-        shares = (f"{kind} {np.mean(model.familiarity(W) == 0):.1%}" for kind, W in kinds.items())
-        print(f"{name}: {', '.join(shares)}")
+        for kind, windows in kinds.items():
+            row(name, kind, 100 * np.mean(model.familiarity(windows) == 0))
 
 
 def real(options: argparse.Namespace) -> None:
     """Real held-out rows that are withheld, by default and with --unknown 0.05."""
+    header("Set", "Rows", "By default, %", "At 0.05, %")
     shares = []
     for name, data in data_sets(options, "signals", "tabular", "asfound", "sparse"):
         folds, found = outer_folds(data), []
@@ -146,13 +143,14 @@ def real(options: argparse.Namespace) -> None:
             )
             found.append(model.familiarity(take_rows(data.X, test)))
         known = np.concatenate(found)
-        shares.append((np.mean(known == 0), np.mean(known <= 0.05)))
-        print(f"{name}: {shares[-1][0]:.2%} and {shares[-1][1]:.1%} of {len(known):,}")
-    print("means", np.mean(shares, axis=0), "worst", np.max(shares, axis=0))
+        shares.append((100 * np.mean(known == 0), 100 * np.mean(known <= 0.05)))
+        row(name, len(known), *shares[-1])
+    row("Mean", "", *np.mean(shares, axis=0))
 
 
 def unseen(options: argparse.Namespace) -> None:
     """AUC of familiarity for each class that training lacks, against held-out known ones."""
+    header("Set", "Mean", "Least")
     for name, data in data_sets(options, "signals"):
         if len(data.y) > 100 or len(np.unique(data.y)) < 3:
             continue
@@ -164,13 +162,14 @@ def unseen(options: argparse.Namespace) -> None:
                 rows = np.r_[known[test], np.flatnonzero(data.y == label)]
                 own.append(roc_auc_score(data.y[rows] != label, model.familiarity(data.X[rows])))
             aucs.append(np.mean(own))
-        print(f"{name}: mean {np.mean(aucs):.3f}, least {min(aucs):.3f}")
+        row(name, np.mean(aucs), min(aucs))
 
 
 def cost(options: argparse.Namespace) -> None:
     """Time of `marginfold predict`, once loaded, over that with no probability or familiarity."""
-    options.only = options.only or ["bank", "magic", "a9a", "pendigits", "motor", "sms_spam_c"]
-    for path in files(options, "signals", "tabular", "asfound", "sparse"):
+    header("Set", "Kernel", "The command", "`assess` over `predict`")
+    chosen = argparse.Namespace(data=options.data, only=options.only or TIMED)
+    for path in files(chosen, "signals", "tabular", "asfound", "sparse"):
         data = read_training_data(path, ReadOptions())
         some = np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS]
         for kernel in ("auto", "linear"):
@@ -182,7 +181,7 @@ def cost(options: argparse.Namespace) -> None:
             )
             ratio = _command_seconds(model, path) / _command_seconds(bare, path)
             in_python = seconds(model.assess, data.X) / seconds(model.predict, data.X)
-            print(f"{path.name}, {kernel}: command × {ratio:.2f}, assess × {in_python:.2f}")
+            row(path.name, kernel, ratio, in_python)
 
 
 def _command_seconds(model: Any, path: Path) -> float:

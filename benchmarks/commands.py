@@ -53,11 +53,11 @@ def write_csv(frame: pd.DataFrame, path: Path, repeats: int = 1) -> Path:
     return path
 
 
-def process(*line: object) -> tuple[float, float]:
+def process(*line: object, **variables: str) -> tuple[float, float]:
     """Run Python, and return its seconds and its peak memory in MiB."""
     start = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen([sys.executable, *map(str, line)], **quiet)
+    child = subprocess.Popen([sys.executable, *map(str, line)], env=os.environ | variables, **quiet)
     peak = 0
     # The kernel's own figure for a child starts from its parent's size.
     while child.poll() is None:
@@ -97,6 +97,8 @@ def waiting(_: Path, scratch: Path) -> None:
     ]:
         seconds = best(*MARGINFOLD, *line)
         row(name, seconds, seconds - imports)
+    first = process(*MARGINFOLD, "train", data, "-o", model, NUMBA_CACHE_DIR=str(scratch))[0]
+    row("The first `train`, with compiling", first, first - imports)
 
 
 @with_scratch

@@ -92,7 +92,8 @@ def wide_sets(options: Namespace) -> Sets:
         (clusters, 6000, 100),
     ]:
         if not options.only or make.__name__ in options.only:
-            yield f"simulated {make.__name__}", *make(*sizes)
+            X, y = make(*sizes)
+            yield f"simulated {make.__name__} of {X.shape[1]} features", X, y
 
 
 def peer(name: str, **params: Any) -> Any:

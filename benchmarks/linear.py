@@ -10,6 +10,7 @@ import linear_peers as peers
 import numpy as np
 import scipy.sparse as sp
 from harness import data_sets, header, row, run_studies, summary, tf_idf, timed, within
+from kernels import images
 from sklearn.datasets import load_svmlight_files
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.svm import SVC, LinearSVC
@@ -69,9 +70,11 @@ def halved(sets: Sets) -> Sets:
 
 
 def sets_of(args: Any, *folders: str) -> Iterator[tuple[str, Any, np.ndarray]]:
-    """Yield two-class sets."""
+    """Yield two-class sets. The peers crawl on raw columns, which would flatter us."""
     for folder in folders:
-        yield from halved(data_sets(args.data / folder, args.only))
+        for name, X, signs in halved(data_sets(args.data / folder, args.only)):
+            if not sp.issparse(X) or abs(X).max() < 50:
+                yield name, X, signs
 
 
 def our_time(
@@ -153,14 +156,17 @@ def small_C(_: Any) -> None:
 
 def cores(_: Any) -> None:
     """One fit on 12,000 simulated rows of 784 features, on two cores against one."""
-    header("C", "One core (ms)", "Gain", "Same result")
-    X, y = simulated(12_000, 784)
-    for C in (0.01, 1.0):
+    header("Set", "C", "One core (ms)", "Gain", "Same result")
+    sets = ("clouds", *simulated(12_000, 784)), ("images", *images(12_000, 2))
+    gains = {}
+    for (name, X, y), C in product(sets, (0.01, 1.0, 100.0)):
         SVMClassifier(C).fit(X, y)
         (one, first), (two, second) = (
             timed(partial(SVMClassifier(C, n_jobs=n).fit, X, y), 1.0) for n in (1, 2)
         )
-        row(C, one * 1e3, one / two, np.array_equal(first.coef_, second.coef_))
+        gains[f"{name}, C={C:g}"] = one / two
+        row(name, C, one * 1e3, one / two, np.array_equal(first.coef_, second.coef_))
+    summary(gains)
 
 
 def many_features(_: Any) -> None:

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sklearn.svm
-from harness import data_sets, header, row, run_studies, summary, timed, within
+from harness import header, row, run_studies, summary, timed, within
 from kernels import PEERS, START_UP
+from linear import sets_of
 from linear_peers import (
     ACCURACY,
     MANY,
@@ -24,7 +25,6 @@ from linear_peers import (
     first_accurate,
     liblinear,
     ours,
-    two_classes,
     with_constant,
 )
 from sklearn.metrics.pairwise import rbf_kernel
@@ -57,8 +57,7 @@ def squared(options: argparse.Namespace) -> None:
     for folder in ("tabular", "sparse"):
         header("Data", "Shape", "tol", "Ours, ms", "LinearSVC, ms", "Ratio")
         ratios = {}
-        for name, X, y in data_sets(options.data / folder, options.only):
-            signs = two_classes(y)
+        for name, X, signs in sets_of(options, folder):
             theirs, peer = timed(partial(sklearn.svm.LinearSVC(random_state=0).fit, X, signs))
             for tol in (1e-4, 1e-6, 1e-8):
                 fit = partial(SVMClassifier(loss="squared_hinge", tol=tol).fit, X, signs)

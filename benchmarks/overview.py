@@ -8,8 +8,6 @@ from harness import RESULTS
 from matplotlib.figure import Figure
 
 DOCS = RESULTS.parents[1] / "docs"
-# These ship with raw columns, on which the linear peers crawl. They would inflate the means.
-_UNSCALED = "heart|german|svmguide1"
 _FASTEST = "the fastest linear peer"
 _SEARCH = "`GridSearchCV(LinearSVC)`"
 # For a study and the title of its ratios: the work, and the peer.
@@ -31,6 +29,7 @@ ROWS = {
     ("linear text", "Hinge"): ("Hinge loss on text", _FASTEST),
     ("linear text", "Pinball"): ("Pinball loss on text", "ReHLine"),
     ("linear text_classes", "Hinge"): ("Text with 20 classes", "LIBLINEAR"),
+    ("linear cores", "All"): ("One fit of 12,000 x 784 on two cores", "one core"),
     ("linear search", "All"): ("Five folds, 20 values of C", _SEARCH),
     ("linear text_search", "All"): ("The same on long texts", _SEARCH),
     ("paths leave_one_out", "All"): ("Exact leave-one-out", "that five-fold search"),
@@ -55,9 +54,7 @@ ROWS = {
 
 def measured() -> list[tuple[str, str, pd.Series]]:
     """Return the work, the peer and each cell's ratio, for the rows that have results."""
-    cells = pd.read_csv(RESULTS / "ratios.csv")
-    flatter = cells.study.str.match("linear|paths|losses squared") & cells.cell.str.match(_UNSCALED)
-    ratios = cells[~flatter].groupby(["study", "title"])
+    ratios = pd.read_csv(RESULTS / "ratios.csv").groupby(["study", "title"])
     return [
         (*ROWS[key], ratios.get_group(key).set_index("cell").ratio)
         for key in ROWS

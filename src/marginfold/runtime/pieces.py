@@ -58,7 +58,7 @@ def in_pieces(function: Callable[..., None]) -> Callable[[int, tuple[Any, ...]],
 
         return types.none(types.int64, arguments), generate
 
-    return run  # type: ignore[no-any-return]
+    return run
 
 
 def _call(context: Any, builder: Any, function: Any, kinds: tuple[Any, ...], values: Any) -> None:
