@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_reference import KINDS, awkward, clouds
@@ -11,7 +12,8 @@ from marginfold import NotSeparableError, SVMClassifier, SVMClassifierCV
 from marginfold.svm.leave_one_out.folds import TOL, held_out_values
 from marginfold.svm.leave_one_out.forces import moves_by_spreading, moves_by_sweeping
 from marginfold.svm.leave_one_out.influence import largest_moves
-from marginfold.svm.leave_one_out.settle import settle, sign_is_open
+from marginfold.svm.leave_one_out.settle import settle, sign_is_open, winner_is_open
+from marginfold.svm.leave_one_out.splitting import moves_by_splitting
 from marginfold.svm.linear import LinearSpace
 from marginfold.svm.losses import hinge, make_problem
 from marginfold.svm.problem import Settings
@@ -167,7 +169,11 @@ def test_a_hard_margin_that_does_not_exist_is_never_chosen():
         SVMClassifierCV([np.inf], taus=[0], cv="loo").fit(X, signs)
 
 
-@pytest.mark.parametrize("bound", [moves_by_spreading, moves_by_sweeping])
+def tightest_by_splitting(solver, problem, solution, folds):
+    return moves_by_splitting(solver, problem, solution, folds, np.zeros(len(solution.beta)))
+
+
+@pytest.mark.parametrize("bound", [moves_by_spreading, moves_by_sweeping, tightest_by_splitting])
 @pytest.mark.parametrize("kind", ["tall", "duplicated", "sparse", "rare"])
 @pytest.mark.parametrize(("C", "tau"), [(0.01, 0.0), (0.03, 0.5), (3.0, 0.0)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -193,3 +199,54 @@ def test_many_tied_rows_are_settled_with_few_refits(monkeypatch):
     rows, values = np.arange(0, 1500, 50), settle([point], sign_is_open)[0]
     np.testing.assert_array_equal(values[rows] > 0.0, refits(X, signs, rows=rows) > 0.0)
     assert len(refitted) < 15
+
+
+def one_hot(n_rows, n_columns, n_levels):
+    """Return CSR rows of deficient rank, with twins, rare levels, and noisy labels."""
+    rng = np.random.default_rng(0)
+    codes = np.minimum(rng.geometric(0.55, (n_rows, n_columns)), n_levels) - 1
+    effects = rng.normal(size=(n_columns, n_levels))[np.arange(n_columns), codes].sum(axis=1)
+    signs = np.where(effects + rng.normal(size=n_rows) > np.median(effects), 1.0, -1.0)
+    return sp.csr_array(np.eye(n_levels)[codes].reshape(n_rows, -1)), signs
+
+
+@pytest.mark.parametrize(("C", "tau"), [(0.02, 0.0), (1.0, 0.5), (30.0, 0.0)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_splitting_settles_most_signs_of_one_hot_rows_as_refits_do(C, tau, fit_intercept):
+    X, signs = one_hot(2500, 6, 8)
+    weights = np.random.default_rng(0).integers(1, 3, 2500) * 1.0
+    _, _, solution = point = solved(X, signs, C, tau, weights, fit_intercept)
+    values = solution.scores + solution.intercept
+    folds = np.flatnonzero(np.sign(solution.beta) * values > 1e-6)  # Some lie on the boundary.
+    bounds = moves_by_splitting(*point, folds, np.abs(values))
+    shares = bounds / np.abs(values[folds])
+    moves = np.abs(held_out_values(*point, folds) - values[folds])
+    assert (moves <= bounds + 1e-6).all()
+    # Even the best multipliers give a bound of about twice the move.
+    assert (shares < 1.0)[4.0 * moves < np.abs(values[folds])].mean() > 0.9
+    closest = np.abs(np.log(shares)).argsort()[:6]
+    rows = folds[np.r_[closest, shares.argsort()[-6:]]]
+    truth = refits(X, signs, weights, rows=rows, C=C, tau=tau, fit_intercept=fit_intercept)
+    assert (np.abs(truth - values[rows])[:6] <= bounds[closest] + 1e-6).all()
+    clear = np.abs(truth) > 1e-6
+    np.testing.assert_array_equal(
+        (settle([point], sign_is_open)[0, rows] > 0.0)[clear], (truth > 0.0)[clear]
+    )
+
+
+def test_a_large_tableau_of_one_hot_rows_gives_the_values_of_refits():
+    X, signs = one_hot(2000, 24, 9)
+    _, _, solution = point = solved(X, signs, 3.0, 0.0, signs**2)
+    rows = np.flatnonzero(solution.beta)[::60]
+    values = held_out_values(*point, rows)
+    np.testing.assert_allclose(values, refits(X, signs, rows=rows, C=3.0), atol=2e-5)
+
+
+def test_bounds_leave_the_winner_among_many_classes_as_it_is():
+    X, signs = one_hot(2500, 4, 5)
+    y = np.where(signs > 0.0, X[:, [0]].toarray()[:, 0], 2)
+    points = [solved(X, np.where(y == k, 1.0, -1.0), 0.05, 0.0, signs**2) for k in range(3)]
+    exact = settle(points, None)
+    clear = np.diff(np.sort(exact, axis=0)[-2:], axis=0)[0] > 1e-6
+    winners = settle(points, winner_is_open).argmax(axis=0)
+    np.testing.assert_array_equal(winners[clear], exact.argmax(axis=0)[clear])

@@ -7,12 +7,14 @@ margin, and at last given to the solver.
 
 import numpy as np
 
-from marginfold.rows.products import fingerprints, products_between
+from marginfold.rows.products import products_between
 from marginfold.rows.records import Rows, relative_norms
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit
+from marginfold.svm.leave_one_out.near import has_few_features, near_rows, reaches, stiffness
 from marginfold.svm.leave_one_out.optimality import checked_changes
 from marginfold.svm.leave_one_out.tableau import Folds, Optimum, remove_rows, sweep_free_rows
+from marginfold.svm.leave_one_out.twins import describe_folds, merge_twins
 from marginfold.svm.problem import Loss, Problem, Solution
 from marginfold.svm.row_terms import distance, resting, rise_level, room
 from marginfold.svm.solve import Solver, solve
@@ -24,9 +26,6 @@ _ALL_NEAR, MANY_TIED = 200, 500
 # With this many distinct rows on the margin for each feature, most paths would get lost.
 _TIED_FOR_FEATURE = 6
 _FOLDS_AT_ONCE, _ROUNDS = 256, 8
-# A fold is the exact optimum for margins that differ from 1 by at most this share of the row's
-# own effect on its score, and never by more than the second number.
-_ACCURACY, _COARSEST = 1e-8, 3e-6
 # The passes of a refit, to weigh against the products that another tableau needs.
 _PASSES_OF_REFIT = 40
 
@@ -57,23 +56,25 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
     tied = n_counted > _ALL_NEAR and n_free > len(solution.weights) + 1
     # Twins can share one β only if its range is all that they add to it.
     if tied and not (loss.hard or loss.softness or loss.epsilon):
-        optimum, leader_of = _merge_twins(rows, problem.targets, alone)
+        optimum, leader_of = merge_twins(rows, problem.targets, alone)
         leaders, (distances, n_free, n_counted) = leader_of[left_out], _distances(loss, optimum)
     if n_free > max(MANY_TIED, _TIED_FOR_FEATURE * len(solution.weights)):
         return np.full(len(left_out), np.nan)
-    folds = _describe(optimum, alone, left_out, leaders, rows.norms)
+    folds = describe_folds(optimum, alone, left_out, leaders, rows.norms)
 
     # The free rows take over the multiplier, and others in proportion come to their help.
     size = n_free + 2 * min(n_free, len(solution.weights)) + 24
     if n_counted <= max(_ALL_NEAR, 1.3 * size):
         size, order = n_counted, distances.argsort()[:n_counted]
     else:
-        order = (distances / relative_norms(rows)[1]).argsort()[:n_counted]
+        order = _nearest_first(rows, optimum, distances, size, problem.fit_intercept)[:n_counted]
     near, crossings = order[: min(size, _MOST_NEAR)], np.zeros(len(distances))
     changes, pending = np.full(len(left_out), np.nan), np.arange(len(left_out))
+    # A path that gets lost among many tied rows does so however many more it is given.
+    degenerate = n_free > min(MANY_TIED, max(_ALL_NEAR, 2 * len(solution.weights)))
+    hopeless = np.zeros(len(left_out), bool)
     for _ in range(_ROUNDS):
         crossings *= 0.01
-        n_lost = 0
         products = products_between(rows, near, near)
         tableau = sweep_free_rows(products, optimum.of(near), problem.fit_intercept)
         for first in range(0, len(pending), _FOLDS_AT_ONCE):
@@ -82,14 +83,12 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
                 folds if len(chosen) == len(left_out) else Folds(*(part[chosen] for part in folds))
             )
             moved = remove_rows(tableau, near, batch, products_between(rows, batch.rows, near))
-            n_lost += int(np.isnan(moved[:, 0]).sum())
+            hopeless[chosen] = np.isnan(moved[:, 0]) & degenerate
             changes[chosen] = checked_changes(
                 rows, optimum, near, batch, moved, problem.fit_intercept, crossings
             )
-        pending = np.isnan(changes).nonzero()[0]
-        # Among very many tied rows a path gets lost, however many rows it is given.
-        n_hopeful = len(pending) - (n_lost if n_free > MANY_TIED else 0)
-        if len(near) == n_counted or n_hopeful * _PASSES_OF_REFIT * n_counted < len(near) ** 2:
+        pending = (np.isnan(changes) & ~hopeless).nonzero()[0]
+        if len(near) == n_counted or len(pending) * _PASSES_OF_REFIT * n_counted < len(near) ** 2:
             break
         # A rare feature can move a far row a long way, so distance alone is not enough.
         crossers, size = crossings.nonzero()[0], size * 3 // 2
@@ -98,16 +97,16 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
     return changes
 
 
-def _merge_twins(rows: Rows, targets: Array, optimum: Optimum) -> tuple[Optimum, Array]:
-    """Let the first of identical rows carry the β and bounds of all. Return it for each."""
-    keys = fingerprints(rows) + 1j * (optimum.residuals + 4.0 * targets)
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    leaders = firsts[groups]
-    beta, lower, upper = (
-        np.bincount(leaders, part, len(targets))
-        for part in (optimum.beta, optimum.lower, optimum.upper)
-    )
-    return optimum._replace(beta=beta, lower=lower, upper=upper), leaders
+def _nearest_first(
+    rows: Rows, optimum: Optimum, distances: Array, size: int, fit_intercept: bool
+) -> Array:
+    """Order the rows by distance over reach, which is worth measuring for a large tableau."""
+    order = (distances / relative_norms(rows)[1]).argsort()
+    if size <= MANY_TIED or not has_few_features(rows):
+        return order
+    index = order[:size]
+    near = near_rows(rows, index, stiffness(rows, optimum)[index], fit_intercept)
+    return (distances / reaches(rows, near)).argsort()
 
 
 @fast_jit
@@ -138,23 +137,3 @@ def _distances(loss: Loss, optimum: Optimum) -> tuple[Array, int, int]:
         n_free += distances[i] < 1e-11
         n_counted += lower[i] < upper[i]
     return distances, n_free, n_counted
-
-
-@fast_jit
-def _describe(
-    merged: Optimum, alone: Optimum, left_out: Array, leaders: Array, norms: Array
-) -> Folds:
-    parts, scale = np.empty((4, len(left_out))), 0.0
-    for norm in norms:
-        scale += norm / len(norms)
-    for k in range(len(left_out)):
-        i, leader = left_out[k], leaders[k]
-        beta, total = alone.beta[i], merged.beta[leader]
-        # The twins keep their own room. The row's β stays, and its copy cancels it.
-        fall = (total - merged.lower[leader]) - (beta - alone.lower[i])
-        rise = (merged.upper[leader] - total) - (alone.upper[i] - beta)
-        parts[0, k] = beta
-        parts[1, k] = total - (fall if fall > 0.0 else 0.0)
-        parts[2, k] = total + (rise if rise > 0.0 else 0.0)
-        parts[3, k] = min(_ACCURACY * (abs(beta) * scale + 1e-6), _COARSEST)
-    return Folds(leaders, parts[0], parts[1], parts[2], parts[3])

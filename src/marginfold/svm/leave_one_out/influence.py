@@ -4,12 +4,12 @@ docs/mathematics.md derives them.
 """
 
 import numpy as np
-import scipy.sparse as sp
 
 from marginfold.rows.build import take
-from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit
 from marginfold.runtime.tasks import check_stop
+from marginfold.svm.leave_one_out.near import extended
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.row_solver import RowSolver
 from marginfold.svm.row_terms import distance, room
@@ -62,7 +62,7 @@ def largest_moves(
     shortfall = solution.dual + solution.gap - base.dual + 1e-13 * abs(solution.dual)
 
     # For a row z, the multipliers space × (shares @ z) on the near rows add up to z + missed @ z.
-    Z, space = _extended(take(rows, near), fit_intercept), rooms[near]
+    Z, space = extended(take(rows, near), fit_intercept), rooms[near]
     moments, penalised = (Z.T * space) @ Z, np.arange(Z.shape[1]) < len(solution.weights)
     ridge = np.diag(penalised * (max(10.0 * band, 1e-4) + 1e-10 * moments.diagonal()))
     inverse = np.linalg.inv(moments + ridge)
@@ -75,7 +75,7 @@ def largest_moves(
         check_stop()
         block = folds[first : first + step]
         z, beta, r = (
-            _extended(take(rows, block), fit_intercept),
+            extended(take(rows, block), fit_intercept),
             solution.beta[block],
             residuals[block],
         )
@@ -124,8 +124,3 @@ def _with_room(
     # Any feasible multipliers give a valid bound, so a few steps are enough.
     hasty = RowSolver(solver.rows, solver.settings._replace(max_iter=_STEPS, solver="newton"))
     return solve(hasty, narrowed, start, min(band, 0.5), max(tol, 1e-9)), band
-
-
-def _extended(X: Matrix, fit_intercept: bool) -> Array:
-    X = X.toarray() if sp.issparse(X) else X
-    return np.column_stack([X, np.ones(len(X))]) if fit_intercept else X

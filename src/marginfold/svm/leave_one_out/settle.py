@@ -3,7 +3,7 @@
 `low` and `high` have one row for each binary problem and one column for each held-out row.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from marginfold.runtime.arrays import Array
 from marginfold.svm.leave_one_out.folds import MANY_TIED, held_out_values
 from marginfold.svm.leave_one_out.forces import moves_by_spreading, moves_by_sweeping
 from marginfold.svm.leave_one_out.influence import directions, largest_moves
-from marginfold.svm.newton.solver import factorises
+from marginfold.svm.leave_one_out.near import has_few_features
+from marginfold.svm.leave_one_out.splitting import FEWEST_FOLDS, moves_by_splitting
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.row_solver import RowSolver
 from marginfold.svm.solve import Solver
@@ -25,7 +26,7 @@ Question = Callable[[Array, Array, int], Array]
 Bound = Callable[[RowSolver, Problem, Solution, Array], Array]
 # A shared bound pays only for this many folds. Unless rows tie, it also needs this many rows.
 _FOLDS_FOR_BOUND, _ROWS_FOR_BOUND = 120, 2500
-_TIED_FOLDS_FOR_BOUND, _ON_MARGIN = 8, 1e-9
+_ON_MARGIN = 1e-9
 
 
 class Solved(NamedTuple):
@@ -58,7 +59,7 @@ def settle(points: Sequence[Solved], still_open: Question | None) -> Array:
     for k, (solver, problem, solution) in enumerate(points if still_open is not None else ()):
         if not isinstance(solver, RowSolver):
             break
-        for bound, fewest in _bounds(solver.rows, problem, solution):
+        for bound, fewest in _bounds(solver.rows, problem, solution, _leads(values, k)):
             if len(folds := unsettled(k)) < fewest:
                 continue
             moves = bound(solver, problem, solution, folds)
@@ -87,26 +88,39 @@ def _sole_row(problem: Problem, sign: float) -> int | None:
     return int(rows[0]) if len(rows) == 1 else None
 
 
-def _bounds(rows: Rows, problem: Problem, solution: Solution) -> list[tuple[Bound, int]]:
-    """Return the bounds worth trying, cheapest first, with the fewest folds that each pays for."""
-    lower, upper, beta = problem.lower, problem.upper, solution.beta
+def _leads(values: Array, k: int) -> Array:
+    """Return how far each of a problem's values can move without changing the order."""
+    if len(values) == 1:
+        return np.abs(values[0])
+    return 0.5 * np.abs(values[k] - np.delete(values, k, axis=0).max(axis=0))
+
+
+def _bounds(
+    rows: Rows, problem: Problem, solution: Solution, leads: Array
+) -> Iterator[tuple[Bound, int]]:
+    """Yield the bounds worth trying, cheapest first, with the fewest folds that each pays for."""
+    loss, lower, upper, beta = problem.loss, problem.lower, problem.upper, solution.beta
     if isinstance(rows, GramRows) or len(lower) < 2 * _FOLDS_FOR_BOUND:
-        return []
-    if problem.loss.softness or problem.loss.epsilon:
-        return []
-    free = (lower < beta) & (beta < upper)
-    n_free, n_capped = (
-        np.count_nonzero(free),
-        np.count_nonzero(~free & (beta * problem.targets > 0)),
-    )
-    size = len(rows.centre) + 4
-    levels = [4 * size, 16 * size, 64 * size] if len(lower) >= _ROWS_FOR_BOUND else []
-    # How many rows besides the free ones share a β.
-    counts = [0] * bool(n_free > size) + [count for count in levels if 2 * count <= n_capped]
-    shared = [partial(largest_moves, n_near=count) for count in counts if factorises(rows)]
+        return
+    if loss.softness or loss.epsilon or loss.hard:
+        return
     on_margin = np.abs(problem.targets - solution.scores - solution.intercept) < _ON_MARGIN
-    if np.count_nonzero(on_margin & (lower < upper)) <= MANY_TIED or problem.loss.hard:
-        return [(bound, _FOLDS_FOR_BOUND) for bound in shared]
+    tied = np.count_nonzero(on_margin & (lower < upper)) > MANY_TIED
+    size, many = len(rows.centre) + 4, len(lower) >= _ROWS_FOR_BOUND
     # The folds of tied rows are dear, so a bound pays for very few of them.
-    tied = [(bound, _TIED_FOLDS_FOR_BOUND) for bound in shared]
-    return [(moves_by_spreading, 1), *tied, (moves_by_sweeping, 1)]
+    fewest = FEWEST_FOLDS if tied else _FOLDS_FOR_BOUND
+    if tied:
+        yield moves_by_spreading, 1
+    # Room for all folds at once is tight only if the rows outnumber the square of the features.
+    free = (lower < beta) & (beta < upper)
+    n_capped = np.count_nonzero(~free & (beta * problem.targets > 0.0))
+    if np.count_nonzero(free) > size**2:
+        yield partial(largest_moves, n_near=0), fewest
+    for count in (4 * size, 16 * size, 64 * size) if many else ():
+        if max(2 * count, size**2) <= n_capped:
+            yield partial(largest_moves, n_near=count), fewest
+    if has_few_features(rows):
+        if many or tied:
+            yield partial(moves_by_splitting, enough=leads), fewest
+    elif tied:
+        yield moves_by_sweeping, 1
