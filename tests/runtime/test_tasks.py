@@ -3,6 +3,7 @@ import threading
 import time
 
 import pytest
+from threadpoolctl import ThreadpoolController
 
 from marginfold.runtime.progress import Work, advance, doing, portion
 from marginfold.runtime.tasks import check_stop, map_tasks, thread_count
@@ -11,6 +12,18 @@ from marginfold.runtime.tasks import check_stop, map_tasks, thread_count
 @pytest.mark.parametrize("n_jobs", [None, 1, 3, -1])
 def test_results_keep_their_order(n_jobs):
     assert map_tasks(pow, 2, range(9), n_jobs) == [2**k for k in range(9)]
+
+
+@pytest.mark.parametrize(
+    ("n_tasks", "n_jobs", "stays"), [(1, 2, True), (2, 1, True), (2, 2, False)]
+)
+def test_responsive_work_for_one_thread_stays_on_the_callers(n_tasks, n_jobs, stays):
+    def task(caller, _):
+        return threading.get_ident() == caller, {pool["num_threads"] for pool in blas.info()}
+
+    blas = ThreadpoolController().select(user_api="blas")
+    found = map_tasks(task, threading.get_ident(), range(n_tasks), n_jobs, responsive=True)
+    assert found == [(stays, {1})] * n_tasks
 
 
 def test_an_error_stops_the_other_tasks_and_reaches_the_caller():

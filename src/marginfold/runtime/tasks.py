@@ -6,7 +6,7 @@ and an interrupt raises a flag that the loops poll.
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -89,6 +89,7 @@ def map_tasks(
     *,
     share: float | Sequence[float] = 0.0,
     brief: bool = False,
+    responsive: bool = False,
     local: bool = False,
 ) -> list[Result]:
     """Return `[function(shared, item) for item in items]`, computed in parallel.
@@ -99,6 +100,8 @@ def map_tasks(
 
     `share` is the part of the enclosing work, for `progress`, that all the tasks are, or each is.
     `brief` promises that all the work takes about a millisecond, and runs it on this thread.
+    `responsive` promises that compiled calls end soon enough for Ctrl-C. Work for one thread then
+    stays on this one, which saves the millisecond that another core's cold caches cost.
     `local` keeps it in this process, whatever the backend.
     """
     if brief:
@@ -114,11 +117,11 @@ def map_tasks(
         for item, work in zip(items, divide(share, len(items)), strict=True)
     ]
     hired = _crew_for(max(1, len(tasks)), n_jobs)
-    if crew is not None and hired.n_working == 1:
-        with _task_context(_context.stop, hired):
-            return [task() for task in tasks]
-    with one_blas_thread():
-        return _run_on_threads(tasks, hired)
+    if hired.n_working > 1 or not (crew or responsive):
+        with one_blas_thread():
+            return _run_on_threads(tasks, hired)
+    with nullcontext() if crew else one_blas_thread(), _task_context(_context.stop, hired):
+        return [task() for task in tasks]
 
 
 @contextmanager

@@ -147,5 +147,8 @@ class KernelSpace:
     def is_brief(self, n_problems: int) -> bool:
         return len(self.kernel.norms) ** 2 * n_problems * self.kernel.cost <= _BRIEF_COST
 
+    def is_responsive(self) -> bool:
+        return False  # The size of a working set does not bound SMO's steps on it.
+
     def leave_one_out_is_cheap(self, n_problems: int, n_candidates: int) -> bool:
         return len(self.kernel.norms) ** 2 * n_problems * n_candidates <= _CHEAP_LEAVE_ONE_OUT

@@ -24,6 +24,8 @@ _MOST_ROWS_FOR_PRODUCTS = 2000
 _LARGEST_NORM = 1e100
 # A fit of this many entries takes about a millisecond, and a leave-one-out of this work a second.
 _BRIEF_ENTRIES, _CHEAP_LEAVE_ONE_OUT = 40_000, 3e5
+# With so many, a pass and a factorisation each take about a millisecond.
+_RESPONSIVE_ENTRIES, _RESPONSIVE_FEATURES = 2_000_000, 400
 
 
 class LinearSpace:
@@ -131,6 +133,10 @@ class LinearSpace:
 
     def is_brief(self, n_problems: int) -> bool:
         return self.source.data.size * n_problems <= _BRIEF_ENTRIES and self.X.shape[1] <= 100
+
+    def is_responsive(self) -> bool:
+        small = self.source.data.size <= _RESPONSIVE_ENTRIES
+        return small and self.X.shape[1] <= _RESPONSIVE_FEATURES and self._kernel is None
 
     def leave_one_out_is_cheap(self, n_problems: int, n_candidates: int) -> bool:
         n_samples, n_features = self.X.shape

@@ -75,6 +75,9 @@ class Space(Protocol):
     def is_brief(self, n_problems: int) -> bool:
         """Say whether a fit is too short to be worth a thread."""
 
+    def is_responsive(self) -> bool:
+        """Say whether each of the solver's compiled calls ends within about a second."""
+
     def leave_one_out_is_cheap(self, n_problems: int, n_candidates: int) -> bool:
         """Say whether leave-one-out takes about a second at most."""
 

@@ -52,8 +52,8 @@ def fit_svm(
         earlier = None
     loss, units = options.loss_at(params), options.units_of(targets)
     fit = _Fit(space, targets, splits, options.settings, loss, units, targets.weights(), earlier)
-    brief = space.is_brief(len(splits))
-    found = map_tasks(_fit_problem, fit, range(len(splits)), options.n_jobs, brief=brief)
+    pace = {"brief": space.is_brief(len(splits)), "responsive": space.is_responsive()}
+    found = map_tasks(_fit_problem, fit, range(len(splits)), options.n_jobs, **pace)
     rows, fits = [rows for rows, _ in found], [plane for _, plane in found]
 
     if "gamma" in params:
