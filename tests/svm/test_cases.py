@@ -12,6 +12,7 @@ from linear_reference import clouds, objective, optimum
 from sklearn.datasets import dump_svmlight_file, load_breast_cancer, load_iris, load_svmlight_file
 
 from marginfold import NotSeparableError, SVMClassifier, svm_path
+from marginfold.svm.linear import LinearSpace
 from marginfold.svm.row_solver import RowSolver
 
 every_solver = pytest.mark.parametrize("solver", ["auto", "newton", "dcd"])
@@ -74,9 +75,21 @@ def test_overlapping_clouds_are_not_separable(n, d):
         SVMClassifier(np.inf).fit(*clouds(n, d))
 
 
+@pytest.mark.parametrize("n_rows", [1000, 9000])
+def test_ctrl_c_in_fits_on_the_callers_thread_is_a_keyboard_interrupt(n_rows):
+    X, signs = clouds(n_rows, 30)
+    model = SVMClassifier().fit(X, signs)
+    for delay in np.linspace(0.001, 0.01, 20):
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            threading.Timer(delay, _thread.interrupt_main).start()
+            while True:
+                model.fit(X, signs)
+
+
 @every_solver
 def test_ctrl_c_ends_a_compiled_loop(solver, monkeypatch):
     X, signs = clouds(3000, 30)
+    monkeypatch.setattr(LinearSpace, "is_responsive", lambda _: False)  # As for a large set.
     improve, ended = RowSolver.improve, threading.Event()
 
     def endless(self, problem, start, this):

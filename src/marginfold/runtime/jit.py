@@ -4,15 +4,20 @@ Compiled functions are serial and release the GIL; `tasks` and `pieces` run them
 Numba's own `parallel=True` can abort under threads or fork.
 """
 
+import copy
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import extending
+from numba.core import cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.cpu import CPUContext
+from numba.core.pythonapi import PythonAPI
 
 from marginfold.runtime.cache import CompileCache
 
@@ -45,8 +50,33 @@ class _Library(JITCodeLibrary):
             function.linkage = "linkonce_odr"
 
 
+class _Results(PythonAPI):
+    """Hands results to Python, and puts off a Ctrl-C that is waiting there.
+
+    Numba runs Python code to look up a result's type, and crashes if that is interrupted.
+    """
+
+    def unserialize(self, structptr: Any) -> Any:
+        builder = self.builder
+        found = cgutils.alloca_once_value(builder, super().unserialize(structptr))
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(found))):
+            self.err_clear()
+            builder.store(super().unserialize(structptr), found)
+            kind = ir.FunctionType(ir.VoidType(), [])
+            again = cgutils.get_or_insert_function(builder.module, kind, "PyErr_SetInterrupt")
+            builder.call(again, [])
+        return builder.load(found)
+
+
+class _Target(CPUContext):
+    def get_python_api(self, builder: Any) -> _Results:
+        return _Results(self, builder)
+
+
 class _Compiler(Compiler):
     def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        target = copy.copy(target)
+        target.__class__ = _Target
         library = _Library(target.codegen(), "marginfold")
         library.enable_object_caching()
         super().__init__(typing, target, library, *rest)
