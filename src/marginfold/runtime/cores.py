@@ -38,7 +38,7 @@ class _SharedLimits:
 
     lock = threading.Lock()
     originals: dict[LibController, int] = {}  # noqa: RUF012
-    n_holders = 0
+    holders: set[object] = set()  # noqa: RUF012
 
 
 @contextmanager
@@ -50,20 +50,25 @@ def one_blas_thread() -> Iterator[None]:
     `threadpool_limits`, it owns that one, and it stays as they set it.
     """
     own: dict[LibController, int] = {}
-    with _SharedLimits.lock:
-        _SharedLimits.n_holders += 1
-        for library in _blas().lib_controllers:
-            if (before := library.num_threads) != 1 and _set_limit(library, 1):
-                (_SharedLimits.originals if _is_shared(library) else own)[library] = before
+    holder = object()  # Ctrl-C may strike at any line, which a count would not survive.
     try:
+        with _SharedLimits.lock:
+            _SharedLimits.holders.add(holder)
+            for library in _blas().lib_controllers:
+                if (before := library.num_threads) != 1:
+                    own[library] = before
+                    if not _set_limit(library, 1):
+                        del own[library]
+                    elif _is_shared(library):
+                        _SharedLimits.originals[library] = own.pop(library)
         yield
     finally:
+        _SharedLimits.holders.discard(holder)
         with _SharedLimits.lock:
-            _SharedLimits.n_holders -= 1
-            while _SharedLimits.n_holders == 0 and _SharedLimits.originals:
-                _set_limit(*_SharedLimits.originals.popitem())
-            for library, before in own.items():
+            shared = {} if _SharedLimits.holders else _SharedLimits.originals
+            for library, before in (shared | own).items():
                 _set_limit(library, before)
+            shared.clear()
 
 
 def _set_limit(library: LibController, n_threads: int) -> bool:

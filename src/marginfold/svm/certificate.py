@@ -46,7 +46,8 @@ def certify(
     """Measure a solver's result from scratch, in one pass. Overwrites `beta` and `weights`."""
     if problem.fit_intercept:
         balance(problem, beta)
-    scores, dual_weights, squares = read_rows(rows, beta, weights)
+    scores, dual_weights = read_rows(rows, beta, weights)
+    squares = squared_norms(rows, weights, dual_weights)
     scale, intercept, dual, gap = assess(problem, beta, scores, intercept, squares)
     if scale != 1.0:
         set_multiple(scale, weights, weights)
@@ -110,8 +111,8 @@ def _spare(loss: Loss, beta: float, excess: float, lower: float, upper: float) -
 
 
 @fast_jit
-def read_rows(rows: Rows, beta: Array, weights: Array) -> tuple[Array, Array, Squares]:
-    """Return the scores, v, and the squared norms."""
+def read_rows(rows: Rows, beta: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the scores and v."""
     # Each piece adds up a v of its own, which should cost little beside its rows.
     count = piece_count(rows.data.size, ENTRIES_IN_PIECE + 16 * len(weights))
     scores, sums = np.empty(len(beta)), np.zeros((count, len(weights)))
@@ -121,7 +122,7 @@ def read_rows(rows: Rows, beta: Array, weights: Array) -> tuple[Array, Array, Sq
     dual_weights = np.zeros(len(weights))
     for piece in range(count):
         add_multiple(1.0, sums[piece], dual_weights)
-    return scores, dual_weights, squared_norms(rows, weights, dual_weights)
+    return scores, dual_weights
 
 
 @in_pieces

@@ -115,10 +115,8 @@ class LinearSpace:
         beta, source = solution.beta, self.source
         values, sizes = values_and_sizes(self.X, coef)
         errors = sum_error(source.data.size / len(beta)) * (sizes + abs(intercept))
-        if self._by_products:
-            squares = read_rows(source, beta, coef)[2]
-        else:
-            squares = squared_norms(source, coef, solution.dual_weights)
+        v = read_rows(source, beta, coef)[1] if self._by_products else solution.dual_weights
+        squares = squared_norms(source, coef, v)
         vector_error = sum_error(1) * float(
             np.abs(beta) @ (np.sqrt(source.norms) + self._mean_norm)
         )
