@@ -173,8 +173,8 @@ def _lines(run: _Training, args: Namespace, record: dict[str, Any]) -> list[str]
         + f" of {n_classes} classes"
         * (n_classes > 1),
         f"  {positions}" + f", {axis.pace}" * (axis.spacing[0] != SAMPLES),
-        f"A window of {window} and a threshold of {record['threshold']:.3g}; events within {gap} "
-        "are one",
+        f"A window of {window} and a threshold of {record['threshold']:.3g}"
+        + f"; events within {gap} are one" * bool(record["gap"]),
         f"  a mark counts as found {f'within {tolerance}' if record['tolerance'] else _OVERLAP}",
         *(events_lines("new data", run.estimate) if run.estimate else []),
         *(events_lines(str(args.test), run.test) if run.test else []),

@@ -9,7 +9,6 @@ from marginfold.report import sections
 from marginfold.report.canvas import BLUE, MUTED, ORANGE, WIDTH, name_lines, styled_axes
 from marginfold.report.markup import Markup, figure, section, table, tiles
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.text import counted
 
 _N_BINS = 50
 
@@ -28,12 +27,7 @@ def outcome(held_out: HeldOutAlarms) -> list[Markup]:
 
 
 def separate_file(name: str, alarms: Alarms) -> Markup:
-    rows = counted(alarms.n_rows, "labelled row")
-    return section(
-        f"Alarms on a separate file: {name}",
-        f"The saved model's answers for {rows}.",
-        _tiles(alarms),
-    )
+    return sections.on_separate_file("Alarms", name, alarms.n_rows, _tiles(alarms))
 
 
 def worst(data: Dataset, held_out: HeldOutAlarms) -> Markup:

@@ -9,7 +9,7 @@ from marginfold.report.canvas import BLUE, MUTED, WIDTH, styled_axes
 from marginfold.report.markup import Markup, figure, section, table, tiles
 from marginfold.runtime.arrays import Array
 from marginfold.tables.dataset import Dataset
-from marginfold.tables.text import counted, rounded
+from marginfold.tables.text import rounded
 
 _MOST_POINTS, _N_BINS = 5000, 50
 
@@ -34,12 +34,7 @@ def outcome(held_out: HeldOutNumbers) -> list[Markup]:
 
 
 def separate_file(name: str, errors: Errors) -> Markup:
-    rows = counted(errors.n_rows, "labelled row")
-    return section(
-        f"Error on a separate file: {name}",
-        f"The saved model's answers for {rows}.",
-        _tiles(errors),
-    )
+    return sections.on_separate_file("Error", name, errors.n_rows, _tiles(errors))
 
 
 def worst(data: Dataset, held_out: HeldOutNumbers) -> Markup:

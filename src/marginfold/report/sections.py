@@ -73,11 +73,15 @@ def outcome(held_out: HeldOut) -> list[Markup]:
 
 
 def separate_file(name: str, estimate: Estimate) -> Markup:
+    matrix = figure("Confusion matrix", draw_confusion, estimate.confusion, estimate.classes)
+    return on_separate_file("Accuracy", name, estimate.n_rows, accuracy_tiles(estimate), matrix)
+
+
+def on_separate_file(measure: str, name: str, n_rows: int, *content: Markup) -> Markup:
     return section(
-        f"Accuracy on a separate file: {name}",
-        f"The saved model's answers for {counted(estimate.n_rows, 'labelled row')}.",
-        accuracy_tiles(estimate),
-        figure("Confusion matrix", draw_confusion, estimate.confusion, estimate.classes),
+        f"{measure} on a separate file: {name}",
+        f"The saved model's answers for {counted(n_rows, 'labelled row')}.",
+        *content,
     )
 
 
