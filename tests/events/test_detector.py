@@ -8,6 +8,7 @@ from event_recordings import knocks, several, tones
 from sklearn.base import clone
 
 from marginfold import EventDetector, load_model, save_model
+from marginfold.estimators.events import scoring
 from marginfold.evaluation.events import judge_scans
 from marginfold.events import tape
 from marginfold.events.recording import Recording
@@ -38,6 +39,12 @@ def judged(detector, recording, marks):
 
 def in_chunks(frame, size):
     return Recording(0, lambda: (frame[at : at + size] for at in range(0, len(frame), size)))
+
+
+def test_keeping_traces_between_passes_changes_nothing(points, monkeypatch):
+    monkeypatch.setattr(scoring, "_KEPT_SERIES", 0)
+    anew = EventDetector().fit(*several(knocks))
+    pd.testing.assert_frame_equal(anew.predict(NEW), points.predict(NEW), check_exact=True)
 
 
 def test_points_are_found_and_named(points):

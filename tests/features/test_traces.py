@@ -40,6 +40,17 @@ def test_the_bands_are_those_of_plain_filters():
     np.testing.assert_allclose(bands.levels[-1][:, inner], smooth[:, 2::4][:, inner], atol=1e-5)
 
 
+def test_the_traces_are_tamed_waves_and_logarithms_of_smoothed_powers():
+    bands, inner = split_bands(noise(2, 400), 1), slice(REACH, -REACH)
+    normal = normal_of(bands, np.arange(400))
+    traces = traces_of(bands, normal)
+    wave = bands.waves[0] / np.sqrt(normal.power[0, :, None])
+    np.testing.assert_allclose(traces[0].series, wave / np.sqrt(1 + abs(wave) / 2), atol=1e-5)
+    kernel = np.convolve([1, 2, 1], [1, 0, 2, 0, 1]) / 16
+    powers = convolve1d(bands.powers[:3] / normal.power[:3, :, None], kernel).reshape(6, -1)
+    np.testing.assert_allclose(traces[5].series[:, inner], np.log1p(powers)[:, inner], atol=1e-5)
+
+
 @pytest.mark.parametrize("hop", [1, 5, 9, 16])
 def test_a_frame_sees_no_further_than_its_reach(hop):
     signal, frames = noise(1, 400 * hop), np.array([199, 200, 201])
