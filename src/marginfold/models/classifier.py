@@ -1,5 +1,6 @@
 """A fitted classifier."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,7 +48,7 @@ class ClassifierModel:
         require(self.search is None or isinstance(self.search, Search), "a search's results")
         if self.link is not None:
             require(len(self.link.bias) == self.classes.n_scores, "a bias for each score")
-        require(np.isfinite(self.cut) and not (self.cut and n_problems > 1), "a usable threshold")
+        require(math.isfinite(self.cut) and not (self.cut and n_problems > 1), "a usable threshold")
         if self.importances is not None:
             require_finite("the importances", self.importances, (self.columns.count,))
 

@@ -12,8 +12,6 @@ from marginfold.runtime.errors import InputError
 from marginfold.runtime.parameters import check_number
 from marginfold.tuning.folds import Truth
 
-_LARGEST_COUNTED_LABEL = 1000
-
 
 class Targets(NamedTuple):
     """The classes and weights of the training rows.
@@ -124,16 +122,17 @@ def _number_classes(labels: Array) -> tuple[Array, Array]:
     kind = labels.dtype.kind
     if kind == "O":
         return _number_objects(labels.tolist())
-    if kind == "b" or (kind == "i" and 0 <= labels.min() <= labels.max() <= _LARGEST_COUNTED_LABEL):
-        classes = np.bincount(labels).nonzero()[0].astype(labels.dtype)
+    if kind in "biuf":  # For numbers, a sort takes a fraction of the time of `np.unique`.
+        ordered = np.sort(labels, stable=labels.itemsize <= 2)  # Then it is a radix sort.
+        classes = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
     else:
         classes = np.unique(labels)
     if kind == "f":
         if not (math.isfinite(classes[0]) and math.isfinite(classes[-1])):
             raise InputError("Input y contains NaN or infinity. Remove the rows with no label.")
-        if len(fractions := classes[classes != np.floor(classes)]):
+        if fraction := next((label for label in classes.tolist() if label % 1.0), 0.0):
             raise InputError(
-                f"Unknown label type: y looks continuous, with values such as {fractions[0]:g}. "
+                f"Unknown label type: y looks continuous, with values such as {fraction:g}. "
                 "Class labels must be whole numbers or strings."
             )
     return classes, classes.searchsorted(labels)
