@@ -25,8 +25,10 @@ def patience_for_descent(rows: Rows, problem: Problem, cold: bool) -> Patience |
     size = len(rows.norms) // 3 if isinstance(rows, GramRows) else len(rows.centre)
     if size < _SMALL_SYSTEM:
         # From nothing, Newton's first steps add up the outer products of nearly all rows.
-        many = cold and len(rows.norms) >= _MANY_ROWS
-        return Patience(_FEW_PASSES) if many and _stiffness(rows, problem) < 0.5 else None
+        # Few rows for each feature are nearly orthogonal, and so bear a larger C.
+        n_rows = len(rows.norms)
+        limit = 0.5 if n_rows >= _MANY_ROWS else min(8.0 * size / n_rows, 1.5)
+        return Patience(_FEW_PASSES) if cold and _stiffness(rows, problem) < limit else None
     operations = _FACTORISATIONS * size**3 / 3.0
     if isinstance(rows, DenseRows):
         operations += 2.0 * len(rows.norms) * size**2
@@ -41,7 +43,7 @@ def patience_for_descent(rows: Rows, problem: Problem, cold: bool) -> Patience |
 
 def largest_C(problem: Problem) -> float:
     """Return the C of the heaviest row."""
-    return problem.loss.C * float(problem.row_weights.max())
+    return problem.loss.C * problem.row_weights.item(problem.row_weights.argmax())
 
 
 def _stiffness(rows: Rows, problem: Problem) -> float:

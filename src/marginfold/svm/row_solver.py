@@ -84,7 +84,8 @@ class RowSolver:
             brief = this._replace(max_iter=min(this.max_iter, _MOST_SWEEPS))
             step = descend(self.rows, problem, start, brief, self._patience)
             if step.settled or step.n_iter >= this.max_iter:
-                self._patience = Patience(self._patience.passes)
+                # Newton's method gains the last digits far sooner.
+                self._patience = Patience(self._patience.passes) if this.tol else None
                 return step
             self._patience, self._too_hard = None, largest_C(problem)
             if step.n_iter > 1:  # One sweep that shows a hard problem is a worse start than none.
