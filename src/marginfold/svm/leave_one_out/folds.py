@@ -21,7 +21,7 @@ from marginfold.svm.solve import Solver, solve
 
 TOL = 1e-13
 # The tableau is square, so this bounds its memory.
-_MOST_NEAR = 2500
+MOST_NEAR = 2500
 _ALL_NEAR, MANY_TIED = 200, 500
 # With this many distinct rows on the margin for each feature, most paths would get lost.
 _TIED_FOR_FEATURE = 6
@@ -68,7 +68,7 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
         size, order = n_counted, distances.argsort()[:n_counted]
     else:
         order = _nearest_first(rows, optimum, distances, size, problem.fit_intercept)[:n_counted]
-    near, crossings = order[: min(size, _MOST_NEAR)], np.zeros(len(distances))
+    near, crossings = order[: min(size, MOST_NEAR)], np.zeros(len(distances))
     changes, pending = np.full(len(left_out), np.nan), np.arange(len(left_out))
     # A path that gets lost among many tied rows does so however many more it is given.
     degenerate = n_free > min(MANY_TIED, max(_ALL_NEAR, 2 * len(solution.weights)))
@@ -92,8 +92,8 @@ def _changes(rows: Rows, problem: Problem, solution: Solution, left_out: Array) 
             break
         # A rare feature can move a far row a long way, so distance alone is not enough.
         crossers, size = crossings.nonzero()[0], size * 3 // 2
-        crossers = crossers[np.argsort(-crossings[crossers])[: _MOST_NEAR // 2]]
-        near = np.union1d(order[: min(size, _MOST_NEAR - len(crossers))], crossers)
+        crossers = crossers[np.argsort(-crossings[crossers])[: MOST_NEAR // 2]]
+        near = np.union1d(order[: min(size, MOST_NEAR - len(crossers))], crossers)
     return changes
 
 

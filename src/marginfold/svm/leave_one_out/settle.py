@@ -11,7 +11,7 @@ import numpy as np
 
 from marginfold.rows.records import GramRows, Rows
 from marginfold.runtime.arrays import Array
-from marginfold.svm.leave_one_out.folds import MANY_TIED, held_out_values
+from marginfold.svm.leave_one_out.folds import MANY_TIED, MOST_NEAR, held_out_values
 from marginfold.svm.leave_one_out.forces import moves_by_spreading, moves_by_sweeping
 from marginfold.svm.leave_one_out.influence import directions, largest_moves
 from marginfold.svm.leave_one_out.near import has_few_features
@@ -105,11 +105,11 @@ def _bounds(
     if loss.softness or loss.epsilon or loss.hard:
         return
     on_margin = np.abs(problem.targets - solution.scores - solution.intercept) < _ON_MARGIN
-    tied = np.count_nonzero(on_margin & (lower < upper)) > MANY_TIED
-    size, many = len(rows.centre) + 4, len(lower) >= _ROWS_FOR_BOUND
+    n_tied, size = np.count_nonzero(on_margin & (lower < upper)), len(rows.centre) + 4
+    tied, many = n_tied > MANY_TIED, len(lower) >= _ROWS_FOR_BOUND
     # The folds of tied rows are dear, so a bound pays for very few of them.
     fewest = FEWEST_FOLDS if tied else _FOLDS_FOR_BOUND
-    if tied:
+    if tied or (many and not has_few_features(rows)):
         yield moves_by_spreading, 1
     # Room for all folds at once is tight only if the rows outnumber the square of the features.
     free = (lower < beta) & (beta < upper)
@@ -122,5 +122,5 @@ def _bounds(
     if has_few_features(rows):
         if many or tied:
             yield partial(moves_by_splitting, enough=leads), fewest
-    elif tied:
+    elif tied and n_tied > min(size, MOST_NEAR):  # Otherwise a fold costs less than the sweeps.
         yield moves_by_sweeping, 1
