@@ -51,6 +51,8 @@ def test_values_and_sums_match_scikit_learn(seed, n, d, density, full_column, st
     np.testing.assert_allclose(whole(kernel), truth[:n, :n], **close)
     np.testing.assert_allclose(kernel.norms, truth.diagonal()[:n], **close)
     np.testing.assert_allclose(kernel.times(weights[0]), truth[:n, :n] @ weights[0], **close)
+    sums = kernel.many_sums(kernel.every_row, weights, kernel.every_row[::2])
+    np.testing.assert_allclose(sums, weights @ truth[:n, :n:2], **close)
     for new, own in (
         (X[n:], weights),
         (X[n : n + 2], weights),

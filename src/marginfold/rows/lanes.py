@@ -27,6 +27,7 @@ WIDTH = 32 if "+avx512f" in _FEATURES.split(",") else 8
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _TAG_MASK = 2**13 - 1
+_SERIES = [math.log(2) ** k / math.factorial(k) for k in range(1, 13)]
 
 
 class _LanesType(types.Type):
@@ -95,14 +96,13 @@ def _exp2(builder: Any, x: Any) -> Any:
     rounder = _FLOATS(1.5 * 2**52)  # Adding it leaves the nearest integer in the low bits.
     whole = builder.fadd(x, rounder)
     fraction = builder.fsub(x, builder.fsub(whole, rounder))
-    series = [_FLOATS(math.log(2) ** k / math.factorial(k)) for k in range(1, 13)]
-    power = fraction
-    while len(series) > 1:  # Estrin's scheme, whose steps need not wait for each other.
-        pairs = zip(series[::2], series[1::2], strict=False)
-        odd_one = series[-1:] * (len(series) % 2)
-        series = [_fma(builder, high, power, low) for low, high in pairs] + odd_one
-        power = builder.fmul(power, power)
-    value = _fma(builder, series[0], fraction, _FLOATS(1.0))
+    # Two chains of Horner's rule keep the processor busy, with few enough registers.
+    square, chains = builder.fmul(fraction, fraction), []
+    for terms in (_SERIES[::2], _SERIES[1::2]):
+        chains.append(_FLOATS(terms[-1]))
+        for term in terms[-2::-1]:
+            chains[-1] = _fma(builder, chains[-1], square, _FLOATS(term))
+    value = _fma(builder, _fma(builder, chains[1], fraction, chains[0]), fraction, _FLOATS(1.0))
     exponent = builder.shl(builder.bitcast(whole, _INTEGERS), _INTEGERS(52))
     return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), _FLOATS)
 

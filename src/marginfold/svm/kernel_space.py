@@ -7,9 +7,10 @@ import numpy as np
 from marginfold.rows.build import gram_rows
 from marginfold.rows.kernel.cache import stored, training_kernels
 from marginfold.rows.kernel.functions import KernelFunction
-from marginfold.rows.kernel.matrix import Kernel, KernelSubset
+from marginfold.rows.kernel.matrix import ComputedKernel, Kernel, KernelSubset
 from marginfold.rows.records import GramRows, KernelVectors
 from marginfold.runtime.arrays import Array, Matrix
+from marginfold.runtime.cores import core_count
 from marginfold.runtime.errors import InputError
 from marginfold.svm.certificate import squared_norms
 from marginfold.svm.grid import rounded
@@ -44,7 +45,9 @@ def kernel_spaces(
     kernels = training_kernels(functions, X, shared, n_solves)
     if any(k.norm_range[0] < -INDEFINITE_BEYOND * k.norm_range[1] for k in kernels):
         raise InputError(NOT_POSITIVE)
-    return [KernelSpace(kernel, fit_intercept, own, n_solves) for kernel in kernels]
+    # Where nothing is kept, the solvers that can run at once divide the shared part among them.
+    spare = shared // (2 * core_count() - 1) if isinstance(kernels[0], ComputedKernel) else 0
+    return [KernelSpace(kernel, fit_intercept, own, n_solves, spare) for kernel in kernels]
 
 
 def worth_pinball(count: int, n_rows: int) -> Array:
@@ -61,11 +64,16 @@ def worth_pinball(count: int, n_rows: int) -> Array:
 
 
 class KernelSpace:
-    """A `Space` of a kernel matrix. Each solver may hold `n_values` kernel values of its own."""
+    """A `Space` of a kernel matrix. Each solver may hold `n_values` kernel values of its own.
 
-    def __init__(self, kernel: Kernel, fit_intercept: bool, n_values: int, n_solves: int) -> None:
+    SMO may hold `n_spare` more.
+    """
+
+    def __init__(
+        self, kernel: Kernel, fit_intercept: bool, n_values: int, n_solves: int, n_spare: int = 0
+    ) -> None:
         self.kernel, self.fit_intercept, self.n_values = kernel, fit_intercept, n_values
-        self.n_solves = n_solves
+        self.n_solves, self.n_spare = n_solves, n_spare
 
     @property
     def has_gram(self) -> bool:
@@ -80,7 +88,8 @@ class KernelSpace:
     def solver(self, settings: Settings) -> Solver:
         if settings.solver in ("auto", "smo"):
             gram = self.gram if settings.solver == "auto" and self.has_gram else None
-            return KernelSolver(self.kernel, self.fit_intercept, settings, self.n_values, gram)
+            n_values = self.n_values + self.n_spare
+            return KernelSolver(self.kernel, self.fit_intercept, settings, n_values, gram)
         if not self.has_gram:
             needed = 2 * len(self.kernel.norms) ** 2 * 8 / 2**20 / _SOLVER_SHARE
             raise InputError(
@@ -97,7 +106,7 @@ class KernelSpace:
         )
         if len(index) <= most and 2 * len(index) ** 2 <= self.n_values:
             kernel = stored(kernel)
-        return KernelSpace(kernel, self.fit_intercept, self.n_values, self.n_solves)
+        return KernelSpace(kernel, self.fit_intercept, self.n_values, self.n_solves, self.n_spare)
 
     def warm_weights(self, coef: Array, beta: Array) -> Array:
         return np.concatenate([beta, self.kernel.times(beta)])

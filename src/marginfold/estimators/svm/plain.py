@@ -56,7 +56,8 @@ class SVMClassifier(BaseSVC):
         row.
     cache_size : float, default=512
         The most memory for kernel values, in MiB. Up to a quarter of it is a solver's own, and
-        is needed again for each further problem that is solved at the same time.
+        is needed again for each further problem that is solved at the same time. Solvers divide
+        the rest among them where no values are worth keeping for all.
     warm_start : bool, default=False
         Whether to start from the last fit.
     n_jobs : int, default=None

@@ -34,6 +34,9 @@ _COST_OF_ALLOCATING, _COST_OF_FORMULA, _COST_OF_MAIN_MEMORY = 4.0, 0.5 * COST_OF
 _COST_OF_MANY_FEATURES = 2.0 * COST_OF_LANES
 # The first matrix takes about 1 MiB, and the second 10 MiB.
 _ALWAYS_STORED, _ROWS_IN_PROCESSOR_CACHE = 400, 1100
+# One solve on few rows reads each value about once, and a triangle costs half of that. With more
+# rows it reads a smaller share, so the values must be dearer.
+_ROWS_STORED_FOR_COST = 600
 _ROWS_AT_ONCE = 256
 
 
@@ -75,7 +78,8 @@ def training_kernels(
 def storing_pays(n_rows: int, cost: float, n_solves: int) -> bool:
     """Say whether to keep values of this cost. Reading a large matrix is slow, from main memory."""
     reading = COST_OF_READING if n_rows <= _ROWS_IN_PROCESSOR_CACHE else _COST_OF_MAIN_MEMORY
-    return n_rows <= _ALWAYS_STORED or (cost - reading) * n_solves > _COST_OF_ALLOCATING
+    is_small = n_rows <= max(_ALWAYS_STORED, _ROWS_STORED_FOR_COST * cost)
+    return is_small or (cost - reading) * n_solves > _COST_OF_ALLOCATING
 
 
 def stored(kernel: Kernel) -> StoredKernel:

@@ -23,6 +23,7 @@ from marginfold.rows.kernel.products import (
     aligned_empty,
     fill_block,
     gather,
+    mirror,
     new_panel,
 )
 from marginfold.rows.lanes import WIDTH, padded
@@ -101,8 +102,7 @@ class Kernel(ABC):
             for top in range(0, stop, _ROWS_IN_TILE):
                 bottom = min(top + _ROWS_IN_TILE, stop)
                 self.fill(rows[top:bottom], rows[start:stop], square[top:], start)
-                above = slice(top, min(bottom, start))
-                square[start:stop, above] = square[above, start:stop].T
+                mirror(square, top, min(bottom, start), start, stop)
 
         in_parts(fill_strip, len(rows), 0.5 * self.cost * len(rows), _COLUMNS_IN_STRIP)
         return square
@@ -118,6 +118,25 @@ class Kernel(ABC):
                 self.cost * len(sources),
             )
         return out[: len(targets)]
+
+    def many_sums(self, sources: Array, weights: Array, targets: Array) -> Array:
+        """Return `sums` for each row of `weights`, reading the values once.
+
+        BLAS rounds by the shape of a product, so its strips are the same on any number of threads.
+        """
+        out = np.zeros((len(weights), len(targets)))
+        width = padded(_VALUES_IN_TILE // (len(sources) + _ROWS_IN_TILE) + 1)
+        self.prepare(sources)
+
+        def add_strips(first: int, last: int) -> None:
+            values = new_block(len(sources), width)
+            for start in range(first * width, last * width, width):
+                strip = targets[start : start + width]
+                self.fill(sources, strip, values, 0)
+                out[:, start : start + width] = weights @ values[:, : len(strip)]
+
+        in_parts(add_strips, -(-len(targets) // width), self.cost * len(sources) * width)
+        return out
 
     def times(self, vector: Array) -> Array:
         """Return K @ vector. Equal rows are read once."""

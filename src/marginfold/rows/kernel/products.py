@@ -137,6 +137,14 @@ def gather(matrix: Array, sources: Array, targets: Array, out: Array, first_colu
 
 
 @jit
+def mirror(square: Array, top: int, bottom: int, start: int, stop: int) -> None:
+    """Copy `square[top:bottom, start:stop]` across the diagonal, a cache line at a time."""
+    for j in range(start, stop):
+        for i in range(top, bottom):
+            square[np.uint64(j), np.uint64(i)] = square[np.uint64(i), np.uint64(j)]
+
+
+@jit
 def add_stored(
     matrix: Array, sources: Array, weights: Array, targets: Array, out: Array, first: int
 ) -> None:
@@ -197,15 +205,11 @@ def _fill_tile(
     else:
         _pair_sparse(formula.measure, points, sources, panel)
     tile, pairings, in_doubt = panel.tile, load(panel.pairings, 0), False
-    for i in range(len(sources)):
-        source, values = np.uint64(sources[i]), load(tile, i * WIDTH)
-        if formula.measure != PRODUCT:
-            values = maximum(fma(values, -2.0, pairings + points.pairings[source]), 0.0)
-        if points.doubts[source] > 0.0:
-            in_doubt = True
-        else:
-            values = _finish(formula, values)
-        store(tile, i * WIDTH, values)
+    for i in range(len(sources) if formula.measure != PRODUCT else 0):
+        source = np.uint64(sources[i])
+        values = fma(load(tile, i * WIDTH), -2.0, pairings + points.pairings[source])
+        store(tile, i * WIDTH, maximum(values, 0.0))
+        in_doubt |= points.doubts[source] > 0.0
     for i in range(len(sources) if in_doubt else 0):
         doubt = points.doubts[np.uint64(sources[i])]
         if doubt > 0.0:
@@ -215,7 +219,8 @@ def _fill_tile(
                         formula.measure, points, sources[i], others, targets[lane]
                     )
                     tile[i * WIDTH + lane] = found
-            store(tile, i * WIDTH, _finish(formula, load(tile, i * WIDTH)))
+    for at in range(0, len(sources) * WIDTH, WIDTH):
+        store(tile, at, _finish(formula, load(tile, at)))
 
 
 @exact_inner_jit

@@ -19,7 +19,7 @@ from marginfold.runtime.errors import InputError
 from marginfold.runtime.tasks import check_stop
 from marginfold.svm.problem import Problem
 from marginfold.svm.separability import NotSeparableError
-from marginfold.svm.smo.selection import violation_of, working_set
+from marginfold.svm.smo.selection import Violation, violation_of, working_set
 from marginfold.svm.smo.steps import BETA, INDEFINITE, SLOPE, UNBOUNDED, WORKSPACE_ROWS, optimise
 
 NOT_POSITIVE = (
@@ -43,6 +43,7 @@ _EASY = 0.6
 _SHRINK_BELOW = 0.7
 _SAMPLE_ABOVE, _SAMPLE_SHARE, _SAMPLE_TOLERANCE = 1000, 0.2, 0.5
 _STEPS_BETWEEN_STOPS = 40_000
+_NO_ROWS = np.empty(0, int)
 
 
 class Smo:
@@ -57,17 +58,24 @@ class Smo:
         n_rows, self.whole = len(kernel.norms), None
         if n_rows <= _LARGEST_WHOLE and fit_intercept and kernel.originals is None:
             self.whole = kernel.in_lanes()
-        self._largest_set = min(_LARGEST_SET, max(32, math.isqrt(n_values) - 32), n_rows)
+        room = min(max(32, math.isqrt(n_values) - 32), _LARGEST_WHOLE - 1)
+        self._largest_set = min(_LARGEST_SET, room, n_rows)
         self._is_small = self.whole is not None and n_rows <= _LARGEST_SET
-        self._crowded_set = self._largest_set
-        if kernel.cost > COST_OF_READING:
-            self._crowded_set = min(_CROWDED_SET, max(32, math.isqrt(n_values) - 32), n_rows)
-        width = padded(1 + self._crowded_set)
-        self._space = aligned_empty(0 if self._is_small else width * width)
-        self._work = aligned_empty(
-            WORKSPACE_ROWS * (width if self.whole is None else padded(n_rows + 1))
-        )
+        is_computed = kernel.cost > COST_OF_READING
+        self._most_rows = min(room, n_rows) if is_computed else self._largest_set
+        self._crowded_set = min(_CROWDED_SET, self._most_rows)
+        width = padded(1 + (self._most_rows if self.whole is None else n_rows))
+        self._work = aligned_empty(WORKSPACE_ROWS * width)
+        self._space_size = 0 if self._is_small else padded(1 + self._most_rows) ** 2
+        self._space, self._rows_in_space = aligned_empty(self._space_size), _NO_ROWS
         self.restart(0.0)
+
+    def lend(self, n_values: int) -> Array:
+        """Return the working sets' memory until the next `ascend`. Lending none frees its pages."""
+        if not 0 < n_values <= len(self._space):
+            self._space = aligned_empty(max(n_values, self._space_size))
+        self._rows_in_space = _NO_ROWS
+        return self._space
 
     def wants_every_row(self, problem: Problem) -> bool:
         """Say whether a state should keep the pinned rows, so that `whole` can serve it."""
@@ -96,7 +104,7 @@ class Smo:
                 size = self._crowded_set
             elif self._was_easy and found.n_free > size:
                 size //= 2
-            if len(rows) <= size or self._is_small:
+            if len(rows) <= size or self._is_small or self._suits_one_block(len(rows), found):
                 self._optimise(rows, state, found.level, 0.9 * tolerance, last_step)
                 continue
 
@@ -123,6 +131,11 @@ class Smo:
             else:
                 self._optimise(rows[index], part, found.level, aim, last_step)
             self._merge(rows, state, index, (~chosen).nonzero()[0], part)
+
+    def _suits_one_block(self, n_rows: int, found: Violation) -> bool:
+        """Free rows that crowd a set need dozens of them, which cost more than all the values."""
+        is_shrunk = found.n_near > _SHRINK_BELOW * n_rows
+        return 2 * found.n_free > _LARGEST_SET and is_shrunk and n_rows <= self._most_rows
 
     def _merge(self, rows: Array, state: Array, index: Array, others: Array, part: Array) -> None:
         slopes, beta = state[SLOPE], state[BETA]
@@ -155,7 +168,10 @@ class Smo:
             return self.whole
         size, height = len(rows), len(rows) + (not self.fit_intercept)
         block = self._space[: height * padded(height)].reshape(height, -1)
-        self.kernel.square(rows, block)
+        if not np.array_equal(rows, self._rows_in_space):
+            self._rows_in_space = _NO_ROWS
+            self.kernel.square(rows, block)
+            self._rows_in_space = rows
         if not self.fit_intercept:
             block[size] = block[:, size:] = 0.0
         return read_only(block)

@@ -26,6 +26,9 @@ WORKSPACE_ROWS = 13
 # What `optimise` returns in place of a count of steps.
 INDEFINITE, UNBOUNDED = -1, -2
 
+# A problem with no flat valleys is solved in about this many steps for each row. Until then the
+# runs are long, as momentum overshoots after one that has moved few of the free rows.
+_EASY_SWEEPS = 3
 _BARRED = -1e300
 _TINY = 1e-100
 _FLAT = 1e-15
@@ -49,9 +52,9 @@ def optimise(
     column of zeros in `block` mean that there is no intercept. `level` is near the free slopes.
     """
     _set_up(block, work, state, epsilon, level)
-    run_length = 16 + len(block) // 16
     n_steps = n_runs = 0
     while True:
+        run_length = 16 + len(block) // (4 if n_steps < _EASY_SWEEPS * len(block) else 16)
         _set_bars(work)
         taken = _take_steps(block, work, tolerance, run_length)
         if taken < 0:
@@ -65,7 +68,7 @@ def optimise(
         else:
             n_runs += 1
             _coast(block, work, (n_runs - 1) / (n_runs + 2))
-    if n_steps > 2 * run_length:
+    if n_steps > run_length:
         _refresh_slopes(block, work)
     for t in range(state.shape[1]):
         state[SLOPE, t], state[BETA, t] = work[SLOPE, t] + level, work[BETA, t]
