@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_reference import KINDS, awkward, clouds, objective
+from sklearn.metrics.pairwise import rbf_kernel
 
 from marginfold import SVMClassifierCV, svm_path
+from marginfold.rows.kernel.functions import KernelFunction
+from marginfold.svm.kernel_space import kernel_spaces
 from marginfold.svm.linear import LinearSpace
 from marginfold.svm.losses import hinge, insensitive, make_problem, quantile
 from marginfold.svm.path import trace
@@ -73,14 +76,47 @@ def test_pinned_rows_are_seldom_read_and_all_scores_are_exact_unless_fewer_are_a
     assert point.dual == pytest.approx(alone.dual, rel=2e-8)
 
 
-@pytest.mark.parametrize("clear", [0.0, 2.0])
-def test_a_kernel_search_scores_the_same_with_pins_right_or_wrong(clear, monkeypatch):
+@settings(max_examples=30)
+@given(
+    seed=st.integers(0, 999),
+    loss_at=st.sampled_from(LOSSES),
+    log_C=st.integers(-2, 1),
+    ratio=st.sampled_from([0.95, 1.02, 1.15]),
+    fit_intercept=st.booleans(),
+    caution=st.sampled_from([0.0, 1.6]),
+    # The near rows' matrix does not fit in the smaller.
+    cache_size=st.sampled_from([0.02, 50]),
+)
+def test_every_point_of_a_kernel_path_is_certified_on_all_rows(
+    seed, loss_at, log_C, ratio, fit_intercept, caution, cache_size
+):
+    rng, losses = np.random.default_rng(seed), [loss_at(10.0**log_C * ratio**k) for k in range(12)]
+    X = rng.normal(size=(150, 4))[rng.integers(150, size=200)]
+    targets, weights = X[:, 0] + 0.5 * rng.normal(size=200), rng.integers(0, 3, 200) * 1.0
+    targets, K = np.sign(targets) if losses[0].mirrored else targets, rbf_kernel(X, gamma=0.5)
+    [space] = kernel_spaces([KernelFunction("rbf", 0.5)], X, fit_intercept, cache_size, 1)
+    solver = space.solver(Settings(tol=1e-7))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("marginfold.svm.path.FEWEST_ROWS", 0)
+        patch.setattr("marginfold.svm.kernel_stretch._CAUTION", caution)
+        for problem, point in trace(solver, targets, weights, fit_intercept, losses):
+            assert ((problem.lower <= point.beta) & (point.beta <= problem.upper)).all()
+            assert not fit_intercept or abs(point.beta.sum()) < 1e-12 * problem.capacity
+            w, v = (np.append(coef, K @ coef) for coef in (point.weights[:200], point.beta))
+            np.testing.assert_allclose(point.scores, w[200:], atol=1e-9)
+            fresh = solver.measure(problem, w, v, 0.0)
+            assert fresh.relative_gap < 1.1e-7
+            assert point.dual == pytest.approx(fresh.dual, rel=1e-10)
+
+
+@pytest.mark.parametrize("caution", [0.0, 1.6])
+def test_a_kernel_search_scores_the_same_with_pins_right_or_wrong(caution, monkeypatch):
     monkeypatch.setattr("marginfold.svm.path.FEWEST_ROWS", 0)
-    monkeypatch.setattr("marginfold.svm.forecast._CLEAR", clear)
+    monkeypatch.setattr("marginfold.svm.kernel_stretch._CAUTION", caution)
     X, signs = clouds(600, 3)
     options = {"taus": [0], "kernel": "rbf", "gammas": [0.3], "cv": 2, "tol": 1e-9}
     on, off = (
-        SVMClassifierCV(np.logspace(-1, 1, 20), scoring="roc_auc", screening=s, **options)
+        SVMClassifierCV(np.logspace(-1, 1, 32), scoring="roc_auc", screening=s, **options)
         .fit(X, signs)
         .cv_results_
         for s in (True, False)

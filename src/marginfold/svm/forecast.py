@@ -14,13 +14,9 @@ from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.row_terms import distance, resting
-from marginfold.svm.solve import Solver, solve
-from marginfold.svm.working_set import group_of
 
 # A row may stray from its course by this share of a typical row's move.
 _STRAY = 0.5
-# Pins for one solve go to the rows that should rest for this many.
-_CLEAR = 2.0
 
 
 class Course(NamedTuple):
@@ -50,25 +46,3 @@ def solves_at_rest(course: Course, norms: Array) -> Array:
         rests = last.beta[i] == resting(loss, r, lower, upper)
         counts[i] = rests * distance(loss, r) / speed if lower < upper else np.inf
     return counts
-
-
-def solve_with_pins(
-    solver: Solver, problem: Problem, course: Course, start: Solution, move: float
-) -> Solution:
-    """Solve with the rows pinned that should stay at rest, and certify that on all rows."""
-    lower, upper, beta = problem.lower, problem.upper, start.beta
-    rests = (lower < upper) & ((beta == lower) | (beta == upper) | (beta == 0.0))
-    pins = rests & (solves_at_rest(course, solver.norms) > _CLEAR)
-    pinned = problem._replace(
-        lower=np.where(pins, beta, lower),
-        upper=np.where(pins, beta, upper),
-        # Stretching w would not remove the loss of pinned rows.
-        loss=problem.loss._replace(stretches=problem.loss.stretches and not beta[pins].any()),
-    )
-    found = solve(solver, pinned, start, move)
-    point = solver.certify(problem, found.beta, found.weights, found.intercept)
-    r = problem.targets - point.scores - point.intercept
-    r_before = problem.targets - course.last.scores - course.last.intercept
-    stayed = pins & (group_of(problem.loss, 0.0, r) == group_of(problem.loss, 0.0, r_before))
-    n_screened = found.n_screened + int(np.count_nonzero(stayed))
-    return point._replace(n_iter=found.n_iter, n_passes=found.n_passes, n_screened=n_screened)

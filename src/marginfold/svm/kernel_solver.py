@@ -61,11 +61,19 @@ class KernelSolver:
         gram: Callable[[], GramRows] | None,
     ) -> None:
         self.kernel, self.norms, self.settings = kernel, kernel.norms, settings
-        self._make_gram, self._vectors = gram, KernelVectors(kernel.norms)
+        self.n_values, self._make_gram, self._vectors = n_values, gram, KernelVectors(kernel.norms)
         self._smo = Smo(kernel, fit_intercept, n_values, settings.shrinking)
         self._smallest_norm, self._largest_norm = kernel.norm_range
         self._gram: GramRows | None = None
         self._newton: Newton | None = None
+
+    def on(self, kernel: Kernel, n_values: int) -> "KernelSolver":
+        """Return a solver like this for another matrix."""
+        return KernelSolver(kernel, self._smo.fit_intercept, self.settings, n_values, None)
+
+    def lend(self, n_values: int) -> Array:
+        """Return memory for a solver from `on`, which may use it until this one is next called."""
+        return self._smo.lend(n_values)
 
     def cold_start(self, problem: Problem, tol: float) -> tuple[Solution, float]:
         """Start from nothing or, if β must have a total, from the rows least like a sample."""
@@ -147,9 +155,15 @@ class KernelSolver:
         difference, dual_weights = beta - weights[:n_rows], weights
         if np.count_nonzero(difference):
             dual_weights = np.concatenate([beta, weights[n_rows:] + self.kernel.times(difference)])
-        squares = squared_norms(self._vectors, weights, dual_weights)
+        return self.measure(problem, weights, dual_weights, intercept)
+
+    def measure(
+        self, problem: Problem, weights: Array, dual_weights: Array, intercept: float
+    ) -> Solution:
+        """Certify a w and a feasible v, reading no row."""
+        n_rows, squares = len(self.norms), squared_norms(self._vectors, weights, dual_weights)
+        beta, scores = dual_weights[:n_rows].copy(), weights[n_rows:].copy()
         self._check_norm(problem, beta, squares)
-        scores = weights[n_rows:].copy()
         scale, intercept, dual, gap = assess(problem, beta, scores, intercept, squares)
         weights = weights if scale == 1.0 else scale * weights
         return Solution(beta, weights, dual_weights, scores, intercept, dual, gap)
@@ -186,6 +200,8 @@ class KernelSolver:
         elif ratio > 1.0 and not problem.total:
             loss_part = _best_factor(problem, last.dual_weights) - 1.0
             ratio = 1.0 if loss_part < _SMALL_LOSS * (ratio - 1.0) else ratio
+        if ratio == 1.0 and problem.lower.max() > 0.0:  # The pins of a stretch grow all the same.
+            return self.adapt(problem, last), 0.0
         beta, unchanged = scaled(problem, last.beta, ratio), np.zeros(len(last.weights))
         start, moved = best_mixture(
             self._vectors, problem, last, before, ratio, ahead, beta, beta, unchanged

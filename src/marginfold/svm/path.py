@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from marginfold.runtime.arrays import Array
-from marginfold.svm.forecast import Course, solve_with_pins
+from marginfold.svm.forecast import Course
+from marginfold.svm.kernel_solver import KernelSolver
+from marginfold.svm.kernel_stretch import KernelStretch
 from marginfold.svm.losses import make_problem
 from marginfold.svm.problem import Loss, Problem, Solution
 from marginfold.svm.row_solver import RowSolver
 from marginfold.svm.separability import NotSeparableError
-from marginfold.svm.solve import Solver, solve
+from marginfold.svm.solve import Solver, is_solved, solve
 from marginfold.svm.stretch import Rowset, Stretch
 
 EVERY_ROW, NO_ROW = slice(None), slice(0)
@@ -22,8 +24,10 @@ _SHARE_OF_LAST_MOVE = 0.3
 FEWEST_ROWS = 4500
 # Where most rows stay near the margin, looking for a stretch at every point would cost 10% more.
 _FIRST_WAIT, _LONGEST_WAIT = 3, 24
-# Over a longer step in log C, some pin of a kernel usually fails, which costs another round.
-_LONGEST_STRIDE = 0.3
+# A kernel's stretch has so many solves. A longer one has more near rows than it repays.
+_FEWEST_SOLVES, _MOST_SOLVES = 2, 5
+# So has one with longer steps in log C.
+_LONGEST_STRIDE = 0.16
 
 
 class _Stop(NamedTuple):
@@ -52,9 +56,9 @@ def trace(
     along_C = _AlongC(solver, scored)
     for number, loss in enumerate(losses):
         problem = make_problem(loss, targets, row_weights, fit_intercept)
-        goes_on = bool(run) and not loss.hard and run[-1].loss._replace(C=loss.C) == loss
+        goes_on = bool(run) and _continues(run[-1].loss, loss)
         if goes_on:
-            start, move = along_C.start(problem, run[-2:][0], run[-1], len(losses) - number)
+            start, move = along_C.start(problem, run[-2:][0], run[-1], losses[number:])
         elif run:
             start, move = _from_other_loss(solver, problem, run), MOVE_FOR_NEW_LOSS
         else:
@@ -68,6 +72,10 @@ def trace(
         along_C = along_C if goes_on else _AlongC(solver, scored)
         run.append(_Stop(problem, solution))
         yield problem, solution
+
+
+def _continues(last: Loss, loss: Loss) -> bool:
+    return not loss.hard and last._replace(C=loss.C) == loss
 
 
 def _from_other_loss(solver: Solver, problem: Problem, run: list[_Stop]) -> Solution:
@@ -85,23 +93,27 @@ class _AlongC:
         self.solver, self.scored = solver, scored
         self._n_to_wait, self._next_wait = 0, _FIRST_WAIT
         self._stretch: Stretch | None = None
+        self._ready: list[Solution] = []
 
     def start(
-        self, problem: Problem, before: _Stop, last: _Stop, n_left: int
+        self, problem: Problem, before: _Stop, last: _Stop, losses: Sequence[Loss]
     ) -> tuple[Solution, float]:
-        """Return a certified point and its expected move. `n_left` losses remain, with this one."""
+        """Return a certified point and its expected move. `losses` remain, from this one on."""
+        if self._ready:
+            return self._ready.pop(0), _LEAST_MOVE
         solver, course = self.solver, self._course(problem.loss, before, last)
-        if isinstance(solver, RowSolver):
-            if stretch := self._stretch_for(solver, course, n_left):
-                reduced = stretch.problem(problem)
-                stops = (s._replace(solution=stretch.reduce(s.solution)) for s in (before, last))
-                start, move = _extrapolated(stretch.solver, reduced, *stops)
-                found = solve(stretch.solver, reduced, start, move)
-                return stretch.expand(problem, found, last.solution), move
-            course = None  # Its certificate reads every row, so pins for one solve save nothing.
+        if isinstance(solver, RowSolver) and (
+            stretch := self._stretch_for(solver, course, len(losses))
+        ):
+            reduced = stretch.problem(problem)
+            stops = (s._replace(solution=stretch.reduce(s.solution)) for s in (before, last))
+            start, move = _extrapolated(stretch.solver, reduced, *stops)
+            found = solve(stretch.solver, reduced, start, move)
+            return stretch.expand(problem, found, last.solution), move
         start, move = _extrapolated(solver, problem, before, last)
-        if course and abs(math.log(problem.loss.C / last.loss.C)) <= _LONGEST_STRIDE:
-            start = solve_with_pins(solver, problem, course, start, move)
+        tol = solver.settings.tol
+        if course and isinstance(solver, KernelSolver) and not is_solved(problem, start, tol):
+            start, *self._ready = _solved_ahead(solver, course, losses) or [start]
         return start, move
 
     def _course(self, loss: Loss, before: _Stop, last: _Stop) -> Course | None:
@@ -121,6 +133,30 @@ class _AlongC:
             self._n_to_wait = 0 if self._stretch else self._next_wait
             self._next_wait = min(2 * self._n_to_wait, _LONGEST_WAIT) or _FIRST_WAIT
         return self._stretch
+
+
+def _solved_ahead(solver: KernelSolver, course: Course, losses: Sequence[Loss]) -> list[Solution]:
+    """Return points for the next few losses. All but the first are known to be solutions."""
+    first, tol = course.problem, solver.settings.tol
+    run = [first.loss]
+    for loss in losses[:_MOST_SOLVES]:
+        if not _continues(run[-1], loss) or abs(math.log(loss.C / run[-1].C)) > _LONGEST_STRIDE:
+            break
+        run.append(loss)
+    losses = run[1:]
+    if len(losses) < _FEWEST_SOLVES or not (
+        stretch := KernelStretch.along(solver, course, len(losses))
+    ):
+        return []
+    rows = first.targets, first.row_weights, first.fit_intercept
+    problems = [make_problem(loss, *rows) for loss in losses]
+    stops = [_Stop(first, stretch.start())]
+    for reduced in map(stretch.problem, problems):
+        start, move = _extrapolated(stretch.solver, reduced, stops[-2:][0], stops[-1])
+        stops.append(_Stop(reduced, solve(stretch.solver, reduced, start, move)))
+    points = stretch.expand(problems, [stop.solution for stop in stops[1:]])
+    solved = [is_solved(*pair, tol) for pair in zip(problems, points, strict=True)]
+    return points[: max([*solved, False].index(False), 1)]
 
 
 def _extrapolated(
