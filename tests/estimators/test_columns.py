@@ -99,7 +99,8 @@ def test_many_categories_give_sparse_rows():
 
 def test_moments_far_from_zero_and_of_constants():
     X = np.random.default_rng(0).normal(size=(70_000, 3)) * [1, 1, 0] + [0, 1e9, 0.1]
-    np.testing.assert_allclose(Moments.of(X).factor, [*(1 / X.std(axis=0)[:2]), 0], rtol=1e-6)
+    factor = Moments.of(X).for_scaling()[1]
+    np.testing.assert_allclose(factor, [*(1 / X.std(axis=0)[:2]), 0], rtol=1e-6)
 
 
 def test_scaler_equals_scikit_learn():

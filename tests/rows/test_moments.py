@@ -21,4 +21,15 @@ def test_weights_are_repeats_and_parts_add_up(seed, storage, cut):
     np.testing.assert_allclose(both.spreads(False), np.square(repeated).mean(axis=0))
     np.testing.assert_allclose(pooled_variance(repeated, None), repeated.var())
     np.testing.assert_allclose(pooled_variance(storage(X), counts * 1.0), repeated.var())
-    assert both.variance[2] == both.factor[2] == 0
+    assert both.variance[2] == both.for_scaling()[1][2] == 0
+
+
+@given(st.integers(0, 99))
+def test_scaling_is_the_same_to_the_last_bit_in_any_order_of_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 4)) * [1, 1, 1e-9, 1e9] + [0, 1e10, 0, 1e9]
+    mean, factor = Moments.of(X).for_scaling()
+    np.testing.assert_array_equal(Moments.of(rng.permutation(X)).for_scaling(), (mean, factor))
+    exact = X - X[0]
+    np.testing.assert_allclose(factor * exact.std(axis=0), 1.0, rtol=2e-12)
+    np.testing.assert_allclose((mean - X[0] - exact.mean(axis=0)) * factor, 0.0, atol=2e-6)

@@ -9,6 +9,7 @@ from marginfold.runtime.arrays import Array, Matrix
 
 _CELLS_IN_BLOCK = 1 << 17  # One block in float64 stays in the processor's cache.
 _ROUNDING = 1e-13
+_KEPT_BITS, _ALL_BITS = 40, 53
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,15 @@ class Moments:
         """Return the mean square about the mean if `centred`, and otherwise about zero."""
         return self.variance if centred else self.variance + self.mean**2
 
-    @property
-    def factor(self) -> Array:
-        """One over the standard deviation, or 0 for a constant column."""
+    def for_scaling(self) -> tuple[Array, Array]:
+        """Return the mean, and one over the standard deviation or 0 for a constant column.
+
+        They lack the last bits, which depend on the order of the rows. A solver would magnify any
+        difference in the scaled rows to the size of its tolerance.
+        """
         deviation = np.sqrt(self.variance)
-        return np.divide(1.0, deviation, out=np.zeros_like(deviation), where=deviation > 0.0)
+        factor = np.divide(1.0, deviation, out=np.zeros_like(deviation), where=deviation > 0.0)
+        return _rounded(self.mean, deviation), _rounded(factor, factor)
 
 
 def pooled_variance(X: Matrix, weights: Array | None) -> float:
@@ -90,6 +95,12 @@ def pooled_variance(X: Matrix, weights: Array | None) -> float:
     offsets, size = columns.mean - columns.mean[0], len(columns.mean)
     between = (offsets @ offsets - offsets.sum() ** 2 / size) / size
     return float(columns.variance.sum() / size + between)
+
+
+def _rounded(values: Array, sizes: Array) -> Array:
+    """Round each value where a number of its `size` has had `_KEPT_BITS`."""
+    last = np.maximum(np.frexp(sizes)[1] - _KEPT_BITS, np.frexp(values)[1] - _ALL_BITS)
+    return np.ldexp(np.ldexp(values, -last).round(), last)
 
 
 def _sums(weights: Array, values: Array) -> Array:

@@ -15,7 +15,7 @@ from marginfold.svm.coordinate import Patience, descend
 from marginfold.svm.newton.solver import Newton
 from marginfold.svm.problem import Problem, Round, Settings, Solution, Step
 from marginfold.svm.sample_start import is_tall, start_from_sample
-from marginfold.svm.screening import screen
+from marginfold.svm.screening import count_resting, screen
 from marginfold.svm.separability import check_separable
 from marginfold.svm.warm_start import extrapolate, follow_margins, origin
 
@@ -25,6 +25,8 @@ _MOST_SWEEPS, _MOST_STRIKES = 2000, 4
 _MOVE_AFTER_DESCENT = 0.3
 # A ball that leaves a typical row's score in doubt by this many margins pins hardly a row.
 _HOPELESS_WIDTH = 4.0
+# Only rows at rest can be pinned. With fewer, the rule would add 5% to the time and save none.
+_SHARE_AT_REST = 1 / 3
 # Among fewer rows, all near the margin, the safe rule costs more than it saves.
 _ROWS_WORTH_SCREENING = 2000
 # A pass over so many takes a few times as long as starting a thread.
@@ -106,7 +108,8 @@ class RowSolver:
 
     def screen(self, problem: Problem, point: Solution) -> tuple[Problem, int]:
         """Read the few rows that can make the rule sharper."""
-        if point.gap * self._typical_norm > _HOPELESS_WIDTH**2:
+        is_wide = point.gap * self._typical_norm > _HOPELESS_WIDTH**2
+        if is_wide or count_resting(problem, point.beta) < _SHARE_AT_REST * len(self.norms):
             return problem, 0
         return screen(self.rows, problem, point)
 

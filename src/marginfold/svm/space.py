@@ -14,6 +14,7 @@ from marginfold.svm.units import PLAIN, Units
 
 # Few rows are solved exactly unless the tolerance asks for less than this default.
 _USUAL_TOL = Settings().tol
+_SMALL_MOVE = 0.01
 
 
 class Plane(NamedTuple):
@@ -105,14 +106,24 @@ def fit_plane(
     if earlier is not None:
         beta = np.clip(earlier[1] / units.scale, problem.lower, problem.upper)
         weights = space.warm_weights(*earlier) / units.scale
-        start, move = solver.certify(problem, beta, weights, 0.0), 0.01
+        start, move = solver.certify(problem, beta, weights, 0.0), _SMALL_MOVE
         if start.relative_gap <= settings.tol:
             tol = settings.tol
         else:
             start, move = solver.adapt(problem, start), MOVE_FOR_NEW_LOSS
     solution = solve(solver, problem, start, move, tol)
-    plane = space.keep(problem, solution, settings)
+    plane = kept(space, solver, problem, solution)
     return plane if units == PLAIN else _restored(plane, problem, units)
+
+
+def kept(space: Space, solver: Solver, problem: Problem, solution: Solution) -> Plane:
+    """Return a solution's plane. Solve on if the allowance for rounding tips its gap over `tol`."""
+    plane, tol = space.keep(problem, solution, solver.settings), solver.settings.tol
+    room = tol - (plane.gap - solution.relative_gap)
+    if not (room > 0.0 and solution.relative_gap <= tol < plane.gap):
+        return plane
+    closer = solve(solver, problem, solution, _SMALL_MOVE, 0.5 * room)
+    return min(plane, space.keep(problem, closer, solver.settings), key=lambda one: one.gap)
 
 
 def _restored(plane: Plane, problem: Problem, units: Units) -> Plane:

@@ -227,8 +227,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         is_sparse = sum(map(len, levels.values())) > max(_DENSE_LEVELS, len(moments.mean))
         self.model_ = Encoding(
             kinds,
-            moments.mean,
-            moments.factor,
+            *moments.for_scaling(),
             flagged,
             levels,
             is_sparse or bool(vocabularies),

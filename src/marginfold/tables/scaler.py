@@ -105,8 +105,7 @@ class Scaler(TransformerMixin, BaseEstimator):
         has_gaps = (ranges.gaps > 0) & (ranges.gaps < 1) & isinstance(X, np.ndarray)
         X = ranges.tamed(_as_scaled(X, mode))
         if mode == "standard":
-            moments = Moments.of(X)
-            mean, factor = moments.mean, moments.factor
+            mean, factor = Moments.of(X).for_scaling()
         else:
             mean, factor = np.zeros(0), _sparse_factor(X, mode)
         self.model_ = Scaling(columns, kept, mode, mean, factor, ranges, np.flatnonzero(has_gaps))
