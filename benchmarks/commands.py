@@ -14,7 +14,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from harness import header, row, run_studies, timed
+from harness import header, in_turns, row, run_studies, timed
 from pyarrow import csv as arrow_csv
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.linear_model import LogisticRegression
@@ -135,7 +135,7 @@ def one_row(folder: Path, scratch: Path) -> None:
             partial(load_model(model).predict, X[:1]),
             partial(LogisticRegression().fit(numbers, y).predict, numbers[:1]),
         )
-        ours, peer = np.min([[timed(work)[0] for work in works] for _ in range(4)], 0).tolist()
+        (ours, _), (peer, _) = in_turns(*works)
         row(name, ours * 1e6, peer * 1e6, ours / peer)
 
 
@@ -157,7 +157,7 @@ def reading(_: Path, scratch: Path) -> None:
         for name, path, read in cases:
             # In turns, since the first use of fresh memory is slow and would favour the second.
             works = partial(read_training_data, path, ReadOptions()), partial(read, path)
-            ours, peer = np.min([[timed(work)[0] for work in works] for _ in range(4)], 0).tolist()
+            (ours, _), (peer, _) = in_turns(*works, budget=2.0)
             row(name, f"{n_rows:,}", f"`{read.__name__}`", peer, ours, ours / peer)
 
 

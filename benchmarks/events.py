@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import header, row, run_studies, summary, timed
+from harness import header, in_turns, row, run_studies, summary, timed
 from joblib import Memory
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
@@ -82,9 +82,12 @@ def heartbeats(args):
     detector = EventDetector().fit(*some(recordings, marks, PATIENTS))
     fit_time = timed(lambda: detector.fit(*some(recordings, marks, PATIENTS)))[0]
     estimate = EventEstimate(outcomes(detector, unseen, truth, 54), detector.classes_)
-    ours = timed(lambda: detector.predict(unseen), 3.0)[0]
     leads = [frame.iloc[:, 1].to_numpy() / 200.0 for frame in unseen.values()]
-    theirs, beats = timed(lambda: [xqrs_detect(x, 360, verbose=False) for x in leads], 3.0)
+    (ours, _), (theirs, beats) = in_turns(
+        lambda: detector.predict(unseen),
+        lambda: [xqrs_detect(x, 360, verbose=False) for x in leads],
+        budget=6.0,
+    )
     pairs = [(spans(at, at), o.marks) for at, o in zip(beats, estimate.outcomes, strict=True)]
     n_samples, by_class = sum(map(len, leads)), estimate.by_class()["f1"]
     header("Method", "F1", *(f"F1 of {label}" for label in detector.classes_), "Samples/s", "Fit s")

@@ -134,6 +134,16 @@ def timed(work: Callable[[], Any], budget: float = 0.1) -> tuple[float, Any]:
     return min(times), result
 
 
+def in_turns(*works: Callable[[], Any], budget: float = 0.8) -> list[tuple[float, Any]]:
+    """Return `timed` of each, taking at least two turns, so that a slow spell strikes all alike."""
+    end, turns = time.perf_counter() + budget, []
+    while len(turns) < 2 or time.perf_counter() < end:
+        found = [timed(work, 0.02) for work in works]
+        turns.append([seconds for seconds, _ in found])
+    best = np.min(turns, axis=0).tolist()
+    return [(seconds, result) for seconds, (_, result) in zip(best, found, strict=True)]
+
+
 def within(seconds: float, work: Callable[[], Any]) -> Any:
     """Return `work()` from a forked process, or None if it takes longer than `seconds`."""
     context = multiprocessing.get_context("fork")

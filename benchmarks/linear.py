@@ -3,13 +3,13 @@
 import tracemalloc
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import linear_peers as peers
 import numpy as np
 import scipy.sparse as sp
-from harness import data_sets, header, row, run_studies, summary, tf_idf, timed, within
+from harness import data_sets, header, in_turns, row, run_studies, summary, tf_idf, timed, within
 from kernels import images
 from sklearn.datasets import load_svmlight_files
 from sklearn.model_selection import GridSearchCV, train_test_split
@@ -136,7 +136,8 @@ def text_search(args: Any) -> None:
 def text_pinball(args: Any) -> None:
     """A default pinball fit on text, over a hinge fit plus one pass."""
     header("Set", "τ", "C", "Hinge (ms)", "Pinball (ms)", "Cost")
-    for name, X, signs in halved(texts(args)):
+    short = halved(data_sets(args.data / "sparse", ["sms_spam_counts"]))
+    for name, X, signs in chain(halved(texts(args)), () if args.only else short):
         one_pass = timed(partial(X.dot, np.ones(X.shape[1])))[0]
         SVMClassifier().fit(X, signs)
         for C in TEXT_CS:
@@ -161,8 +162,8 @@ def cores(_: Any) -> None:
     gains = {}
     for (name, X, y), C in product(sets, (0.01, 1.0, 100.0)):
         SVMClassifier(C).fit(X, y)
-        (one, first), (two, second) = (
-            timed(partial(SVMClassifier(C, n_jobs=n).fit, X, y), 1.0) for n in (1, 2)
+        (one, first), (two, second) = in_turns(
+            *(partial(SVMClassifier(C, n_jobs=n).fit, X, y) for n in (1, 2)), budget=3.0
         )
         gains[f"{name}, C={C:g}"] = one / two
         row(name, C, one * 1e3, one / two, np.array_equal(first.coef_, second.coef_))

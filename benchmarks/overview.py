@@ -24,6 +24,8 @@ ROWS = {
     ("linear defaults", "All"): ("`SVMClassifier()`", "`LinearSVC()`"),
     ("linear tabular", "Hinge"): ("Hinge loss on a table", _FASTEST),
     ("linear tabular", "Pinball"): ("Pinball loss on a table", "ReHLine"),
+    ("linear sparse", "Hinge"): ("Hinge loss on short texts and wide sets", _FASTEST),
+    ("linear sparse", "Pinball"): ("Pinball loss on them", "ReHLine"),
     ("linear small_C", "Hinge"): ("Hinge loss at C = 0.01, simulated", _FASTEST),
     ("linear small_C", "Pinball"): ("Pinball loss at C = 0.01, simulated", "ReHLine"),
     ("linear text", "Hinge"): ("Hinge loss on text", _FASTEST),

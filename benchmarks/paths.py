@@ -6,7 +6,7 @@ from typing import Any
 
 import linear_peers as peers
 import numpy as np
-from harness import data_sets, header, row, run_studies, standardised, summary, timed
+from harness import data_sets, header, in_turns, row, run_studies, standardised, summary, timed
 from linear import GRID, Sets, grid_search_time, halved, sets_of, simulated
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, ShuffleSplit, StratifiedKFold
 from sklearn.svm import SVC
@@ -31,7 +31,9 @@ def screening(args: Any) -> None:
     for (name, X, signs), tau in product(_large_sets(args), (0.0, 0.5)):
         path = partial(svm_path, X, signs, Cs=CS, taus=[tau])
         path(Cs=CS[::3])
-        (seconds, on), (slower, off) = (timed(partial(path, screening=s), 0.3) for s in SWITCH)
+        (seconds, on), (slower, off) = in_turns(
+            *(partial(path, screening=s) for s in SWITCH), budget=5.0
+        )
         change = np.abs(_objectives(on, X, signs) / _objectives(off, X, signs) - 1).max()
         gains[f"{name}, τ={tau:g}"] = slower / seconds
         removed = 100 * on.n_screened.mean() / len(signs)
@@ -48,8 +50,8 @@ def kernel_screening(args: Any) -> None:
         X, signs, split = X[chosen], signs[chosen], ShuffleSplit(1, test_size=0.1, random_state=0)
         search = partial(SVMClassifierCV, taus=[0], kernel="rbf", gammas=1, cv=split, n_jobs=1)
         search(CS[:9]).fit(X, signs)
-        (seconds, on), (slower, off) = (
-            timed(partial(search(CS, screening=s).fit, X, signs)) for s in SWITCH
+        (seconds, on), (slower, off) = in_turns(
+            *(partial(search(CS, screening=s).fit, X, signs) for s in SWITCH), budget=5.0
         )
         change = np.abs(on.cv_results_["mean_test_score"] - off.cv_results_["mean_test_score"])
         gains[name], removed = slower / seconds, 100 * on.cv_results_["screened"].mean()
@@ -104,7 +106,7 @@ def leave_one_out(args: Any) -> None:
     ratios = {}
     for name, X, signs in sets_of(args, "tabular"):
         seconds = _leave_one_out(X, signs)[0]
-        theirs, cut_short = grid_search_time(X, signs, max(peers.PATIENCE, seconds))
+        theirs, cut_short = grid_search_time(X, signs, max(peers.PATIENCE, 2 * seconds))
         ratios[name] = theirs / seconds
         row(name, seconds, ratios[name], cut_short)
     summary(ratios)
