@@ -1,10 +1,12 @@
-"""Turn results/ratios.csv into the table of docs/benchmarks.md and the figure docs/speed.png."""
+"""Turn the results into the table of speeds in docs/benchmarks.md, and its two figures."""
 
 import re
 import statistics
+from collections.abc import Callable
 
 import pandas as pd
 from harness import RESULTS
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 DOCS = RESULTS.parents[1] / "docs"
@@ -53,6 +55,13 @@ ROWS = {
     ("shapes fit", "All"): ("Linear fits of many simulated kinds", "`LinearSVC()`"),
 }
 
+# For a table of accuracies: its title, our column, the peer's, and the points in a unit.
+LEADS = {
+    "auto_few_rows": ("Tables of at most 2,000 rows: LightGBM", "Ours", "LightGBM", 1),
+    "auto_many_rows": ("Large tables: LightGBM, 600 trees", "Ours, %", "LightGBM, %", 1),
+    "signals_archive": ("Windows: MiniRocket", "marginfold", "MiniRocket", 100),
+}
+
 
 def measured() -> list[tuple[str, str, pd.Series]]:
     """Return the work, the peer and each cell's ratio, for the rows that have results."""
@@ -75,22 +84,35 @@ def write_table() -> None:
     print(f"\n{table}")
 
 
-def draw() -> None:
-    rows = measured()
-    figure = Figure(figsize=(9, 1 + 0.26 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    for place, (_, _, ratios) in enumerate(rows):
-        axes.plot(ratios, [place] * len(ratios), "o", color="#3182bd", alpha=0.45, markersize=4)
-        axes.plot(statistics.geometric_mean(ratios), place, "|", color="black", markersize=13)
-    labels = [f"{work}, against {peer}".replace("`", "") for work, peer, _ in rows]
-    axes.set_yticks(range(len(rows)), labels, fontsize=8)
-    axes.axvline(1, color="0.3", linewidth=1)
-    axes.set(xscale="log", ylim=(len(rows) - 0.5, -0.5))
-    axes.set_xlabel("The peer's time over ours: each cell, and the geometric mean", fontsize=9)
-    axes.xaxis.set_major_formatter("{x:,g}x")
+def strips(rows: dict[str, pd.Series], mean: Callable[..., float], level: float) -> Axes:
+    """Draw a dot for each value and a bar for each row's mean, beside the peer's `level`."""
+    axes = Figure(figsize=(9, 1 + 0.26 * len(rows)), layout="constrained").subplots()
+    for place, values in enumerate(rows.values()):
+        axes.plot(values, [place] * len(values), "o", color="#3182bd", alpha=0.45, markersize=4)
+        axes.plot(mean(values), place, "|", color="black", markersize=13)
+    axes.set_yticks(range(len(rows)), list(rows), fontsize=8)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.axvline(level, color="0.3", linewidth=1)
     axes.grid(color="0.92")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "speed.png", dpi=110)
+    return axes
+
+
+def draw() -> None:
+    ratios = {f"{work}, against {peer}".replace("`", ""): own for work, peer, own in measured()}
+    axes = strips(ratios, statistics.geometric_mean, 1)
+    axes.set_xscale("log")
+    axes.set_xlabel("The peer's time over ours: each cell, and the geometric mean", fontsize=9)
+    axes.xaxis.set_major_formatter("{x:,g}x")
+    axes.figure.savefig(DOCS / "speed.png", dpi=110)
+
+    leads = {}
+    for name, (title, ours, theirs, unit) in LEADS.items():
+        table = pd.read_csv(RESULTS / f"{name}.csv").query("Set != 'Mean'")
+        leads[title] = unit * (table[ours] - table[theirs]).dropna()
+    axes = strips(leads, statistics.mean, 0)
+    axes.set_xlabel("Our lead in accuracy, in points: each set, and the mean", fontsize=9)
+    axes.figure.savefig(DOCS / "accuracy.png", dpi=110)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Run the benchmarks, one script at a time. Each writes its tables to results/.
 
-Then put the means and worst cells into docs/benchmarks.md, and draw docs/speed.png.
+Then put the means and worst cells into docs/benchmarks.md, and draw its figures.
 """
 
 import argparse
