@@ -52,6 +52,16 @@ def test_column_names_are_checked():
         training_rows(np.eye(2), "Model")[1].new_rows(np.eye(3), "Model")
 
 
+@pytest.mark.parametrize("numbers", [[0, 1], [1, 0]])
+def test_numbered_columns_have_no_names(numbers):
+    frame = pd.DataFrame([[1, 0.5], [2, 3]], columns=numbers)
+    rows, columns = training_rows(frame, "Model")
+    assert rows.tolist() == columns.new_rows(frame, "Model").tolist() == [[1, 0.5], [2, 3]]
+    assert columns.names is None
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        training_rows(frame.add_prefix("x"), "Model")[1].new_rows(frame, "Model")
+
+
 @given(
     st.lists(st.integers(-2, 2000), min_size=2, max_size=20).filter(lambda y: len(set(y)) > 1),
     st.sampled_from([np.int16, np.int64, np.float32, str, "text objects"]),

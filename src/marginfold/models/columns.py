@@ -108,8 +108,10 @@ def _plain_rows(X: Any) -> tuple[Matrix, list[str]] | None:
     if "pandas" in sys.modules and type(X) is sys.modules["pandas"].DataFrame:
         names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
         numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-        if not numeric or len({name for name in names if type(name) is str}) < max(1, len(names)):
+        are_named = len({name for name in names if type(name) is str}) == len(names)
+        if not (numeric and names and (are_named or names == list(range(len(names))))):
             return None
+        names = names if are_named else []
         X = X.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
     if type(X) is np.ndarray:
         values = X = X.astype(np.float64, order="C") if X.dtype.kind in "iub" else X
