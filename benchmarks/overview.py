@@ -26,8 +26,8 @@ ROWS = {
     ("linear defaults", "All"): ("`SVMClassifier()`", "`LinearSVC()`"),
     ("linear tabular", "Hinge"): ("Hinge loss on a table", _FASTEST),
     ("linear tabular", "Pinball"): ("Pinball loss on a table", "ReHLine"),
-    ("linear sparse", "Hinge"): ("Hinge loss on short texts and wide sets", _FASTEST),
-    ("linear sparse", "Pinball"): ("Pinball loss on them", "ReHLine"),
+    ("linear sparse", "Hinge"): ("Hinge loss on other text, and genes", _FASTEST),
+    ("linear sparse", "Pinball"): ("Pinball loss on the same", "ReHLine"),
     ("linear small_C", "Hinge"): ("Hinge loss at C = 0.01, simulated", _FASTEST),
     ("linear small_C", "Pinball"): ("Pinball loss at C = 0.01, simulated", "ReHLine"),
     ("linear text", "Hinge"): ("Hinge loss on text", _FASTEST),
@@ -46,6 +46,7 @@ ROWS = {
     ),
     ("kernels predict", "All"): ("RBF prediction", "the faster `SVC`"),
     ("kernels search", "All"): ("Five folds over C and gamma", "`GridSearchCV(SVC)`"),
+    ("kernels leave_one_out", "All"): ("Exact RBF leave-one-out", "the same by refitting `SVC`"),
     ("losses squared", "tabular"): ("Squared hinge on a table", "`LinearSVC()`"),
     ("losses squared", "sparse"): ("Squared hinge on text and wide sets", "`LinearSVC()`"),
     ("losses linear", "insensitive"): ("Linear ε-insensitive regression", "`LinearSVR`, ReHLine"),
@@ -53,6 +54,8 @@ ROWS = {
     ("losses rbf", "C"): ("RBF regression", "the faster `SVR`"),
     ("losses rbf", "nu"): ("One class", "the faster `OneClassSVM`"),
     ("shapes fit", "All"): ("Linear fits of many simulated kinds", "`LinearSVC()`"),
+    ("shapes tune", "All"): ("Their search on two cores", f"{_SEARCH} on one"),
+    ("shapes predict", "All"): ("Their prediction", "`LinearSVC()`"),
 }
 
 # For a table of accuracies: its title, our column, the peer's, and the points in a unit.

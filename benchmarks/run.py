@@ -15,7 +15,7 @@ SCRIPTS = (
     *("auto", "signals", "events", "linear", "paths", "kernels", "losses", "shapes", "ho_kashyap"),
     *("answers", "novelty", "commands", "signals_sizes", "interval_coverage", "cluster"),
 )
-# aeon pins older NumPy and Numba, so it has its own environment.
+# aeon pins NumPy and Numba, so it has its own environment.
 WITH_AEON = {"signals": ["speed", "one_thread"], "events": ["sliding"]}
 WITHOUT_AEON = {
     "signals": ["archive", "accuracy", "scaling", "traces"],
