@@ -13,7 +13,7 @@ from marginfold.rows.records import squared_reach
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit
 from marginfold.svm.problem import Problem, Solution
-from marginfold.svm.row_terms import distance, resting
+from marginfold.svm.row_terms import distance, resting, slack
 
 # A row may stray from its course by this share of a typical row's move.
 _STRAY = 0.5
@@ -46,3 +46,20 @@ def solves_at_rest(course: Course, norms: Array) -> Array:
         rests = last.beta[i] == resting(loss, r, lower, upper)
         counts[i] = rests * distance(loss, r) / speed if lower < upper else np.inf
     return counts
+
+
+@fast_jit
+def check_pins(
+    problem: Problem, point: Solution, last: Solution, pinned: Array
+) -> tuple[float, int, int]:
+    """Return the pinned rows' slack, and count those that have crossed or will in a like step."""
+    loss, total, n_crossed, n_due = problem.loss, 0.0, 0, 0
+    for i in range(len(pinned)):
+        beta, lower, upper = point.beta[i], problem.lower[i], problem.upper[i]
+        r = problem.targets[i] - point.scores[i] - point.intercept
+        ahead = 2.0 * r - (problem.targets[i] - last.scores[i] - last.intercept)
+        crossed = pinned[i] & (beta != resting(loss, r, lower, upper))
+        total += slack(loss, beta, r, lower, upper, 0.0) if crossed else 0.0
+        n_crossed += crossed
+        n_due += crossed | (pinned[i] & (beta != resting(loss, ahead, lower, upper)))
+    return total, n_crossed, n_due

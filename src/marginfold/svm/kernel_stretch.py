@@ -10,7 +10,7 @@ import numpy as np
 from marginfold.rows.kernel.matrix import Kernel, KernelSubset, StoredKernel
 from marginfold.rows.lanes import padded
 from marginfold.runtime.arrays import Array
-from marginfold.svm.forecast import Course, solves_at_rest
+from marginfold.svm.forecast import Course, check_pins, solves_at_rest
 from marginfold.svm.kernel_solver import KernelSolver
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.warm_start import scaled
@@ -109,25 +109,18 @@ class KernelStretch:
             v[: self._n_rows] = scaled(problem, v[: self._n_rows], 1.0)
             w = v if one.weights is one.dual_weights else next(other_weights)
             point = self._whole.measure(problem, w, v, one.intercept)
+            pinned = problem.lower < problem.upper
+            pinned[self._near] = False
+            n_held = int(np.count_nonzero(pinned)) - check_pins(problem, point, point, pinned)[1]
             share = (len(one.beta) / self._n_rows) ** 2
             points.append(
                 point._replace(
                     n_iter=one.n_iter,
                     n_passes=share * one.n_passes,
-                    n_screened=one.n_screened + self._count_held(problem, point),
+                    n_screened=one.n_screened + n_held,
                 )
             )
         return points
-
-    def _count_held(self, problem: Problem, point: Solution) -> int:
-        """Count the pinned rows that are on the side of the margins that their β stands for."""
-        r, beta = problem.targets - point.scores - point.intercept, point.beta
-        epsilon, held = problem.loss.epsilon, problem.lower < problem.upper
-        held &= (r <= epsilon) | (beta == problem.upper)
-        held &= (r >= -epsilon) | (beta == problem.lower)
-        held &= (np.abs(r) >= epsilon) | (beta == 0.0)
-        held[self._near] = False
-        return int(np.count_nonzero(held))
 
     def _on_all_rows(self, reduced: list[Array]) -> Array:
         """Each vector is a multiple of the v before the stretch, plus a change in the near rows."""

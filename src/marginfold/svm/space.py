@@ -112,11 +112,11 @@ def fit_plane(
         else:
             start, move = solver.adapt(problem, start), MOVE_FOR_NEW_LOSS
     solution = solve(solver, problem, start, move, tol)
-    plane = kept(space, solver, problem, solution)
+    plane = _kept(space, solver, problem, solution)
     return plane if units == PLAIN else _restored(plane, problem, units)
 
 
-def kept(space: Space, solver: Solver, problem: Problem, solution: Solution) -> Plane:
+def _kept(space: Space, solver: Solver, problem: Problem, solution: Solution) -> Plane:
     """Return a solution's plane. Solve on if the allowance for rounding tips its gap over `tol`."""
     plane, tol = space.keep(problem, solution, solver.settings), solver.settings.tol
     room = tol - (plane.gap - solution.relative_gap)

@@ -13,11 +13,11 @@ from marginfold.rows.records import GramRows
 from marginfold.runtime.arrays import Array
 from marginfold.runtime.jit import fast_jit
 from marginfold.svm.certificate import assess, squared_norms
-from marginfold.svm.forecast import Course, solves_at_rest
+from marginfold.svm.forecast import Course, check_pins, solves_at_rest
 from marginfold.svm.landmarks import landmarks_of, sided_scores
 from marginfold.svm.problem import Problem, Solution
 from marginfold.svm.row_solver import RowSolver
-from marginfold.svm.row_terms import resting, room, slack
+from marginfold.svm.row_terms import room
 from marginfold.svm.solve import is_solved
 from marginfold.svm.working_set import N_GROUPS, group_of, group_rates, merge, reduced_rows
 
@@ -103,13 +103,13 @@ class Stretch:
         scores[self._near] = reduced.scores[:-N_GROUPS]
         n_passes = (n_read + reduced.n_passes * len(reduced.beta)) / n_rows
         point = reduced._replace(beta=beta, scores=scores, n_passes=n_passes)
-        more, n_crossed, n_due = _check(whole, point, last, self._pinned)
+        more, n_crossed, n_due = check_pins(whole, point, last, self._pinned)
         self.is_over = n_due > 0 or not is_solved(whole, point, self.solver.settings.tol)
         if self.is_over:
             last.scores[:] = scores_of(rows, last.weights)
         if self.is_over or not is_held:
             point = point._replace(scores=scores_of(rows, weights), n_passes=n_passes + 1.0)
-            more, n_crossed, _ = _check(whole, point, last, self._pinned)
+            more, n_crossed, _ = check_pins(whole, point, last, self._pinned)
         point = point._replace(
             gap=point.gap + more, n_screened=point.n_screened + self._n_pinned - n_crossed
         )
@@ -143,20 +143,3 @@ def _spread(problem: Problem, sides: Array, near: Array, reduced: Array) -> tupl
         lower, upper, beta[near[k]] = problem.lower[near[k]], problem.upper[near[k]], reduced[k]
         is_held |= room(problem.loss, reduced[k], lower, upper) > _CLEARLY_FREE * (upper - lower)
     return beta, is_held
-
-
-@fast_jit
-def _check(
-    problem: Problem, point: Solution, last: Solution, pinned: Array
-) -> tuple[float, int, int]:
-    """Return the pinned rows' slack, and count those that have crossed or will in a like step."""
-    loss, total, n_crossed, n_due = problem.loss, 0.0, 0, 0
-    for i in range(len(pinned)):
-        beta, lower, upper = point.beta[i], problem.lower[i], problem.upper[i]
-        r = problem.targets[i] - point.scores[i] - point.intercept
-        ahead = 2.0 * r - (problem.targets[i] - last.scores[i] - last.intercept)
-        crossed = pinned[i] & (beta != resting(loss, r, lower, upper))
-        total += slack(loss, beta, r, lower, upper, 0.0) if crossed else 0.0
-        n_crossed += crossed
-        n_due += crossed | (pinned[i] & (beta != resting(loss, ahead, lower, upper)))
-    return total, n_crossed, n_due
